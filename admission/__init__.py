@@ -1,0 +1,1 @@
+"""The webhook: sizes and boosts new pods, validates VPAs."""

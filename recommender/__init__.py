@@ -1,0 +1,1 @@
+"""Usage in, recommendations out."""

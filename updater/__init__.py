@@ -1,0 +1,1 @@
+"""Moves running pods toward their recommendation."""

@@ -1,0 +1,1 @@
+"""Talking to the API server: transport, caches, queues, leases and events."""

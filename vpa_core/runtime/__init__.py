@@ -1,0 +1,1 @@
+"""Flags, logs, probes, start-up and shutdown."""

@@ -1,0 +1,1 @@
+"""Policy, pod and limits in; resources out. No I/O."""
