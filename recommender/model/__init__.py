@@ -1,0 +1,1 @@
+"""The classic algorithm, free of I/O and clocks. Amounts are millicores and bytes, times Unix seconds."""
