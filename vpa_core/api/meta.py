@@ -1,0 +1,166 @@
+"""What every object has: identity, labels, annotations and an owner."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Final, NamedTuple, Self
+
+import msgspec
+
+# Other annotations can be far larger than the rest of a slim object, and nothing reads them.
+_KEPT_ANNOTATIONS = (
+    "vpa",
+    "podfit/",
+    "karpenter.sh/do-not-disrupt",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+)
+
+
+class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Holds only the fields that podfit reads, so never write one back whole: patch."""
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Ref(NamedTuple):
+    """An owner or a target, within a namespace that the holder knows."""
+
+    api_version: str
+    kind: str
+    name: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+class Labels(Mapping[str, str]):
+    """A read-only string map. Equal maps share one object."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, pairs: tuple[tuple[str, str], ...] = ()) -> None:
+        self._values = dict(pairs)
+
+    @staticmethod
+    def parse(values: Mapping[str, str] | None) -> "Labels":
+        return _shared_labels(tuple(values.items()) if values else ())
+
+    def __getitem__(self, key: str) -> str:
+        return self._values[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._values.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+
+_shared_labels = lru_cache(maxsize=4096)(Labels)
+NO_LABELS: Final = Labels()
+
+
+class Annotations(Labels):
+    """The annotations that podfit reads. An object with no map at all has `NO_ANNOTATIONS` itself."""
+
+    __slots__ = ()
+
+    @classmethod
+    def kept(cls, values: Mapping[str, str]) -> Self:
+        return cls(tuple((k, str(v)) for k, v in values.items() if k.startswith(_KEPT_ANNOTATIONS)))
+
+
+NO_ANNOTATIONS: Final = Annotations()
+
+
+class OwnerReference(View, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool | None = None
+
+
+class Identity(View, frozen=True):
+    """The least metadata that a cached object needs."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> Ref | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return Ref(owner.api_version, owner.kind, owner.name)
+        return None
+
+
+class Metadata(Identity, frozen=True):
+    generate_name: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: Labels = NO_LABELS
+    annotations: Annotations = NO_ANNOTATIONS
+
+
+class Object(View, frozen=True):
+    metadata: Identity = Identity()
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+
+class Condition(View, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+    observed_generation: int = 0
+
+    @property
+    def is_true(self) -> bool:
+        return self.status == "True"
+
+    @property
+    def since(self) -> float:
+        return unix_time(self.last_transition_time)
+
+
+def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:
+    for condition in conditions:
+        if condition.type == kind:
+            return condition
+    return None
+
+
+def unix_time(moment: datetime | None) -> float:
+    """Seconds since the epoch; 0 when unset."""
+    return moment.timestamp() if moment else 0.0
+
+
+def api_time(seconds: float) -> datetime:
+    """A moment as the API stores it: UTC, in whole seconds."""
+    return datetime.fromtimestamp(int(seconds), UTC)

@@ -1,0 +1,143 @@
+"""Kubernetes quantities as integers: millicores for CPU, whole units for everything else."""
+
+import math
+import re
+from collections.abc import ItemsView, Iterator, Mapping
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, Final
+
+CPU: Final = "cpu"
+MEMORY: Final = "memory"
+RESOURCES: Final = (CPU, MEMORY)
+MAX_AMOUNT: Final = 2**63 - 1
+
+_MAX_LENGTH = 64
+_SYNTAX = re.compile(
+    r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?",
+)
+_BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_DECIMAL = ("m", "", "k", "M", "G", "T", "P", "E")
+_MULTIPLIERS = {
+    "n": Fraction(1, 10**9),
+    "u": Fraction(1, 10**6),
+    **{suffix: Fraction(1000) ** (power - 1) for power, suffix in enumerate(_DECIMAL)},
+    **{suffix: Fraction(1024) ** power for power, suffix in enumerate(_BINARY)},
+}
+
+
+def parse_quantity(value: object) -> Fraction:
+    """The exact value of a quantity, which JSON may carry as text or as a number."""
+    text = str(value)
+    match = _SYNTAX.fullmatch(text) if len(text) <= _MAX_LENGTH else None
+    if match is None:
+        raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a quantity such as 250m, 2 or 512Mi")
+    number, suffix, exponent = match.groups()
+    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _MULTIPLIERS[suffix or ""])
+
+
+def parse_amount(resource: str, value: object) -> int:
+    """Millicores or units, rounded up as Kubernetes does. Quota names such as `limits.cpu` count as CPU."""
+    exact = parse_quantity(value) * (1000 if _is_cpu(resource) else 1)
+    return max(-MAX_AMOUNT, min(MAX_AMOUNT, math.ceil(exact)))
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """Canonical text: decimal for CPU (`587m`, `2`), binary for the rest (`250Mi`, else plain digits)."""
+    base, suffixes = (1000, _DECIMAL) if _is_cpu(resource) else (1024, _BINARY)
+    if amount == 0:
+        return "0"
+    power = 0
+    while amount % base == 0 and power < len(suffixes) - 1:
+        amount //= base
+        power += 1
+    return f"{amount}{suffixes[power]}"
+
+
+def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {resource: format_amount(resource, amount) for resource, amount in amounts.items()}
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    """For people: as `format_amount`, but memory is rounded to whole mebibytes."""
+    if resource.endswith(MEMORY) and amount >= 2**20:
+        amount = round(amount / 2**20) * 2**20
+    return format_amount(resource, amount)
+
+
+def _is_cpu(resource: str) -> bool:
+    return resource in (CPU, "requests.cpu", "limits.cpu")
+
+
+class Amounts(Mapping[str, int]):
+    """A resource list such as `{"cpu": "250m"}`, read as integers. Equal lists share one object."""
+
+    __slots__ = ("_amounts", "_written")
+
+    def __init__(self, written: tuple[tuple[str, object], ...] = ()) -> None:
+        self._written = written
+        self._amounts = {resource: parse_amount(resource, value) for resource, value in written}
+
+    @staticmethod
+    def parse(quantities: Mapping[str, object] | None) -> "Amounts":
+        return _shared_amounts(tuple(quantities.items()) if quantities else ())
+
+    @staticmethod
+    def of(amounts: Mapping[str, int]) -> "Amounts":
+        return Amounts.parse(format_amounts(amounts))
+
+    def as_written(self) -> dict[str, str]:
+        return {resource: str(value) for resource, value in self._written}
+
+    def get(self, resource: str, default: Any = None, /) -> Any:
+        return self._amounts.get(resource, default)
+
+    def items(self) -> ItemsView[str, int]:
+        return self._amounts.items()
+
+    def __getitem__(self, resource: str) -> int:
+        return self._amounts[resource]
+
+    def __contains__(self, resource: object) -> bool:
+        return resource in self._amounts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._amounts)
+
+    def __len__(self) -> int:
+        return len(self._amounts)
+
+    def __eq__(self, other: object) -> bool:
+        return self._amounts == (other._amounts if isinstance(other, Amounts) else other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._amounts.items()))
+
+    def __repr__(self) -> str:
+        return f"Amounts({self.as_written()})"
+
+
+_shared_amounts = lru_cache(maxsize=4096)(Amounts)
+NO_AMOUNTS: Final = Amounts()
+
+
+class Quantity:
+    """A lone quantity, such as a boost's size or an OOM bump ratio."""
+
+    __slots__ = ("text", "value")
+
+    def __init__(self, written: object) -> None:
+        self.text = str(written)
+        self.value = parse_quantity(written)
+
+    def amount(self, resource: str) -> int:
+        return parse_amount(resource, self.text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Quantity) and self.value == other.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return f"Quantity({self.text!r})"

@@ -1,0 +1,40 @@
+"""A snapshot of everything outside a pod and its VPA that bounds the pod's size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
+from vpa_core.api.neighbours import Hpa, PodGroup
+from vpa_core.api.node import Node
+from vpa_core.api.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRoom:
+    node: Node
+    free: Mapping[str, int]
+    """Allocatable, less what its pods reserve."""
+    usable: Mapping[str, int]
+    """Allocatable, less what its DaemonSet and static pods reserve."""
+    lowest_priority: int | None = None
+    """Among its pods; None on an empty node."""
+    victims: Sequence[tuple[int, float]] = ()
+    """Priority and end of the grace period, for each pod that the scheduler is preempting."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Surroundings:
+    limit_ranges: Sequence[LimitRange] = ()
+    quotas: Sequence[ResourceQuota] = ()
+    nodes: Mapping[str, NodeRoom] = field(default_factory=dict)
+    """Empty when nodes cannot be read, which is not the same as having no room."""
+    hpas: Sequence[Hpa] = ()
+    """Those that scale the pod's workload."""
+    pod_group: PodGroup | None = None
+    replicas: int = 1
+    """How many pods the workload wants."""
+    surge: int = 0
+    """How many more a rollout may add."""
+    pods: Sequence[Pod] = ()
+    """The workload's pods that exist now. A new pod is not among them; a running one is."""
+    server_version: tuple[int, int] = (1, 34)

@@ -1,0 +1,72 @@
+"""Credentials and connections: the only module that imports kubernetes-asyncio."""
+
+import os
+import ssl
+import time
+from dataclasses import dataclass
+
+import aiohttp
+import yaml
+from kubernetes_asyncio.client.configuration import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config import ConfigException, load_incluster_config, load_kube_config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+from vpa_core.failure import Fatal
+
+_KUBECONFIG_TOKEN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Credentials:
+    configuration: Configuration
+    namespace: str = "default"
+    """Of the kubeconfig's context."""
+
+    def open_session(self) -> aiohttp.ClientSession:
+        try:
+            session: aiohttp.ClientSession = RESTClientObject(self.configuration, maxsize=0).pool_manager
+        except (ssl.SSLError, OSError) as error:
+            raise Fatal(f"cannot use the cluster's certificates: {error}") from error
+        return session
+
+    async def authorization(self) -> str | None:
+        token: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
+        return token
+
+
+async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentials:
+    """From the named file, else `$KUBECONFIG`, else the pod's service account, else `~/.kube/config`."""
+    configuration = Configuration()
+    # Python 3.13's strict X.509 checks reject the CAs of older clusters.
+    configuration.disable_strict_ssl_verification = True
+    path = kubeconfig or os.environ.get("KUBECONFIG", "")
+    try:
+        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+            load_incluster_config(configuration)
+            return Credentials(configuration)
+        path = path or "~/.kube/config"
+        loader = await load_kube_config(path, context or None, configuration, persist_config=False)
+    except (ConfigException, OSError) as error:
+        source = f"kubeconfig {path}" if path else "the service account"
+        raise Fatal(f"cannot read {source}: {error} Pass --kubeconfig or set KUBECONFIG.") from error
+    except (yaml.YAMLError, TypeError, AttributeError):
+        # The parser's own message quotes the file, which holds secrets.
+        raise Fatal(f"{path} is not a valid kubeconfig") from None
+    _keep_token_fresh(configuration, loader)
+    active_context = loader.current_context or {}
+    return Credentials(configuration, active_context.get("context", {}).get("namespace") or "default")
+
+
+def _keep_token_fresh(configuration: Configuration, loader: KubeConfigLoader) -> None:
+    """Tokens from exec plugins and token files expire, and the library reads them only once."""
+    loaded_at = time.monotonic()
+
+    async def refresh(configuration: Configuration) -> None:
+        nonlocal loaded_at
+        if time.monotonic() - loaded_at > _KUBECONFIG_TOKEN_SECONDS:
+            loaded_at = time.monotonic()
+            await loader.load_and_set(configuration)
+
+    if "BearerToken" in configuration.api_key:
+        configuration.refresh_api_key_hook = refresh

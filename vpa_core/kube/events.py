@@ -1,0 +1,101 @@
+"""Kubernetes Events, sent in the background and never twice in a row."""
+
+import asyncio
+import time
+from typing import Literal
+
+from vpa_core.api.meta import Object, api_time
+from vpa_core.kube import kinds
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.kinds import Kind
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+_REPEAT_AFTER = 30 * 60
+_BACKLOG = 5000
+_SENDERS = 4
+_LONGEST_MESSAGE = 1024
+
+
+class EventRecorder:
+    def __init__(self, client: KubeClient, source: str, *, dry_run: bool = False) -> None:
+        self._client = client
+        self._source = source
+        self._dry_run = dry_run
+        self._backlog: asyncio.Queue[tuple[str, object]] = asyncio.Queue(_BACKLOG)
+        self._sent_at: dict[tuple[str, str, str], float] = {}
+        self._is_failing = False
+
+    def record(
+        self,
+        kind: Kind,
+        subject: Object,
+        reason: str,
+        message: str,
+        severity: Literal["Normal", "Warning"] = "Normal",
+        *,
+        topic: str = "",
+    ) -> bool:
+        """Returns False for a repeat: the same subject, reason and `topic` (by default, the message)."""
+        now = time.monotonic()
+        self._forget_before(now - _REPEAT_AFTER)
+        identity = (subject.metadata.uid, reason, topic or message)
+        if identity in self._sent_at:
+            return False
+        self._sent_at[identity] = now
+        if not self._dry_run and not self._backlog.full():
+            event = self._event(kind, subject) | {
+                "type": severity,
+                "reason": reason,
+                "message": message[:_LONGEST_MESSAGE],
+            }
+            self._backlog.put_nowait((subject.metadata.namespace, event))
+        return True
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_SENDERS):
+                tasks.create_task(self._send_backlog())
+
+    async def flush(self) -> None:
+        await self._backlog.join()
+
+    def _event(self, kind: Kind, subject: Object) -> dict[str, object]:
+        metadata = subject.metadata
+        now = api_time(time.time())
+        return {
+            "metadata": {"generateName": f"{metadata.name[:200].rstrip('.-')}-"},
+            "involvedObject": {
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "namespace": metadata.namespace,
+                "name": metadata.name,
+                "uid": metadata.uid,
+            },
+            "source": {"component": self._source},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+
+    def _forget_before(self, moment: float) -> None:
+        while self._sent_at:
+            oldest = next(iter(self._sent_at))
+            if self._sent_at[oldest] >= moment:
+                return
+            del self._sent_at[oldest]
+
+    async def _send_backlog(self) -> None:
+        while True:
+            namespace, event = await self._backlog.get()
+            try:
+                await self._client.request("POST", kinds.EVENT.path(namespace), event)
+                self._is_failing = False
+            except ApiError as error:
+                if not self._is_failing:
+                    advice = " Grant create on events." if error.is_unauthorized else ""
+                    log.warning(f"Cannot record Events.{advice}", error=error)
+                self._is_failing = True
+            self._backlog.task_done()

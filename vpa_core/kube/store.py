@@ -1,0 +1,85 @@
+"""A cache of one kind of object, which tells subscribers what changed."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Generic, Protocol, TypeVar
+
+from vpa_core.api.meta import Key, Object
+
+T = TypeVar("T", bound=Object)
+T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
+
+Subscriber = Callable[[T | None, T | None], None]
+"""Gets the old and the new object, None for absent. It runs inside the watch, so it should only take note."""
+
+
+class Sink(Protocol[T_contra]):
+    """What an informer keeps up to date."""
+
+    def put(self, item: T_contra) -> None: ...
+    def drop(self, key: Key) -> None: ...
+    def reject(self, key: Key, problem: str) -> None: ...
+    def known_keys(self) -> set[Key]: ...
+
+
+class Store(Generic[T]):
+    def __init__(self, keep: Callable[[T], bool] = lambda _: True) -> None:
+        self._keep = keep
+        self._by_namespace: dict[str, dict[str, T]] = {}
+        self._subscribers: list[Subscriber[T]] = []
+        self.unreadable: dict[Key, str] = {}
+        """Objects that exist but do not decode. Subscribers see them go; what belongs to them must stay."""
+
+    def subscribe(self, subscriber: Subscriber[T]) -> None:
+        self._subscribers.append(subscriber)
+
+    def get(self, key: Key) -> T | None:
+        items = self._by_namespace.get(key.namespace)
+        return items.get(key.name) if items else None
+
+    def in_namespace(self, namespace: str) -> Collection[T]:
+        """A live view: copy it before awaiting."""
+        items = self._by_namespace.get(namespace)
+        return items.values() if items else ()
+
+    def __iter__(self) -> Iterator[T]:
+        """Over a copy, so the caller may await."""
+        return iter([item for items in self._by_namespace.values() for item in items.values()])
+
+    def __len__(self) -> int:
+        return sum(map(len, self._by_namespace.values()))
+
+    def known_keys(self) -> set[Key]:
+        return {item.key for item in self} | self.unreadable.keys()
+
+    def put(self, item: T) -> None:
+        key = item.key
+        self.unreadable.pop(key, None)
+        if not self._keep(item):
+            self._remove(key)
+            return
+        old = self.get(key)
+        if old is not None and old.metadata.uid != item.metadata.uid:
+            self._remove(key)
+            old = None
+        self._by_namespace.setdefault(key.namespace, {})[key.name] = item
+        if old is None or old.metadata.resource_version != item.metadata.resource_version:
+            self._notify(old, item)
+
+    def drop(self, key: Key) -> None:
+        self.unreadable.pop(key, None)
+        self._remove(key)
+
+    def reject(self, key: Key, problem: str) -> None:
+        self.unreadable[key] = problem
+        self._remove(key)
+
+    def _remove(self, key: Key) -> None:
+        items = self._by_namespace.get(key.namespace)
+        if items and (old := items.pop(key.name, None)):
+            if not items:
+                del self._by_namespace[key.namespace]
+            self._notify(old, None)
+
+    def _notify(self, old: T | None, new: T | None) -> None:
+        for subscriber in self._subscribers:
+            subscriber(old, new)
