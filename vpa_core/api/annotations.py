@@ -1,4 +1,4 @@
-"""Names of the pod annotations that the webhook and the updater exchange."""
+"""Names of the annotations on pods and VPAs that the components share."""
 
 from typing import Final
 
@@ -6,3 +6,18 @@ BOOST_PREFIX: Final = "vpaCpuStartupBoost/"
 OBSERVED_CONTAINERS: Final = "vpaObservedContainers"
 UPDATES: Final = "vpaUpdates"
 IN_PLACE_UPDATED: Final = "vpaInPlaceUpdated"
+
+# The updater creates a VPA with the question in a dry run; the answer proves that the webhook is reached.
+PROBE: Final = "podfit/probe"
+PROBE_QUESTION: Final = "ask"
+PROBE_ANSWER: Final = "answered"
+
+HPA_CONFLICT: Final = "podfit/hpa-conflict"
+GROWTH: Final = "podfit/growth"
+ALGORITHM: Final = "podfit/algorithm"
+VPA_CHOICES: Final = {
+    HPA_CONFLICT: ("report", "yield"),
+    GROWTH: ("any", "free-room"),
+    ALGORITHM: ("classic", "adaptive"),
+}
+"""The settings that users give a VPA by annotation, and the values of each."""
