@@ -1,11 +1,12 @@
 """A cache of one kind of object, which tells subscribers what changed."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Generic, Protocol, TypeVar
 
 from vpa_core.api.meta import Key, Object
 
 T = TypeVar("T", bound=Object)
+G = TypeVar("G", bound=Hashable)
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 Subscriber = Callable[[T | None, T | None], None]
@@ -83,3 +84,24 @@ class Store(Generic[T]):
     def _notify(self, old: T | None, new: T | None) -> None:
         for subscriber in self._subscribers:
             subscriber(old, new)
+
+
+class Grouping(Generic[G, T]):
+    """A second way into a store: its objects by whatever `group_of` gives."""
+
+    def __init__(self, store: Store[T], group_of: Callable[[T], G]) -> None:
+        self._group_of = group_of
+        self._groups: dict[G, tuple[T, ...]] = {}
+        store.subscribe(self._regroup)
+
+    def __getitem__(self, group: G) -> tuple[T, ...]:
+        return self._groups.get(group, ())
+
+    def _regroup(self, old: T | None, new: T | None) -> None:
+        if old is not None:
+            group = self._group_of(old)
+            if others := tuple(item for item in self._groups.pop(group) if item.key != old.key):
+                self._groups[group] = others
+        if new is not None:
+            group = self._group_of(new)
+            self._groups[group] = (*self[group], new)

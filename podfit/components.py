@@ -1,0 +1,61 @@
+"""The commands that run in a cluster. Each imports only its own component."""
+
+import asyncio
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from podfit.cli import COMMANDS
+
+if TYPE_CHECKING:
+    from vpa_core.runtime.component import ComponentSpec
+    from vpa_core.runtime.settings import CommonSettings
+
+COMPONENTS = ("recommender", "updater", "admission")
+
+
+def recommender(arguments: Sequence[str]) -> int:
+    return _serve("recommender", arguments)
+
+
+def updater(arguments: Sequence[str]) -> int:
+    return _serve("updater", arguments)
+
+
+def admission(arguments: Sequence[str]) -> int:
+    return _serve("admission", arguments)
+
+
+def run(arguments: Sequence[str]) -> int:
+    return _serve("run", arguments)
+
+
+def components_of(command: str) -> tuple[str, ...]:
+    return COMPONENTS if command == "run" else (command,)
+
+
+def settings_class_of(command: str) -> "type[CommonSettings]":
+    """`podfit run` takes the flags of all three, and the recommender's address."""
+    classes = tuple(importlib.import_module(f"{name}.settings").Settings for name in components_of(command))
+    return classes[0] if len(classes) == 1 else type("Settings", classes, {"__module__": __name__})
+
+
+def specs_of(command: str) -> "list[ComponentSpec]":
+    return [importlib.import_module(f"{name}.component").SPEC for name in components_of(command)]
+
+
+def _serve(command: str, arguments: Sequence[str]) -> int:
+    from vpa_core.runtime.flags import format_help, read_flags
+
+    settings_class = settings_class_of(command)
+    if "--help" in arguments or "-h" in arguments:
+        print(
+            f"Usage: podfit {command} [FLAGS]\n\n{COMMANDS[command].summary}.\n{format_help(settings_class)}"
+        )
+        return 0
+    settings = read_flags(settings_class, arguments)
+
+    from vpa_core.runtime.process import run_until_signalled
+
+    asyncio.run(run_until_signalled(settings, specs_of(command)))
+    return 0

@@ -1,0 +1,191 @@
+"""All the caches of one process."""
+
+import asyncio
+from enum import Flag, auto
+from typing import Any, TypeVar
+
+from vpa_core.api.meta import Key, Object
+from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
+from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
+from vpa_core.api.node import Node
+from vpa_core.api.pod import Pod
+from vpa_core.api.scope import Scope
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa, controlling_vpa
+from vpa_core.api.workload import Workload
+from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version
+from vpa_core.cluster.node_load import NodeLoad
+from vpa_core.cluster.owners import Owners
+from vpa_core.cluster.pods import PodIndex
+from vpa_core.failure import Fatal
+from vpa_core.kube import kinds
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.informer import Informer, advice_for
+from vpa_core.kube.kinds import Kind
+from vpa_core.kube.store import Grouping, Sink, Store
+from vpa_core.log import get_logger
+
+T = TypeVar("T", bound=Object)
+log = get_logger(__name__)
+
+_REDISCOVER_SECONDS = 300
+_DISCOVERY_RETRY_SECONDS = 2
+
+
+class Extras(Flag):
+    """Caches beyond VPAs, workloads and pods. Those not asked for stay empty."""
+
+    NONE = 0
+    SURROUNDINGS = auto()
+    PDBS = auto()
+
+
+class Cluster:
+    def __init__(self, client: KubeClient, scope: Scope, extras: Extras = Extras.NONE) -> None:
+        self._client = client
+        self._extras = extras
+        self.scope = scope
+        self.synced = asyncio.Event()
+        self.server_version = (0, 0)
+        self.vpas = Store[Vpa](self._is_in_scope)
+        self.limit_ranges = Store[LimitRange](self._is_in_scope)
+        self.quotas = Store[ResourceQuota](self._is_in_scope)
+        self.hpas = Store[Hpa](self._is_in_scope)
+        self.pdbs = Store[Pdb](self._is_in_scope)
+        self.pod_groups = Store[PodGroup](self._is_in_scope)
+        self.nodes = Store[Node]()
+        self.node_load = NodeLoad(self.nodes)
+        self.owners = Owners(client, scope)
+        self.pods = PodIndex(
+            scope, self.owners, self.vpas, self.node_load if Extras.SURROUNDINGS in extras else None
+        )
+        self._hpas_by_target = Grouping(self.hpas, _scaled_by)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.owners.lookups.run())
+            watching_groups = await self._discover_patiently()
+            # Pods come last, so that each finds its owners and its VPA in place.
+            for stage in (self._informers(watching_groups), [self._informer(kinds.POD, Pod, self.pods)]):
+                for informer in stage:
+                    tasks.create_task(informer.run())
+                for informer in stage:
+                    await informer.synced.wait()
+            self.synced.set()
+            while True:
+                await asyncio.sleep(_REDISCOVER_SECONDS)
+                group_kind = await self._discover_patiently()
+                if group_kind and group_kind != watching_groups:
+                    watching_groups = group_kind
+                    tasks.create_task(self._pod_group_informer(group_kind).run())
+
+    async def load(self) -> list[Kind]:
+        """Reads everything once, for a one-off command. Returns the optional kinds denied to it."""
+        denied = []
+        async with asyncio.TaskGroup() as tasks:
+            lookups = tasks.create_task(self.owners.lookups.run())
+            for informer in (
+                *self._informers(await self._discover()),
+                self._informer(kinds.POD, Pod, self.pods),
+            ):
+                try:
+                    await informer.list()
+                except ApiError as error:
+                    if not informer.can_do_without(error):
+                        raise Fatal(advice_for(informer.kind, error)) from error
+                    denied += [informer.kind] if error.status == 403 else []
+            for vpa in self.vpas:
+                self.owners.get(vpa.metadata.namespace, self.owners.target_of(vpa))
+            await self.owners.lookups.settle()
+            lookups.cancel()
+        return denied
+
+    async def find_vpa(self, pod: Pod) -> Vpa | None:
+        """The VPA that sizes a new pod, reading owners that the caches lack. The caller sets the deadline."""
+        namespace = pod.metadata.namespace
+        while not (vpas := self.pods.vpas_of(pod)) and self.vpas.in_namespace(namespace):
+            unread = self.pods.unread_owner(pod)
+            if unread is None:
+                break
+            lookup = self.owners.lookups.want(namespace, unread)
+            await lookup.answered.wait()
+            if lookup.workload is None:
+                return controlling_vpa(self.pods.vpas_of(pod))
+        return controlling_vpa(vpas)
+
+    def hpas_of(self, vpa: Vpa) -> list[Hpa]:
+        """Those that scale the VPA's target, or an owner of it."""
+        if not self.hpas.in_namespace(namespace := vpa.metadata.namespace):
+            return []
+        chain = self.owners.chain(namespace, self.owners.target_of(vpa))
+        return [hpa for ref in chain for hpa in self._hpas_by_target[namespace, ref.kind, ref.name]]
+
+    def surroundings(self, pod: Pod, vpa: Vpa | None) -> Surroundings:
+        """Good until the next await."""
+        namespace, owner = pod.metadata.namespace, pod.metadata.controller
+        pods = self.pods.pods_of(vpa) if vpa else []
+        target = self.owners.cached(namespace, self.owners.target_of(vpa)) if vpa else None
+        direct = self.owners.cached(namespace, owner) if owner else None
+        wanted = (w.replicas or w.spec.parallelism for w in (target, direct) if w)
+        return Surroundings(
+            limit_ranges=tuple(self.limit_ranges.in_namespace(namespace)),
+            quotas=tuple(self.quotas.in_namespace(namespace)),
+            nodes=self.node_load.rooms(),
+            hpas=self.hpas_of(vpa) if vpa else (),
+            pod_group=self.pod_groups.get(Key(namespace, pod.spec.scheduling_group.pod_group_name)),
+            replicas=next(filter(None, wanted), 0) or max(sum(pod.is_live for pod in pods), 1),
+            surge=target.surge if target else 0,
+            pods=pods,
+            server_version=self.server_version,
+        )
+
+    def _is_in_scope(self, item: Object) -> bool:
+        return item.metadata.namespace in self.scope
+
+    def _informer(self, kind: Kind, model: type[T], sink: Sink[T], without: str = "") -> Informer[T]:
+        return Informer(self._client, kind, model, sink, namespace=self.scope.only, without=without)
+
+    def _pod_group_informer(self, kind: Kind) -> Informer[PodGroup]:
+        return self._informer(kind, PodGroup, self.pod_groups, "members of a PodGroup are never disrupted")
+
+    def _informers(self, pod_group_kind: Kind | None) -> list[Informer[Any]]:
+        """Optional kinds are those that upstream's roles do not grant, and nodes for a namespaced role."""
+        informers: list[Informer[Any]] = [self._informer(kinds.VPA, Vpa, self.vpas)]
+        for name, store in self.owners.stores.items():
+            informers.append(self._informer(kinds.WORKLOAD_KINDS[name], Workload, store))
+        if Extras.SURROUNDINGS in self._extras:
+            informers += [
+                self._informer(kinds.LIMIT_RANGE, LimitRange, self.limit_ranges),
+                self._informer(
+                    kinds.RESOURCE_QUOTA, ResourceQuota, self.quotas, "sizes are not trimmed to quotas"
+                ),
+                self._informer(kinds.NODE, Node, self.nodes, "sizes are not checked against nodes"),
+                self._informer(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"),
+            ]
+        if Extras.PDBS in self._extras:
+            informers.append(
+                self._informer(kinds.PDB, Pdb, self.pdbs, "a blocked eviction is found only by trying")
+            )
+        if pod_group_kind:
+            informers.append(self._pod_group_informer(pod_group_kind))
+        return informers
+
+    async def _discover(self) -> Kind | None:
+        self.server_version = await read_server_version(self._client)
+        return await find_pod_group_kind(self._client) if Extras.SURROUNDINGS in self._extras else None
+
+    async def _discover_patiently(self) -> Kind | None:
+        has_complained = False
+        while True:
+            try:
+                return await self._discover()
+            except ApiError as error:
+                if not has_complained:
+                    log.warning("Waiting for the API server", error=error)
+                has_complained = True
+                await asyncio.sleep(_DISCOVERY_RETRY_SECONDS)
+
+
+def _scaled_by(hpa: Hpa) -> tuple[str, str, str]:
+    return hpa.metadata.namespace, hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name

@@ -1,0 +1,110 @@
+"""Who owns what: the chain of controllers above a pod, and the state of a VPA's target."""
+
+from collections.abc import Callable
+from functools import partial
+
+from vpa_core.api.meta import Key, Ref
+from vpa_core.api.scope import Scope
+from vpa_core.api.vpa import Vpa
+from vpa_core.api.workload import Workload
+from vpa_core.cluster.lookups import Lookups, watched_kind
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.kinds import REPLICA_SET, WORKLOAD_KINDS, Kind
+from vpa_core.kube.store import Store
+
+Chain = tuple[Ref, ...]
+"""Controllers from a pod's direct owner upward."""
+
+_LONGEST_CHAIN = 10
+
+
+class Owners:
+    def __init__(self, client: KubeClient, scope: Scope) -> None:
+        self.lookups = Lookups(client, self._notify)
+        self.stores: dict[str, Store[Workload]] = {}
+        self._subscribers: list[Callable[[str, Ref], None]] = []
+        for kind in WORKLOAD_KINDS.values():
+            store = self.stores[kind.name] = Store[Workload](partial(_is_worth_keeping, scope, kind))
+            store.subscribe(partial(self._on_workload, kind))
+
+    def subscribe(self, subscriber: Callable[[str, Ref], None]) -> None:
+        """Called with namespace and reference when a workload comes, goes, or changes owner or replicas."""
+        self._subscribers.append(subscriber)
+
+    def cached(self, namespace: str, ref: Ref) -> Workload | None:
+        watched = self.stores[ref.kind].get(Key(namespace, ref.name)) if watched_kind(ref) else None
+        return watched or self.lookups.peek(namespace, ref)
+
+    def get(self, namespace: str, ref: Ref) -> Workload | None:
+        """As `cached`, and has a custom kind read in the background when its entry is missing or old."""
+        if not watched_kind(ref):
+            self.lookups.want(namespace, ref)
+        return self.cached(namespace, ref)
+
+    def chain(self, namespace: str, owner: Ref | None, *, read_custom: bool = False) -> Chain:
+        """As far up as the caches know. A static pod's owner is its Node, which no VPA can target."""
+        chain: list[Ref] = []
+        while owner and owner not in chain and len(chain) < _LONGEST_CHAIN and not _is_node(owner):
+            chain.append(owner)
+            workload = self.get(namespace, owner) if read_custom else self.cached(namespace, owner)
+            owner = workload.metadata.controller if workload else None
+        return tuple(chain)
+
+    def target_of(self, vpa: Vpa) -> Ref:
+        """A built-in kind is found whatever the apiVersion, unless another group may mean its own."""
+        target = vpa.target
+        kind = WORKLOAD_KINDS.get(target.kind)
+        if kind and (
+            "." not in target.group or self.stores[kind.name].get(Key(vpa.metadata.namespace, target.name))
+        ):
+            return target._replace(api_version=kind.api_version)
+        return target
+
+    def target_problem(self, vpa: Vpa) -> str | None:
+        """Why the VPA's target is of no use, if it is not."""
+        namespace, target = vpa.metadata.namespace, self.target_of(vpa)
+        if not watched_kind(target):
+            error = self.lookups.want(namespace, target).error
+            return f"Cannot read the target {target}: {error}" if error and not error.is_transient else None
+        workload = self.stores[target.kind].get(Key(namespace, target.name))
+        if workload is None:
+            return f"The target {target} does not exist"
+        parent = workload.metadata.controller
+        if parent and watched_kind(parent):
+            return f"The target {target} belongs to {parent}; target that instead"
+        return None
+
+    def _on_workload(self, kind: Kind, old: Workload | None, new: Workload | None) -> None:
+        if old and new and (old.replicas, old.metadata.controller) == (new.replicas, new.metadata.controller):
+            return
+        if workload := new or old:
+            self._notify(
+                workload.metadata.namespace, Ref(kind.api_version, kind.name, workload.metadata.name)
+            )
+
+    def _notify(self, namespace: str, ref: Ref) -> None:
+        for subscriber in self._subscribers:
+            subscriber(namespace, ref)
+
+
+def targetable(chain: Chain) -> Chain:
+    """The links that a VPA may name: not a ReplicaSet under its Deployment, nor a Job under its CronJob."""
+    return tuple(
+        ref
+        for ref, parent in zip(chain, (*chain[1:], None), strict=False)
+        if not (parent and watched_kind(parent))
+    )
+
+
+def _is_node(ref: Ref) -> bool:
+    return ref.kind == "Node" and not ref.group
+
+
+def _is_worth_keeping(scope: Scope, kind: Kind, workload: Workload) -> bool:
+    """Most ReplicaSets are the empty remains of old rollouts."""
+    is_retired = (
+        kind is REPLICA_SET
+        and workload.spec.replicas == workload.status.replicas == 0
+        and workload.metadata.controller is not None
+    )
+    return not is_retired and workload.metadata.namespace in scope

@@ -1,0 +1,157 @@
+"""Runs components in one process: probes first, then caches, then Leases, then work. Stops in reverse."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics
+
+from vpa_core.cluster.caches import Cluster, Extras
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.credentials import load_credentials
+from vpa_core.kube.events import EventRecorder
+from vpa_core.kube.leader import LeaderElector, LeaseTiming
+from vpa_core.kube.ratelimit import Throttle
+from vpa_core.log import configure_logging, get_logger
+from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Heartbeat, Wiring
+from vpa_core.runtime.flags import inert_flags_in_use
+from vpa_core.runtime.metrics import Exposition
+from vpa_core.runtime.probes import serve_probes
+from vpa_core.runtime.settings import CommonSettings, ElectedSettings
+
+log = get_logger(__name__)
+
+
+@dataclass
+class _Slot:
+    spec: ComponentSpec
+    heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    component: Component | None = None
+    is_standby: bool = False
+
+    @property
+    def is_ready(self) -> bool:
+        return self.component.is_ready if self.component else self.is_standby
+
+
+class Process:
+    def __init__(self, settings: CommonSettings, specs: Sequence[ComponentSpec]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self._settings = settings
+        self._slots = [_Slot(spec) for spec in specs]
+        self._stopping = asyncio.Event()
+        self._active = Gauge(
+            "podfit_component_active",
+            "1 while the component works; 0 while it waits for its caches or stands by for the Lease.",
+            ["component"],
+            registry=self.registry,
+        )
+        ProcessCollector(registry=self.registry)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def unready_reason(self) -> str | None:
+        if self._stopping.is_set():
+            return "shutting down"
+        return next((f"the {slot.spec.name} is starting" for slot in self._slots if not slot.is_ready), None)
+
+    def unhealthy_reason(self) -> str | None:
+        stalled = (slot.spec.name for slot in self._slots if not slot.heartbeat.is_alive)
+        return next((f"the {name} has finished no pass for too long" for name in stalled), None)
+
+    async def run(self) -> None:
+        """Returns after `stop`, once the components have drained."""
+        settings = self._settings
+        credentials = await load_credentials(settings.kubeconfig)
+        extras = Extras.NONE
+        for slot in self._slots:
+            extras |= slot.spec.extras
+        async with (
+            serve_probes(
+                settings.address,
+                Exposition(self.registry),
+                liveness=self.unhealthy_reason,
+                readiness=self.unready_reason,
+            ),
+            KubeClient.connect(credentials) as client,
+            asyncio.TaskGroup() as tasks,
+        ):
+            cluster = Cluster(self._throttled(client).urgent(), settings.scope, extras)
+            caching = tasks.create_task(cluster.run())
+            serving = {tasks.create_task(self._serve(slot, client, cluster)): slot for slot in self._slots}
+            await self._stopping.wait()
+            log.info("Shutting down")
+            for task, slot in serving.items():
+                if slot.component is None:
+                    task.cancel()
+            await asyncio.wait(serving)
+            caching.cancel()
+
+    def _throttled(self, client: KubeClient) -> KubeClient:
+        """Caches, each component and its Events get a limit each, so that none starves another."""
+        settings = self._settings
+        return replace(client, throttle=Throttle(settings.kube_api_qps, int(settings.kube_api_burst)))
+
+    async def _serve(self, slot: _Slot, client: KubeClient, cluster: Cluster) -> None:
+        self._active.labels(slot.spec.name).set(0)
+        await cluster.synced.wait()
+        settings = self._settings
+        if not (slot.spec.lease_name and isinstance(settings, ElectedSettings) and settings.leader_elect):
+            await self._work(slot, client, cluster)
+            return
+        timing = LeaseTiming(
+            settings.leader_elect_lease_duration,
+            settings.leader_elect_renew_deadline,
+            settings.leader_elect_retry_period,
+        )
+        slot.is_standby = True
+        async with KubeClient.connect(client.credentials) as lease_client:
+            elector = LeaderElector(
+                lease_client, settings.lease_key(self._lease_name(slot, settings)), timing
+            )
+            await elector.lead(
+                partial(self._work, slot, replace(client, may_write=elector.is_leading), cluster)
+            )
+
+    def _lease_name(self, slot: _Slot, settings: ElectedSettings) -> str:
+        given = settings.leader_elect_resource_name
+        if given and len(self._slots) > 1:
+            return f"{given}-{slot.spec.name}"
+        return given or slot.spec.lease_name
+
+    async def _work(self, slot: _Slot, client: KubeClient, cluster: Cluster) -> None:
+        events = EventRecorder(
+            self._throttled(client), slot.spec.event_source, dry_run=self._settings.dry_run
+        )
+        wiring = Wiring(self._throttled(client), cluster, self.registry, events, slot.heartbeat)
+        component = slot.component = slot.spec.build(self._settings, wiring)
+        self._active.labels(slot.spec.name).set(1)
+        log.info("Started", component=slot.spec.name, vpas=len(cluster.vpas))
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(component.run()), tasks.create_task(events.run())]
+            await self._stopping.wait()
+            try:
+                async with asyncio.timeout(DRAIN_SECONDS):
+                    await component.drain()
+                    async with asyncio.timeout(1):
+                        await events.flush()
+            except TimeoutError:
+                log.warning("Stopping with work left undone", component=slot.spec.name)
+            for task in running:
+                task.cancel()
+
+
+async def run_until_signalled(settings: CommonSettings, specs: Sequence[ComponentSpec]) -> None:
+    configure_logging(settings.log_level, as_json=settings.log_format == "json")
+    for flag in inert_flags_in_use(settings):
+        log.info("This flag has no effect in podfit", flag=flag.name, why=flag.description)
+    if settings.dry_run:
+        log.info("Dry run: no pod, status or checkpoint will be changed")
+    process = Process(settings, specs)
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, process.stop)
+    await process.run()
