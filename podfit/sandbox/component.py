@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from podfit.sandbox import SandboxError
-from podfit.sandbox.credentials import Credentials
+from podfit.sandbox.credentials import Credentials, listen_address
 from podfit.sandbox.processes import ProcessGroup, free_ports
 
 START_TIMEOUT_SECONDS = 120
@@ -22,6 +22,7 @@ def webhook_flags(credentials: Credentials, host: str = "127.0.0.1") -> list[str
     """Flags that make the webhook serve on a free port, and register itself by URL."""
     (port,) = free_ports(1)
     return [
+        f"--bind-address={listen_address(host)}",
         f"--port={port}",
         "--register-by-url",
         f"--webhook-address=https://{host}",

@@ -149,4 +149,5 @@ class Container:
 
 
 def _memory_limit(resources: Json) -> float:
-    return Amounts.parse(resources.get("limits")).get("memory", math.inf)
+    limit: float = Amounts.parse(resources.get("limits")).get("memory", math.inf)
+    return limit

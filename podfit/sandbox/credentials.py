@@ -1,6 +1,7 @@
 """The sandbox's certificates and kubeconfigs."""
 
 import base64
+import ipaddress
 import json
 import ssl
 from collections.abc import Sequence
@@ -42,6 +43,14 @@ class Credentials:
         cluster = {"server": server, "certificate-authority-data": _base64(self._ca.certificate)}
         user = {"client-certificate-data": _base64(admin.certificate), "client-key-data": _base64(admin.key)}
         return self.write("kubeconfig", kubeconfig(cluster, user))
+
+
+def listen_address(host: str) -> str:
+    """Where to listen so as to be reached at `host`. A name stands for loopback, as in Docker Desktop."""
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        return "127.0.0.1"
 
 
 def kubeconfig(cluster: dict[str, str], user: dict[str, str]) -> bytes:

@@ -91,7 +91,7 @@ class SimulatedPod:
             message = f"Pod was rejected: the node has too little {self._rejected_for} left"
             return {"phase": "Failed", "reason": f"OutOf{self._rejected_for}", "message": message}
         by_name = {c.name: c.status(self._behaviour, now) for c in self.containers}
-        status = {
+        status: Json = {
             "phase": self._phase(),
             "startTime": timestamp(self._started),
             "conditions": self._conditions(now),
@@ -208,7 +208,7 @@ def _container(spec: Json, pod: Json, now: float) -> Container:
     """A container for `spec`, or the one that the pod's status shows to be running already."""
     status = pod.get("status", {})
     statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
-    found = next((entry for entry in statuses if entry["name"] == spec["name"]), {})
+    found: Json = next((entry for entry in statuses if entry["name"] == spec["name"]), {})
     resources = found.get("resources", spec.get("resources", {}))
     if started := found.get("state", {}).get("running", {}).get("startedAt"):
         now = datetime.fromisoformat(started).timestamp()

@@ -10,7 +10,7 @@ from podfit.sandbox.behaviour import SIMULATED_LABEL, annotations
 
 Json = dict[str, Any]
 
-IMAGE = "local/busybox:1"
+IMAGE = "busybox:1.37"
 API_VERSIONS = {
     "CronJob": "batch/v1",
     "DaemonSet": "apps/v1",
