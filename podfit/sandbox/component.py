@@ -33,17 +33,40 @@ def webhook_flags(credentials: Credentials, host: str = "127.0.0.1") -> list[str
     ]
 
 
-class Component:
+class Endpoint:
+    """A free loopback address for a component's probes and metrics, and a way to read them."""
+
+    def __init__(self) -> None:
+        (self.port,) = free_ports(1)
+        self.address = f"127.0.0.1:{self.port}"
+        self.url = f"http://{self.address}"
+
+    async def fetch(self, path: str) -> str:
+        timeout = aiohttp.ClientTimeout(total=30)
+        async with aiohttp.request("GET", self.url + path, timeout=timeout, raise_for_status=True) as answer:
+            return await answer.text()
+
+    async def samples(self) -> list[Sample]:
+        families = text_string_to_metric_families(await self.fetch("/metrics"))
+        return [sample for family in families for sample in family.samples]
+
+    async def metric(self, name: str, /, **labels: str) -> float:
+        """The sum of the series of this name that have these labels; 0 if there are none."""
+        return sum(
+            s.value for s in await self.samples() if s.name == name and labels.items() <= s.labels.items()
+        )
+
+
+class Component(Endpoint):
     """`namespace` is the one it believes it is installed in, where its Leases go."""
 
     def __init__(
         self, processes: ProcessGroup, command: str, flags: Sequence[str], kubeconfig: Path, namespace: str
     ) -> None:
-        (port,) = free_ports(1)
-        self.url = f"http://127.0.0.1:{port}"
+        super().__init__()
         self._processes = processes
-        self._name = f"{command}-{port}"
-        address = [f"--kubeconfig={kubeconfig}", f"--address=127.0.0.1:{port}"]
+        self._name = f"{command}-{self.port}"
+        address = [f"--kubeconfig={kubeconfig}", f"--address={self.address}"]
         self._command = [sys.executable, "-m", "podfit", command, *address, *flags]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PODFIT_")}
         self._environment = inherited | {"NAMESPACE": namespace}
@@ -78,18 +101,3 @@ class Component:
     @property
     def log(self) -> str:
         return self.log_path.read_text()
-
-    async def fetch(self, path: str) -> str:
-        timeout = aiohttp.ClientTimeout(total=30)
-        async with aiohttp.request("GET", self.url + path, timeout=timeout, raise_for_status=True) as answer:
-            return await answer.text()
-
-    async def samples(self) -> list[Sample]:
-        families = text_string_to_metric_families(await self.fetch("/metrics"))
-        return [sample for family in families for sample in family.samples]
-
-    async def metric(self, name: str, /, **labels: str) -> float:
-        """The sum of the series of this name that have these labels; 0 if there are none."""
-        return sum(
-            s.value for s in await self.samples() if s.name == name and labels.items() <= s.labels.items()
-        )

@@ -84,6 +84,6 @@ async def metrics_api(client, host, tmp_path):  # noqa: F811
 
 
 @pytest.fixture
-async def podfit(ns, kubeconfig, host):
-    async with Podfit(ns, kubeconfig, host) as podfit:
+async def podfit(ns, kubeconfig, caplog, host):
+    async with Podfit(ns, kubeconfig, caplog, host) as podfit:
         yield podfit

@@ -33,9 +33,9 @@ async def proxy(kubeconfig, tmp_path):
 
 
 @pytest.fixture
-async def podfit(ns, kubeconfig):
+async def podfit(ns, kubeconfig, caplog):
     """Starts real components that see only the test's namespace."""
-    async with Podfit(ns, kubeconfig) as podfit:
+    async with Podfit(ns, kubeconfig, caplog) as podfit:
         yield podfit
 
 
