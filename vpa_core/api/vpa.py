@@ -2,11 +2,20 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Final
 
 from msgspec import field
 
-from vpa_core.api.meta import Condition, Metadata, Object, Ref, View, unix_time
-from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amounts, Quantity
+from vpa_core.api.meta import Condition, Metadata, Object, Ref, View, find_condition, unix_time
+from vpa_core.api.quantity import CPU, MEMORY, NO_AMOUNTS, RESOURCES, Amounts, Quantity
+
+ADAPTIVE: Final = "Adaptive"
+"""A condition. While it is True, its reason names the resources that the adaptive algorithm moves."""
+ADAPTIVE_REASONS: Final[dict[str, tuple[str, ...]]] = {
+    "CPUAndMemory": (CPU, MEMORY),
+    "CPU": (CPU,),
+    "Memory": (MEMORY,),
+}
 
 
 class UpdateMode(StrEnum):
@@ -145,6 +154,14 @@ class Vpa(Object, frozen=True):
     def has_boost(self) -> bool:
         boosts = [policy.startup_boost for policy in self.spec.resource_policy.container_policies]
         return any(boost and boost.cpu for boost in (self.spec.startup_boost, *boosts))
+
+    @property
+    def adaptive_resources(self) -> tuple[str, ...]:
+        """Those whose target is followed exactly, in place, and whose upper bound is a floor for limits."""
+        condition = find_condition(self.status.conditions, ADAPTIVE)
+        if condition is None or condition.status != "True":
+            return ()
+        return ADAPTIVE_REASONS.get(condition.reason, ())
 
     def policy_for(self, container: str) -> ContainerPolicy:
         """The first entry with the container's name, else the last `*` entry."""
