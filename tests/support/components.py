@@ -11,6 +11,7 @@ from podfit.sandbox.component import Component, Endpoint, webhook_flags
 from podfit.sandbox.credentials import Credentials
 from podfit.sandbox.processes import ProcessGroup
 from tests.support.namespace import ignoring_absence
+from tests.support.waiting import eventually
 from vpa_core.kube import kinds
 from vpa_core.log import LineFormatter
 from vpa_core.runtime.flags import read_flags
