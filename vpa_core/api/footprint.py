@@ -1,13 +1,18 @@
 """How much of a node or a quota a pod takes."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import Amount
+
+_A = TypeVar("_A", int, Amount)
 
 
-def sum_containers(pod: Pod, amount_of: Callable[[Container], int]) -> int:
+def sum_containers(pod: Pod, amount_of: Callable[[Container], _A]) -> _A:
     """Kubernetes' pod total: all that run together, or an init container plus the sidecars before it."""
-    sidecars = peak = 0
+    sidecars: _A = 0
+    peak: _A = 0
     for container in pod.spec.init_containers:
         if container.restart_policy == "Always":
             sidecars += amount_of(container)

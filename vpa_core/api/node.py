@@ -34,6 +34,7 @@ class NodeSpec(View, frozen=True):
 
 class NodeStatus(View, frozen=True):
     allocatable: Amounts = NO_AMOUNTS
+    capacity: Amounts = NO_AMOUNTS
 
 
 class NodeMetadata(Identity, frozen=True):

@@ -52,8 +52,34 @@ class NodeAffinity(View, frozen=True):
     required_during_scheduling_ignored_during_execution: NodeSelector | None = None
 
 
+class PodAffinityTerm(View, frozen=True):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: View | None = None
+
+
+class WeightedPodAffinityTerm(View, frozen=True):
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
+class PodAffinity(View, frozen=True):
+    required_during_scheduling_ignored_during_execution: tuple[PodAffinityTerm, ...] = ()
+    preferred_during_scheduling_ignored_during_execution: tuple[WeightedPodAffinityTerm, ...] = ()
+
+    @property
+    def terms(self) -> tuple[PodAffinityTerm, ...]:
+        preferred = (t.pod_affinity_term for t in self.preferred_during_scheduling_ignored_during_execution)
+        return (*self.required_during_scheduling_ignored_during_execution, *preferred)
+
+
 class Affinity(View, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+    @property
+    def crosses_namespaces(self) -> bool:
+        terms = self.pod_affinity.terms + self.pod_anti_affinity.terms
+        return any(term.namespaces or term.namespace_selector is not None for term in terms)
 
 
 class Named(View, frozen=True):

@@ -12,6 +12,9 @@ MEMORY: Final = "memory"
 RESOURCES: Final = (CPU, MEMORY)
 MAX_AMOUNT: Final = 2**63 - 1
 
+Amount = int | Fraction
+"""An exact amount. Memory such as `1.1Gi` is not a whole number of bytes, and the API server minds."""
+
 _MAX_LENGTH = 64
 _SYNTAX = re.compile(
     r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?",
@@ -72,11 +75,17 @@ def _is_cpu(resource: str) -> bool:
 class Amounts(Mapping[str, int]):
     """A resource list such as `{"cpu": "250m"}`, read as integers. Equal lists share one object."""
 
-    __slots__ = ("_amounts", "_written")
+    __slots__ = ("_amounts", "_exact", "_written")
 
     def __init__(self, written: tuple[tuple[str, object], ...] = ()) -> None:
         self._written = written
         self._amounts = {resource: parse_amount(resource, value) for resource, value in written}
+        self._exact: Mapping[str, Amount] = self._amounts
+        for resource, value in written:
+            if not _is_cpu(resource) and not str(value).rstrip("KMGTPEik").isdigit():
+                thousandths = math.ceil(parse_quantity(value) * 1000)
+                if thousandths % 1000 and abs(thousandths) < MAX_AMOUNT:
+                    self._exact = {**self._exact, resource: Fraction(thousandths, 1000)}
 
     @staticmethod
     def parse(quantities: Mapping[str, object] | None) -> "Amounts":
@@ -91,6 +100,10 @@ class Amounts(Mapping[str, int]):
 
     def get(self, resource: str, default: Any = None, /) -> Any:
         return self._amounts.get(resource, default)
+
+    def exact(self, resource: str) -> Amount | None:
+        """As `get`, but to the thousandth of a unit that the API server stores."""
+        return self._exact.get(resource)
 
     def items(self) -> ItemsView[str, int]:
         return self._amounts.items()

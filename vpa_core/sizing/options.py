@@ -1,4 +1,4 @@
-"""The settings that sizing obeys."""
+"""The settings that the webhook and the updater must share to agree on a size."""
 
 from dataclasses import dataclass
 
@@ -8,5 +8,5 @@ class SizingOptions:
     boost: bool = True
     native_sidecars: bool = True
     max_cpu_boost: int = 0
-    """In millicores; 0 for no ceiling."""
+    """The highest boosted request, in millicores; 0 for no bound."""
     cap_to_nodes: bool = False

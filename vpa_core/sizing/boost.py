@@ -1,0 +1,61 @@
+"""Ending a CPU startup boost, ours or upstream's."""
+
+from collections.abc import Collection
+
+from vpa_core.api.annotations import BOOST_PREFIX
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU, Amount
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.layout import layout_of
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import originals_to_record, read_boost_annotation, read_originals
+from vpa_core.sizing.resize import Resize
+from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.steady import replacement_of, steady_size
+
+
+def boosted_containers(pod: Pod) -> frozenset[str]:
+    """Every name that has a boost annotation, legible or not."""
+    keys = pod.metadata.annotations
+    return frozenset(key.removeprefix(BOOST_PREFIX) for key in keys if key.startswith(BOOST_PREFIX))
+
+
+def boost_duration(vpa: Vpa | None, container: str) -> int:
+    """Seconds from readiness to the end of the boost: the container's own, else the VPA's, else 0."""
+    for boost in (vpa.policy_for(container).startup_boost, vpa.spec.startup_boost) if vpa else ():
+        if boost and boost.cpu and boost.cpu.duration_seconds is not None:
+            return max(boost.cpu.duration_seconds, 0)
+    return 0
+
+
+def unboost(
+    pod: Pod, containers: Collection[str], vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions
+) -> Sizing:
+    """Gives these containers the CPU that they would have without a boost, and changes nothing else."""
+    arrival = replacement_of(pod, surroundings, options)
+    steady = layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
+    resize = Resize(pod, surroundings)
+    for container in pod.long_running:
+        name = container.name
+        if name not in containers or not container.resources.requests.get(CPU):
+            continue
+        if BOOST_PREFIX + name in pod.metadata.annotations and not read_boost_annotation(pod, name):
+            message = f"annotation {BOOST_PREFIX}{name} does not hold valid requests and limits"
+            resize.notes.append(Note(Reason.MALFORMED_ANNOTATION, message))
+        request = steady[name].request or _request_without_original(pod, name)
+        # Whatever the policy says by now, a limit that the boost raised comes down with it.
+        follows = steady[name].limit != resize.columns[CPU].present[name].limit
+        resize.ask(container, CPU, request, limit_follows=follows)
+    resize.bound_by_pod_level()
+    resize.spare_inheritors()
+    sized = resize.result(share_quota=False, free_room_only=True)
+    annotations = {} if sized is pod else originals_to_record(pod)
+    return Sizing(sized, tuple(resize.notes), annotations, resize.obstacle)
+
+
+def _request_without_original(pod: Pod, container: str) -> Amount:
+    """A request cannot be removed, so it goes to what it was before the boost, or else to the least."""
+    originals = read_originals(pod)
+    recorded = (originals.unboosted or {}).get(container) if originals else None
+    return max(recorded.get(CPU, 1), 1) if recorded else 1

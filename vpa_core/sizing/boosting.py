@@ -1,0 +1,194 @@
+"""Giving a new pod its CPU startup boost, as far as it can be placed and taken back."""
+
+from typing import Final
+
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import CPU, MAX_AMOUNT
+from vpa_core.api.vpa import CpuBoost, Vpa
+from vpa_core.sizing.column import Ceiling
+from vpa_core.sizing.draft import Draft
+from vpa_core.sizing.layout import describe, layout_of
+from vpa_core.sizing.limit_ranges import with_defaults
+from vpa_core.sizing.nodes import needs
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.platform import resize_obstacle, restarted_containers
+from vpa_core.sizing.qos import GUARANTEED, qos_class
+from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.steady import Arrival
+
+STATIC_CPU_ANNOTATION: Final = "podfit/static-cpu-manager"
+
+
+class _Skip(Exception):
+    """Says why there is no boost."""
+
+
+def add_boost(
+    arrival: Arrival, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Note]
+) -> tuple[Pod, list[str]]:
+    """The boosted pod, and the containers that count as boosted."""
+    start = with_defaults(steady, arrival.surroundings.limit_ranges)
+    names = {container.name for container in arrival.containers}
+    wanted: dict[str, int] = {}
+    for container in start.long_running:
+        boost = _boost_for(container, vpa) if container.name in names else None
+        try:
+            if boost:
+                wanted[container.name] = _boosted_request(container, boost)
+        except _Skip as why:
+            notes.append(Note(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
+    if not wanted:
+        return steady, []
+    trims: list[Note] = []
+    try:
+        _check_reversible(arrival, start, wanted, vpa)
+        boosted = _placeable(arrival, start, _capped(start, wanted, options, trims), vpa, trims)
+        _check_result(arrival, start, boosted)
+    except _Skip as why:
+        notes.append(Note(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
+        return steady, []
+    notes += (Note(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
+    before, after = layout_of(start, CPU), layout_of(boosted, CPU)
+    # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
+    return boosted, [n for n in wanted if after[n] != before[n] or wanted[n] == before[n].request]
+
+
+def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
+    policy = vpa.policy_for(container.name)
+    boost = policy.startup_boost
+    if container.restart_policy == "Always":
+        # Upstream never boosts a sidecar, so a VPA that moves over must not start to.
+        boost = boost if policy.container_name == container.name else None
+    elif boost is None and not policy.is_off:
+        boost = vpa.spec.startup_boost
+    return boost.cpu if boost else None
+
+
+def _boosted_request(container: Container, boost: CpuBoost) -> int:
+    base: int = container.resources.requests.get(CPU, 0)
+    if base <= 0:
+        raise _Skip("it has neither a CPU request nor a recommendation to return to")
+    if container.restarts_on(CPU):
+        raise _Skip("its resizePolicy would restart it when the boost ends")
+    if boost.type == "Factor" and boost.factor is not None and boost.factor >= 1:
+        return min(base * boost.factor, MAX_AMOUNT)
+    if boost.type == "Quantity" and boost.quantity is not None and boost.quantity.value >= 0:
+        return min(base + boost.quantity.amount(CPU), MAX_AMOUNT)
+    raise _Skip("startupBoost.cpu needs type Factor with a factor of 1 or more, or Quantity with a quantity")
+
+
+def _capped(start: Pod, wanted: dict[str, int], options: SizingOptions, notes: list[Note]) -> dict[str, int]:
+    capped = dict(wanted)
+    for container in start.long_running if options.max_cpu_boost > 0 else ():
+        most = max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
+        if wanted.get(container.name, 0) > most:
+            capped[container.name] = most
+            amounts = f"{describe(CPU, most)}, not {describe(CPU, wanted[container.name])}"
+            message = f"--max-allowed-cpu-boost holds {container.name} at cpu {amounts}"
+            notes.append(Note(Reason.BOOST_TRIMMED, message))
+    return capped
+
+
+def _check_reversible(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa) -> None:
+    if obstacle := resize_obstacle(start, arrival.surroundings):
+        raise _Skip(f"{obstacle.message}, so the boost could not end")
+    if qos_class(start) == GUARANTEED and _may_be_pinned(arrival, start, wanted, vpa):
+        raise _Skip(
+            "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
+            f'nodes have none, annotate the VPA with {STATIC_CPU_ANNOTATION}="false"'
+        )
+
+
+def _may_be_pinned(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa) -> bool:
+    """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
+    declared = vpa.metadata.annotations.get(STATIC_CPU_ANNOTATION, "").strip().lower()
+    if declared in ("true", "false"):
+        return declared == "true"
+    if any(_is_stuck_boosted(sibling) for sibling in arrival.surroundings.pods):
+        return True
+    requests = (c.resources.requests[CPU] for c in start.long_running if c.name in wanted)
+    if not any(request % 1000 == 0 for request in requests):
+        return False
+    # The static policy does not start without CPU reserved for the system.
+    placement = arrival.placement()
+    return any(
+        room.node.status.allocatable.get(CPU, 0) < room.node.status.capacity.get(CPU, 0)
+        and placement.is_eligible(room)
+        for room in placement.candidates()
+    )
+
+
+def _is_stuck_boosted(pod: Pod) -> bool:
+    """The kubelet has called a smaller CPU request infeasible, which lack of room cannot explain."""
+    pending = pod.resize_condition("PodResizePending")
+    if pending is None or pending.reason != "Infeasible":
+        return False
+    spec, running = needs(pod), needs(as_running(pod))
+    return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
+
+
+def _placeable(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, notes: list[Note]) -> Pod:
+    trims: list[Note] = []
+    boosted = _fitted(arrival, start, wanted, vpa, None, trims)
+    if ceiling := _node_ceiling(arrival, boosted):
+        trims = []
+        boosted = _fitted(arrival, start, wanted, vpa, ceiling, trims)
+    notes += trims
+    return boosted
+
+
+def _fitted(
+    arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, node: Ceiling | None, notes: list[Note]
+) -> Pod:
+    draft = Draft(start, arrival.submitted, arrival.surroundings)
+    column = draft.columns[CPU]
+    for name, request in wanted.items():
+        slot = column.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
+        slot.least = slot.present.request or 1
+        limit = slot.present.limit
+        if not slot.limit_follows and limit is not None and request >= limit > slot.least:
+            slot.wanted = limit - 1
+            amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
+            notes.append(Note(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}"))
+    draft.bound_by_pod_level()
+    draft.bound_by_quota(None)
+    if node:
+        column.ceilings.append(node)
+    return draft.finish(notes)
+
+
+def _node_ceiling(arrival: Arrival, boosted: Pod) -> Ceiling | None:
+    if not arrival.surroundings.nodes:
+        return None
+    placement, wanted = arrival.placement(), needs(boosted)
+    if placement.fits(wanted, now=True):
+        return None
+    ceilings = placement.ceilings(wanted, now=placement.is_bound or placement.could_preempt())
+    if ceilings is None:
+        raise _Skip("no present node is eligible for it")
+    if ceilings.keys() - {CPU}:
+        raise _Skip("no node has room for its memory")
+    return ceilings.get(CPU)
+
+
+def _check_result(arrival: Arrival, start: Pod, boosted: Pod) -> None:
+    if qos_class(boosted) != qos_class(start):
+        raise _Skip("ending the boost would change its QoS class")
+    if restarted := restarted_containers(boosted, start):
+        raise _Skip(f"ending the boost would restart {min(restarted)}, which inherits the pod-level limit")
+    if refusal := arrival.refusal(boosted):
+        raise _Skip(refusal.message)
+    if boosted.spec.scheduling_group.pod_group_name or arrival.surroundings.pod_group:
+        _check_gang(arrival, boosted)
+
+
+def _check_gang(arrival: Arrival, boosted: Pod) -> None:
+    surroundings, name = arrival.surroundings, boosted.spec.scheduling_group.pod_group_name
+    group = surroundings.pod_group
+    if group is None:
+        raise _Skip(f"its PodGroup {name} is not known yet, and may be a gang")
+    members = (p for p in surroundings.pods if p.spec.scheduling_group.pod_group_name == name)
+    missing = group.min_count - sum(p.is_live and bool(p.spec.node_name) for p in members)
+    if missing > 0 and not arrival.placement().holds(missing, needs(boosted)):
+        raise _Skip(f"the nodes have no free room for {missing} boosted pods of gang {group.metadata.name}")

@@ -1,0 +1,70 @@
+"""Where an HPA and a VPA would chase each other, and the annotation that settles it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from vpa_core.api.neighbours import Hpa
+from vpa_core.api.vpa import Vpa
+
+CONFLICT_ANNOTATION: Final = "podfit/hpa-conflict"
+YIELD: Final = "yield"
+ALL_CONTAINERS: Final = ""
+
+
+@dataclass(frozen=True, slots=True)
+class HpaConflict:
+    hpa: str
+    resource: str
+    message: str
+
+
+def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
+    """`hpas` scale the VPA's workload. A VPA that only recommends, or that yields, has no conflict."""
+    if _yields(vpa) or vpa.mode == "Off":
+        return ()
+    contested = {
+        (hpa.metadata.name, resource)
+        for hpa in hpas
+        for container, resource in _utilization_targets(hpa)
+        if _controls(vpa, container, resource)
+    }
+    return tuple(
+        HpaConflict(name, resource, _message(name, resource)) for name, resource in sorted(contested)
+    )
+
+
+def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
+    """The (container, resource) pairs left to an HPA; the container may be `ALL_CONTAINERS`."""
+    if not hpas or not _yields(vpa):
+        return frozenset()
+    return frozenset(target for hpa in hpas for target in _utilization_targets(hpa))
+
+
+def _yields(vpa: Vpa) -> bool:
+    return vpa.metadata.annotations.get(CONFLICT_ANNOTATION, "").strip().lower() == YIELD
+
+
+def _utilization_targets(hpa: Hpa) -> Iterator[tuple[str, str]]:
+    """Only utilization is measured against requests."""
+    for metric in hpa.spec.metrics:
+        source = metric.resource or metric.container_resource
+        if source and source.target.type == "Utilization":
+            yield source.container, source.name
+
+
+def _controls(vpa: Vpa, container: str, resource: str) -> bool:
+    if container != ALL_CONTAINERS:
+        return resource in vpa.policy_for(container).controlled
+    # Until a recommendation names the containers, the policies are the best guess at them.
+    names = [entry.container_name for entry in vpa.status.recommendation.container_recommendations]
+    names = names or [policy.container_name for policy in vpa.spec.resource_policy.container_policies]
+    return any(resource in vpa.policy_for(name).controlled for name in names or ["*"])
+
+
+def _message(hpa: str, resource: str) -> str:
+    return (
+        f"HorizontalPodAutoscaler {hpa} scales on {resource} utilization, which moves whenever this VPA "
+        f"changes the {resource} request. Annotate the VPA with {CONFLICT_ANNOTATION}={YIELD}, take "
+        f"{resource} out of controlledResources, or give the HPA an AverageValue target"
+    )

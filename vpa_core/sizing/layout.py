@@ -1,0 +1,100 @@
+"""One resource of a pod as plain numbers, read from the pod and written back."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Final, NamedTuple
+
+from msgspec.structs import replace
+
+from vpa_core.api.footprint import sum_containers
+from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.quantity import CPU, MEMORY, Amount, Amounts, describe_amount, format_amount
+
+REQUEST: Final = 0
+LIMIT: Final = 1
+POD: Final = ""
+"""Stands for `spec.resources` among container names."""
+STEP: Final = {CPU: 1, MEMORY: 2**20}
+"""Trimmed requests are whole millicores and mebibytes."""
+
+
+class Size(NamedTuple):
+    request: Amount | None = None
+    limit: Amount | None = None
+
+
+Layout = dict[str, Size]
+NO_SIZE: Final = Size()
+
+
+def size_in(resources: Resources, resource: str) -> Size:
+    return Size(resources.requests.exact(resource), resources.limits.exact(resource))
+
+
+def layout_of(pod: Pod, resource: str) -> Layout:
+    layout = {c.name: size_in(c.resources, resource) for c in pod.spec.containers + pod.spec.init_containers}
+    if pod.spec.resources:
+        layout[POD] = size_in(pod.spec.resources, resource)
+    return layout
+
+
+def container_total(pod: Pod, layout: Layout, side: int) -> Amount:
+    return sum_containers(pod, lambda container: layout[container.name][side] or 0)
+
+
+def pod_total(pod: Pod, layout: Layout, side: int) -> Amount:
+    pod_level = layout.get(POD, NO_SIZE)[side]
+    return container_total(pod, layout, side) if pod_level is None else pod_level
+
+
+def with_sizes(pod: Pod, sizes: Mapping[str, Layout]) -> Pod:
+    """The pod with these sizes, by resource and then by container. What is not named stays as written."""
+    changed: dict[str, dict[str, Size]] = {}
+    for resource, layout in sizes.items():
+        for name, size in layout.items():
+            changed.setdefault(name, {})[resource] = size
+    if not changed:
+        return pod
+
+    def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(
+            replace(c, resources=_resized(c.resources, changed[c.name])) if c.name in changed else c
+            for c in containers
+        )
+
+    pod_level = pod.spec.resources
+    spec = replace(
+        pod.spec,
+        containers=resized(pod.spec.containers),
+        init_containers=resized(pod.spec.init_containers),
+        resources=_resized(pod_level, changed[POD]) if pod_level and POD in changed else pod_level,
+    )
+    return replace(pod, spec=spec)
+
+
+def _resized(resources: Resources, sizes: Mapping[str, Size]) -> Resources:
+    return Resources(_updated(resources.requests, sizes, REQUEST), _updated(resources.limits, sizes, LIMIT))
+
+
+def _updated(amounts: Amounts, sizes: Mapping[str, Size], side: int) -> Amounts:
+    written = None
+    for resource, size in sizes.items():
+        amount = size[side]
+        if amount == amounts.exact(resource):
+            continue
+        written = amounts.as_written() if written is None else written
+        if amount is None:
+            del written[resource]
+        else:
+            written[resource] = _format(resource, amount)
+    return amounts if written is None else Amounts.parse(written)
+
+
+def _format(resource: str, amount: Amount) -> str:
+    if isinstance(amount, Fraction) and amount.denominator > 1:
+        return f"{int(amount * 1000)}m"
+    return format_amount(resource, int(amount))
+
+
+def describe(resource: str, amount: Amount | None) -> str:
+    return "none" if amount is None else describe_amount(resource, int(amount))

@@ -1,0 +1,108 @@
+"""Sizing a pod at creation, and foreseeing that for a running pod's replacement."""
+
+from msgspec.structs import replace
+
+from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import CPU, RESOURCES, Amounts
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.boosting import add_boost
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import (
+    ORIGINALS_ANNOTATION,
+    as_submitted,
+    format_boost_annotation,
+    format_originals,
+    observed_containers,
+    observed_names,
+    read_originals,
+)
+from vpa_core.sizing.result import Sizing
+from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
+
+
+def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+    """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
+    submitted = as_submitted(pod)
+    if read_originals(pod):
+        containers = observed_containers(submitted, options)
+    else:
+        containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
+    arrival = Arrival(_as_stored(submitted, surroundings), containers, surroundings)
+    steady = steady_size(arrival, vpa, options)
+    sized, notes = steady.pod, list(steady.notes)
+    boosted: list[str] = []
+    if options.boost and vpa.has_boost:
+        sized, boosted = add_boost(arrival, steady.pod, vpa, options, notes)
+    sized = _only_ours(submitted, sized, containers)
+
+    annotations = {
+        BOOST_PREFIX + c.name: format_boost_annotation(c.resources) for c in containers if c.name in boosted
+    }
+    if changes := _changes(submitted, sized):
+        annotations[UPDATES] = f"Pod resources updated by {vpa.metadata.name}: {changes}"
+    annotations[OBSERVED_CONTAINERS] = ", ".join(container.name for container in containers)
+    unrequested = [c.name for c in containers if c.name in boosted and not c.resources.requests.get(CPU)]
+    unboosted = {
+        c.name: Amounts.of({CPU: c.resources.requests[CPU]})
+        for c in steady.pod.long_running
+        if c.name in unrequested and CPU in c.resources.requests
+    }
+    annotations[ORIGINALS_ANNOTATION] = format_originals(
+        submitted, node_name=pod.spec.node_name, unboosted=unboosted
+    )
+    return Sizing(sized, tuple(notes), annotations)
+
+
+def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+    """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
+    arrival = replacement_of(pod, surroundings, options)
+    steady = steady_size(arrival, vpa, options)
+    spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
+    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))
+
+
+def _as_stored(pod: Pod, surroundings: Surroundings) -> Pod:
+    """The pod as LimitRanges, quotas and nodes will see it, once the webhooks after ours have had it."""
+    sibling = next((p for p in surroundings.pods if p.is_live), None)
+    observed = observed_names(sibling) if sibling else None
+    if sibling is None or observed is None:
+        return pod
+    known = observed | {container.name for container in pod.spec.containers + pod.spec.init_containers}
+    injected = tuple(c for c in sibling.long_running if c.name not in known)
+    if not injected:
+        return pod
+    added = tuple(Container(container.name, container.resources) for container in injected)
+    return replace(pod, spec=replace(pod.spec, containers=pod.spec.containers + added))
+
+
+def _only_ours(submitted: Pod, sized: Pod, ours: tuple[Container, ...]) -> Pod:
+    """Leaves to the API server and the other webhooks what was only foreseen of them."""
+    names = {container.name for container in ours}
+
+    def merged(own: tuple[Container, ...], new: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(now if was.name in names else was for was, now in zip(own, new, strict=False))
+
+    spec = replace(
+        sized.spec,
+        containers=merged(submitted.spec.containers, sized.spec.containers),
+        init_containers=merged(submitted.spec.init_containers, sized.spec.init_containers),
+    )
+    return replace(sized, spec=spec)
+
+
+def _changes(submitted: Pod, sized: Pod) -> str:
+    """Upstream's wording, such as `container 0: cpu request, cpu limit`."""
+    parts = []
+    for label, before, after in (
+        ("container", submitted.spec.containers, sized.spec.containers),
+        ("init container", submitted.spec.init_containers, sized.spec.init_containers),
+    ):
+        for index, (was, now) in enumerate(zip(before, after, strict=True)):
+            old, new = was.resources, now.resources
+            changed = [f"{r} request" for r in RESOURCES if old.requests.get(r) != new.requests.get(r)]
+            changed += [f"{r} limit" for r in RESOURCES if old.limits.get(r) != new.limits.get(r)]
+            if changed:
+                parts.append(f"{label} {index}: {', '.join(changed)}")
+    return "; ".join(parts)

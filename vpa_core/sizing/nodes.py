@@ -1,0 +1,121 @@
+"""What the nodes leave a pod. Every search stops at the first node that will do."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from vpa_core.api.footprint import reserved
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
+from vpa_core.api.surroundings import NodeRoom, Surroundings
+from vpa_core.sizing.column import Ceiling
+from vpa_core.sizing.layout import REQUEST, describe, layout_of, pod_total
+from vpa_core.sizing.result import Reason
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def needs(pod: Pod) -> dict[str, Amount]:
+    """What the scheduler must find for the pod's spec."""
+    return {
+        r: pod_total(pod, layout_of(pod, r), REQUEST) + (pod.spec.overhead.exact(r) or 0) for r in RESOURCES
+    }
+
+
+def fits_some_node(pod: Pod, surroundings: Surroundings, *, now: bool) -> bool:
+    """Whether a new pod of this size has a node: in its free room `now`, or else once it is emptied.
+
+    What the pod of this name holds at present counts as free.
+    """
+    if not surroundings.nodes:
+        return True
+    existing = next((other for other in surroundings.pods if other.key == pod.key), pod)
+    return Placement(pod, surroundings, existing, node_name="").fits(needs(pod), now=now)
+
+
+class Placement:
+    """The nodes that a pod could be on. `existing` is the pod that it resizes or replaces."""
+
+    def __init__(self, pod: Pod, surroundings: Surroundings, existing: Pod | None, node_name: str) -> None:
+        self._pod = pod
+        self._nodes = surroundings.nodes
+        self._existing = existing
+        self._vacated = existing.spec.node_name if existing else ""
+        self._named = node_name or _pinned_node(pod)
+        self.is_bound = bool(self._named) or _HOSTNAME in pod.spec.node_selector
+
+    def fits(self, wanted: Mapping[str, Amount], *, now: bool) -> bool:
+        return next(self._fitting(wanted, now), None) is not None
+
+    def holds(self, count: int, wanted: Mapping[str, Amount]) -> bool:
+        """Whether this many such pods fit the free room at once."""
+        for room in self._fitting(wanted, now=True):
+            count -= min((room[r] // wanted[r] for r in RESOURCES if wanted[r]), default=count)
+            if count <= 0:
+                return True
+        return False
+
+    def could_preempt(self) -> bool:
+        priority = self._pod.spec.priority
+        return self._pod.spec.preemption_policy != "Never" and any(
+            node.lowest_priority is not None and node.lowest_priority < priority and self.is_eligible(node)
+            for node in self.candidates()
+        )
+
+    def ceilings(self, wanted: Mapping[str, Amount], *, now: bool) -> dict[str, Ceiling] | None:
+        """Bounds for what is short on the node that comes nearest; None if no node is eligible."""
+        best: tuple[NodeRoom, Mapping[str, int]] | None = None
+        best_score = (-1.0, -1.0)
+        cpu, memory = float(wanted[CPU]) or 1.0, float(wanted[MEMORY]) or 1.0
+        for node in self.candidates():
+            room = self._room(node, now)
+            shares = min(max(room.get(CPU, 0), 0) / cpu, 1.0), min(max(room.get(MEMORY, 0), 0) / memory, 1.0)
+            score = min(shares), max(shares)
+            if score > best_score and self.is_eligible(node):
+                best, best_score = (node, room), score
+                if score[0] == 1:
+                    break
+        if best is None:
+            return None
+        node, room = best
+        short = (r for r in RESOURCES if room.get(r, 0) < wanted[r])
+        return {r: self._ceiling(node, r, max(room.get(r, 0), 0), now) for r in short}
+
+    def candidates(self) -> Iterable[NodeRoom]:
+        if not self._named:
+            return self._nodes.values()
+        node = self._nodes.get(self._named)
+        return (node,) if node else ()
+
+    def is_eligible(self, node: NodeRoom) -> bool:
+        return bool(self._named) or node.node.is_eligible_for(self._pod)
+
+    def _fitting(self, wanted: Mapping[str, Amount], now: bool) -> Iterator[Mapping[str, int]]:
+        cpu, memory = wanted[CPU], wanted[MEMORY]
+        for node in self.candidates():
+            room = self._room(node, now)
+            has_room = max(room.get(CPU, 0), 0) >= cpu and max(room.get(MEMORY, 0), 0) >= memory
+            if has_room and self.is_eligible(node):
+                yield room
+
+    def _room(self, node: NodeRoom, now: bool) -> Mapping[str, int]:
+        room = node.free if now else node.usable
+        if not self._existing or node.node.metadata.name != self._vacated:
+            return room
+        owner = self._existing.metadata.controller
+        if not now and not (owner and owner.kind == "DaemonSet"):
+            return room
+        return {r: room.get(r, 0) + reserved(self._existing, r) for r in RESOURCES}
+
+    def _ceiling(self, node: NodeRoom, resource: str, amount: int, now: bool) -> Ceiling:
+        reason, what = (Reason.NODE_FREE_ROOM, "free room") if now else (Reason.NODE_CAPACITY, "capacity")
+        source = f"the {what} of node {node.node.metadata.name} ({describe(resource, amount)})"
+        return Ceiling(REQUEST, amount - (self._pod.spec.overhead.exact(resource) or 0), reason, source)
+
+
+def _pinned_node(pod: Pod) -> str:
+    """The node that a DaemonSet pod is tied to by its affinity."""
+    required = pod.spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    names: set[str] = set()
+    for term in required.node_selector_terms if required else ():
+        fields = (f for f in term.match_fields if f.key == "metadata.name" and f.operator == "In")
+        names.update(next((field.values for field in fields), ("",)))
+    return names.pop() if len(names) == 1 else ""

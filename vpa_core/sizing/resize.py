@@ -1,0 +1,129 @@
+"""A draft for `pods/resize`: the same QoS class, and only what this server version allows."""
+
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import MEMORY, RESOURCES, Amount
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.sizing.column import Slot
+from vpa_core.sizing.draft import Draft, hold_pod_limit
+from vpa_core.sizing.layout import Size, describe, layout_of, size_in
+from vpa_core.sizing.limit_ranges import limit_range_refusal
+from vpa_core.sizing.nodes import Placement, needs
+from vpa_core.sizing.originals import as_submitted
+from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS, resize_obstacle
+from vpa_core.sizing.qos import GUARANTEED, pod_level_resources, qos_class
+from vpa_core.sizing.quota import quota_refusal
+from vpa_core.sizing.result import Note, Reason
+
+
+class Resize(Draft):
+    def __init__(self, pod: Pod, surroundings: Surroundings) -> None:
+        super().__init__(pod, as_submitted(pod), surroundings)
+        self.pod = pod
+        self.notes: list[Note] = []
+        self.obstacle: Note | None = None
+        """Set once a wish turns out to need a new pod."""
+        self._tied = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
+
+    def ask(
+        self,
+        container: Container,
+        resource: str,
+        request: Amount,
+        *,
+        limit_follows: bool,
+        lowest_limit: Amount = 0,
+    ) -> Slot | None:
+        """Lets one value move towards `request`; None if it cannot move at all."""
+        column, name = self.columns[resource], container.name
+        limit = column.present[name].limit
+        if self._tied and not limit_follows:
+            if limit is not None and request < limit:
+                message = (
+                    f"a {resource} request under the limit of {name} would end the pod's Guaranteed class"
+                )
+                self.obstacle = self.obstacle or Note(Reason.QOS_CLASS_CHANGE, message)
+            return None
+        slot = column.add(name, request, limit_follows=limit_follows)
+        if self._tied:
+            slot.original = Size(slot.original.request or 1, slot.original.request or 1)
+        slot.lowest_limit = lowest_limit
+        if limit is not None and resource == MEMORY and self._memory_limit_is_fixed(container):
+            if (lower := slot.limit_for(request) or 0) < limit:
+                amounts = f"from {describe(MEMORY, limit)} to {describe(MEMORY, lower)}"
+                message = f"Kubernetes 1.33 cannot lower the memory limit of {name} {amounts} in place"
+                self.obstacle = self.obstacle or Note(Reason.MEMORY_LIMIT_IMMUTABLE, message)
+            slot.lowest_limit = limit
+        if self._tied:
+            slot.least = max(slot.lowest_limit, 1)
+        return slot
+
+    def limit_has_followed(self, container: str, resource: str, request: Amount) -> bool:
+        """With no policy to ask: a limit that stayed put while its request moved is taken to be fixed."""
+        present, original = (
+            self.columns[resource].present[container],
+            self.columns[resource].original[container],
+        )
+        stayed = present.limit == original.limit and present.request != original.request
+        return not stayed or request > (present.limit or 0)
+
+    def spare_inheritors(self) -> None:
+        """Holds a pod-level limit whose change would restart a container that has no limit of its own."""
+        for resource, column in self.columns.items():
+            touchy = (c.name for c in self.pod.long_running if c.restarts_on(resource))
+            if column.budget and any(column.present[name].limit is None for name in touchy):
+                hold_pod_limit(column)
+
+    def result(self, *, share_quota: bool, free_room_only: bool, cap_to_nodes: bool = False) -> Pod:
+        """The nearest size that the server accepts, which may be the present one."""
+        self.bound_by_quota(self.pod, resize=True, share=share_quota)
+        trims: list[Note] = []
+        sized = self.finish(trims)
+        if (free_room_only or cap_to_nodes) and self._bound_by_nodes(sized, free_room_only):
+            trims = []
+            sized = self.finish(trims)
+        self.notes += trims
+        if sized.spec == self.start.spec:
+            return self.pod
+        if refusal := self._refusal(sized):
+            self.notes.append(refusal)
+            self.obstacle = self.obstacle or refusal
+            return self.pod
+        return sized
+
+    def _bound_by_nodes(self, sized: Pod, own_free_room: bool) -> bool:
+        node_name = self.pod.spec.node_name if own_free_room else ""
+        if own_free_room and not node_name:
+            return False
+        placement = Placement(self.pod, self.surroundings, self.pod, node_name)
+        ceilings = placement.ceilings(needs(sized), now=own_free_room) or {}
+        for resource, ceiling in ceilings.items():
+            self.columns[resource].ceilings.append(ceiling)
+        return bool(ceilings)
+
+    def _memory_limit_is_fixed(self, container: Container) -> bool:
+        return self.surroundings.server_version < LOWER_MEMORY_LIMITS and not container.restarts_on(MEMORY)
+
+    def _refusal(self, sized: Pod) -> Note | None:
+        pod, surroundings = self.pod, self.surroundings
+        if obstacle := resize_obstacle(pod, surroundings):
+            return obstacle
+        if (after := qos_class(sized)) != (before := qos_class(pod)):
+            return Note(Reason.QOS_CLASS_CHANGE, f"the resize would turn a {before} pod into a {after} one")
+        return (
+            self._unwanted_default()
+            or limit_range_refusal(sized, surroundings.limit_ranges)
+            or quota_refusal(sized, surroundings, existing=pod, resize=True)
+        )
+
+    def _unwanted_default(self) -> Note | None:
+        """A LimitRange younger than the pod has the server add its defaults to any resize."""
+        for resource in RESOURCES if self.start is not self.pod else ():
+            defaulted = layout_of(self.start, resource)
+            for container in self.pod.spec.containers + self.pod.spec.init_containers:
+                own, default = size_in(container.resources, resource), defaulted[container.name]
+                is_resizable = container in self.pod.long_running and not container.restarts_on(resource)
+                adds_memory_limit = resource == MEMORY and own.limit != default.limit
+                if own != default and (adds_memory_limit or not is_resizable):
+                    message = f"a resize would give {container.name} a LimitRange's default {resource}"
+                    return Note(Reason.LIMIT_RANGE, message)
+        return None

@@ -1,0 +1,46 @@
+"""What every sizing function returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from vpa_core.api.pod import Pod
+
+
+class Reason(StrEnum):
+    """Each is a counter label and the reason of an Event, so none may be renamed."""
+
+    RESOURCE_POLICY = "ResourcePolicy"
+    CONTAINER_LIMIT = "ContainerLimit"
+    LIMIT_RANGE = "LimitRange"
+    RESOURCE_QUOTA = "ResourceQuota"
+    POD_LEVEL_RESOURCES = "PodLevelResources"
+    NODE_CAPACITY = "NodeCapacity"
+    NODE_FREE_ROOM = "NodeFreeRoom"
+    SIBLING_UNSCHEDULABLE = "SiblingUnschedulable"
+    WORKING_SET = "WorkingSet"
+    RESTART_AVOIDED = "RestartAvoided"
+    QOS_CLASS_KEPT = "QoSClassKept"
+    QOS_CLASS_CHANGE = "QoSClassChange"
+    MEMORY_LIMIT_IMMUTABLE = "MemoryLimitImmutable"
+    UNSUPPORTED_PLATFORM = "UnsupportedPlatform"
+    BOOST_TRIMMED = "BoostTrimmed"
+    BOOST_SKIPPED = "BoostSkipped"
+    MALFORMED_ANNOTATION = "MalformedAnnotation"
+    INVALID_RECOMMENDATION = "InvalidRecommendation"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sizing:
+    pod: Pod
+    notes: tuple[Note, ...] = ()
+    """Every trim or skip, and why."""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """To add to the pod; before the resize, if it is running."""
+    obstacle: Note | None = None

@@ -1,0 +1,109 @@
+"""The size of a new pod without its boost. The webhook gives it, and the updater foresees it."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from vpa_core.api.pod import Container, Pod, PodStatus
+from vpa_core.api.quantity import MEMORY
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.column import Ceiling
+from vpa_core.sizing.draft import Draft
+from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
+from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
+from vpa_core.sizing.nodes import Placement, needs
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
+from vpa_core.sizing.quota import quota_refusal
+from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.targets import Target, limits_after_oom, targets
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A pod about to be created."""
+
+    submitted: Pod
+    containers: tuple[Container, ...]
+    """Those that may be sized."""
+    surroundings: Surroundings
+    replaces: Pod | None = None
+
+    def placement(self) -> Placement:
+        return Placement(self.submitted, self.surroundings, self.replaces, self.submitted.spec.node_name)
+
+    def refusal(self, pod: Pod) -> Note | None:
+        """Why the API server would refuse the pod at this size."""
+        limit_ranges = self.surroundings.limit_ranges
+        pod = with_defaults(pod, limit_ranges)
+        return limit_range_refusal(pod, limit_ranges) or quota_refusal(
+            pod, self.surroundings, existing=self.replaces, resize=False
+        )
+
+
+def replacement_of(pod: Pod, surroundings: Surroundings, options: SizingOptions) -> Arrival:
+    submitted, originals = as_submitted(pod), read_originals(pod)
+    spec = replace(submitted.spec, node_name=originals.node_name if originals else "")
+    submitted = replace(submitted, spec=spec, status=PodStatus())
+    return Arrival(submitted, observed_containers(submitted, options), surroundings, replaces=pod)
+
+
+def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
+    notes: list[Note] = []
+    wanted = list(targets(arrival.containers, vpa, arrival.surroundings, notes))
+    if not wanted:
+        return Sizing(arrival.submitted, tuple(notes))
+    trims: list[Note] = []
+    sized = _fitted(arrival, wanted, {}, trims)
+    if ceilings := _node_ceilings(arrival, sized, options):
+        trims = []
+        sized = _fitted(arrival, wanted, ceilings, trims)
+    # Sizing can change the QoS class, and with it the quotas that apply.
+    if (refusal := arrival.refusal(sized)) and not arrival.refusal(arrival.submitted):
+        note = Note(refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}")
+        return Sizing(arrival.submitted, (*notes, note))
+    return Sizing(sized, (*notes, *trims))
+
+
+def _fitted(arrival: Arrival, wanted: list[Target], ceilings: dict[str, Ceiling], notes: list[Note]) -> Pod:
+    draft = Draft(arrival.submitted, arrival.submitted, arrival.surroundings)
+    killed = limits_after_oom(arrival.surroundings.pods)
+    for container, resource, request, policy in wanted:
+        slot = draft.columns[resource].add(container.name, request, limit_follows=policy.controls_limits)
+        if resource == MEMORY and container.name in killed:
+            slot.highest_limit = max(killed[container.name], slot.present.limit or 0)
+    draft.bound_by_pod_level()
+    draft.bound_by_quota(arrival.replaces)
+    for resource, ceiling in ceilings.items():
+        draft.columns[resource].ceilings.append(ceiling)
+    return draft.finish(notes)
+
+
+def _node_ceilings(arrival: Arrival, sized: Pod, options: SizingOptions) -> dict[str, Ceiling] | None:
+    if not arrival.surroundings.nodes:
+        return None
+    placement = arrival.placement()
+    if placement.is_bound:
+        # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
+        may_preempt = not sized.spec.node_name and placement.could_preempt()
+        return placement.ceilings(needs(sized), now=not may_preempt)
+    own = arrival.replaces.key if arrival.replaces else None
+    waiting = [p for p in arrival.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
+    if not (options.cap_to_nodes or waiting) or placement.fits(needs(sized), now=False):
+        return None
+    ceilings = placement.ceilings(needs(sized), now=False)
+    if options.cap_to_nodes or not ceilings:
+        return ceilings
+    sizes = {tuple(needs(pod).items()) for pod in waiting}
+    if all(placement.fits(dict(size), now=False) for size in sizes):
+        return None
+    return {r: _as_siblings(arrival, r, ceiling) for r, ceiling in ceilings.items()}
+
+
+def _as_siblings(arrival: Arrival, resource: str, node: Ceiling) -> Ceiling:
+    """A size known to run. A whole node's worth would fit on paper and stay Pending too."""
+    placed = (p for p in arrival.surroundings.pods if p.spec.node_name and p.is_live and not p.is_boosted)
+    largest = max((pod_total(p, layout_of(as_running(p), resource), REQUEST) for p in placed), default=0)
+    source = "no node fits the target, and another pod already waits for one, which"
+    return Ceiling(REQUEST, min(largest, node.amount), Reason.SIBLING_UNSCHEDULABLE, source)
