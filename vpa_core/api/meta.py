@@ -53,7 +53,11 @@ class Labels(Mapping[str, str]):
 
     @staticmethod
     def parse(values: Mapping[str, str] | None) -> "Labels":
-        return _shared_labels(tuple(values.items()) if values else ())
+        if not values:
+            return _shared_labels(())
+        # Sharing keeps a map alive, so it is only for maps of an ordinary size.
+        is_ordinary = len(values) <= 32 and len("".join((*values, *values.values()))) <= 2048
+        return (_shared_labels if is_ordinary else Labels)(tuple(values.items()))
 
     def __getitem__(self, key: str) -> str:
         return self._values[key]

@@ -16,6 +16,7 @@ Amount = int | Fraction
 """An exact amount. Memory such as `1.1Gi` is not a whole number of bytes, and the API server minds."""
 
 _MAX_LENGTH = 64
+_LONGEST_SHARED_NAMES = 100
 _SYNTAX = re.compile(
     r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?",
 )
@@ -89,7 +90,14 @@ class Amounts(Mapping[str, int]):
 
     @staticmethod
     def parse(quantities: Mapping[str, object] | None) -> "Amounts":
-        return _shared_amounts(tuple(quantities.items()) if quantities else ())
+        written = tuple(quantities.items()) if quantities else ()
+        # Sharing keeps a list alive, so it is only for lists of an ordinary size.
+        if quantities and len("".join(quantities)) > _LONGEST_SHARED_NAMES:
+            return Amounts(written)
+        try:
+            return _shared_amounts(written)
+        except TypeError:
+            raise ValueError("an object or a list is not a quantity such as 250m, 2 or 512Mi") from None
 
     @staticmethod
     def of(amounts: Mapping[str, int]) -> "Amounts":
