@@ -17,7 +17,6 @@ class Cap(StrEnum):
     MAX_ALLOWED = "MaxAllowed"
     GLOBAL_MAX = "GlobalMaxAllowed"
     DAILY_GROWTH = "DailyGrowth"
-    NODE_SIZE = "NodeSize"
 
 
 class Estimate(msgspec.Struct, frozen=True, gc=False):

@@ -91,7 +91,7 @@ class History:
         if not self.kills.is_new(kill):
             return None
         replica = self._replica(kill.pod)
-        if kill.time < replica.memory_at - tuning.peak_interval:
+        if not kill.limit and kill.time < replica.memory_at - tuning.peak_interval:
             return None
         limit = self.kills.limit_hit(kill, replica.used_since_kill)
         self.kills.record(kill, limit)

@@ -1,0 +1,122 @@
+"""The running recommender: reacts to VPAs, pods and OOM kills at once, and takes samples in rounds."""
+
+import asyncio
+import time
+
+from recommender.context import Context
+from recommender.intake import Intake
+from recommender.metrics import Metrics
+from recommender.oom_watch import OomWatch
+from recommender.pacing import paced
+from recommender.publisher import Publisher
+from recommender.rounds import Rounds
+from recommender.settings import Settings
+from recommender.storage import Storage
+from recommender.storage.checkpoints import CheckpointStorage
+from recommender.storage.prometheus import PrometheusStorage
+from recommender.tracked import Fleet
+from vpa_core.api.meta import Key, Ref
+from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube.queue import WorkQueue
+from vpa_core.runtime.component import ComponentSpec, Wiring
+
+# Pods come and go in bursts, and each look at a VPA goes through all of its pods.
+_POD_BURST_SECONDS = 1.0
+
+
+class Recommender:
+    def __init__(self, settings: Settings, wiring: Wiring) -> None:
+        context = self._context = Context(
+            settings=settings,
+            defaults=settings.recommender_defaults(),
+            client=wiring.client,
+            cluster=wiring.cluster,
+            events=wiring.events,
+            heartbeat=wiring.heartbeat,
+            metrics=Metrics(wiring.registry),
+            fleet=Fleet(wiring.cluster.vpas, settings.recommender_name),
+        )
+        self.is_ready = False
+        self._publisher = Publisher(context)
+        self._rescues = WorkQueue[Key]("oom-kills")
+        self._intake = Intake(context)
+        self._storage: Storage
+        if settings.storage == "prometheus":
+            self._storage = PrometheusStorage(context, self._on_restored)
+            # Nothing records which kills an earlier process counted, so only new ones can be.
+            self._ooms = OomWatch(context, int(time.time()), self._rescues.add)
+        else:
+            self._storage = CheckpointStorage(context, self._on_restored)
+            self._ooms = OomWatch(context, 0, self._rescues.add)
+        self._rounds = Rounds(context, self._intake, self._publisher, self._storage)
+
+    async def run(self) -> None:
+        cluster, settings = self._context.cluster, self._context.settings
+        cluster.vpas.subscribe(self._on_vpa)
+        cluster.owners.subscribe(self._on_workload)
+        for subscriber in (self._on_pod, self._ooms.on_pod, self._intake.note_unboost):
+            cluster.pods.subscribe(subscriber)
+        async for vpa in paced(cluster.vpas):
+            self._follow(vpa.key)
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._storage.run())
+            tasks.create_task(self._rescues.run(self._publish_kills, settings.update_worker_count))
+            await self._storage.settle()
+            tasks.create_task(self._ooms.run())
+            next_round = time.monotonic()
+            while True:
+                self._context.heartbeat.beat(settings.recommender_interval)
+                await self._rounds.run_one()
+                # Statuses wait for the first samples: a checkpoint of upstream's may hold no memory yet.
+                if not self.is_ready:
+                    tasks.create_task(self._publisher.run())
+                    self.is_ready = True
+                next_round = max(next_round + settings.recommender_interval, time.monotonic())
+                await asyncio.sleep(next_round - time.monotonic())
+
+    async def drain(self) -> None:
+        await self._rescues.join()
+        await self._storage.save_all()
+
+    async def _publish_kills(self, key: Key) -> None:
+        # Saved first: once the updater has raised the limit, a restart could not tell which limit was hit.
+        await self._storage.save_kills(key)
+        await self._publisher.publish(key, self._context.client.urgent())
+
+    def _follow(self, key: Key) -> None:
+        if self._context.fleet.follow(key):
+            self._storage.restore(key)
+
+    def _on_restored(self, key: Key) -> None:
+        if entry := self._context.fleet.restored(key):
+            self._ooms.scan(*entry)
+            if self.is_ready:
+                self._publisher.queue.add(key)
+
+    def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
+        if vpa := new or old:
+            self._follow(vpa.key)
+        if new and (old is None or _configuration(old) != _configuration(new)):
+            self._publisher.queue.add(new.key)
+
+    def _on_workload(self, namespace: str, workload: Ref) -> None:
+        for vpa in self._context.cluster.pods.vpas_above(namespace, workload):
+            self._publisher.queue.add_after(vpa.key, _POD_BURST_SECONDS)
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new and old.status.phase == new.status.phase:
+            return
+        if pod := new or old:
+            for vpa in self._context.cluster.pods.vpas_of(pod):
+                self._publisher.queue.add_after(vpa.key, _POD_BURST_SECONDS)
+
+
+def _configuration(vpa: Vpa) -> object:
+    return vpa.metadata.generation, vpa.metadata.annotations
+
+
+SPEC = ComponentSpec(
+    name="recommender", build=Recommender, event_source="vpa-recommender", lease_name="vpa-recommender-lease"
+)

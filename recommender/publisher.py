@@ -1,0 +1,128 @@
+"""Keeps each VPA's status in step with its histories."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from recommender import status
+from recommender.context import Context
+from recommender.metrics import VpaState
+from recommender.model.estimate import Recommendation, recommend
+from recommender.pacing import paced
+from recommender.tracked import Tracked
+from vpa_core.api.meta import Key, find_condition, unix_time
+from vpa_core.api.quantity import describe_amount
+from vpa_core.api.vpa import Vpa, VpaStatus
+from vpa_core.kube import kinds
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.queue import WorkQueue
+from vpa_core.kube.status import write_status
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+
+class _Review(NamedTuple):
+    recommendation: Recommendation
+    pods: int
+    is_unsupported: bool
+    to_write: VpaStatus | None
+
+
+class Publisher:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.queue = WorkQueue[Key]("statuses")
+        context.metrics.pending_writes.labels("status").set_function(lambda: len(self.queue))
+
+    async def run(self) -> None:
+        client, workers = self._context.client, self._context.settings.update_worker_count
+        await self.queue.run(lambda key: self.publish(key, client), workers)
+
+    async def review_all(self) -> None:
+        """Queue the statuses that need a write, and take the round's census."""
+        metrics = self._context.metrics
+        census: Counter[VpaState] = Counter()
+        async for stored, tracked in paced(self._context.fleet):
+            vpa = _as_published(stored, tracked)
+            with log.surviving("Cannot recommend", vpa=tracked.key):
+                review = self._review(vpa, tracked)
+                if review.to_write:
+                    self.queue.add(tracked.key)
+                census[vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported] += 1
+                self._note_changes(vpa, review)
+        metrics.set_census(census)
+        metrics.quality.flush()
+
+    async def publish(self, key: Key, client: KubeClient) -> None:
+        entry = self._context.fleet.restored(key)
+        if entry is None:
+            return
+        vpa, tracked = entry
+        vpa = _as_published(vpa, tracked)
+        wanted = self._review(vpa, tracked).to_write
+        if wanted is None:
+            return
+        if self._context.settings.dry_run:
+            tracked.dry_status = wanted
+        else:
+            try:
+                await write_status(client, vpa, wanted)
+            except ApiError as error:
+                if error.is_not_found:
+                    return
+                raise
+        self._context.metrics.writes.labels("status").inc()
+        self._report(vpa, wanted)
+
+    def _review(self, vpa: Vpa, tracked: Tracked) -> _Review:
+        context = self._context
+        pods = context.cluster.pods.pods_of(vpa)
+        tracked.note_containers(vpa, pods, sidecars=context.defaults.sidecars)
+        recommendation = recommend(tracked.histories, context.defaults.rules(vpa, tracked.containers))
+        started = sum(pod.status.phase != "Pending" for pod in pods)
+        problem = context.cluster.owners.target_problem(vpa) or ""
+        conditions = list(
+            status.basic_conditions(
+                is_provided=bool(recommendation), has_pods=started > 0, unsupported=problem
+            )
+        )
+        if capped := status.growth_capped(recommendation, tracked.histories):
+            conditions.append(capped)
+        tolerance = context.settings.bounds_tolerance
+        to_write = status.plan_status(vpa, recommendation, conditions, tolerance, time.time())
+        return _Review(recommendation, started, bool(problem), to_write)
+
+    def _note_changes(self, vpa: Vpa, review: _Review) -> None:
+        quality = self._context.metrics.quality
+        for entry in vpa.status.recommendation.container_recommendations:
+            for resource, result in review.recommendation.get(entry.container_name, {}).items():
+                if before := entry.uncapped_target.get(resource):
+                    quality.note_change(vpa.mode, resource, review.pods, before, result.uncapped_target)
+
+    def _report(self, vpa: Vpa, written: VpaStatus) -> None:
+        metrics = self._context.metrics
+        entries = written.recommendation.container_recommendations
+        if entries and not vpa.status.recommendation.container_recommendations:
+            metrics.first_recommendation.observe(time.time() - unix_time(vpa.metadata.creation_timestamp))
+        for entry in entries:
+            before = vpa.recommendation_for(entry.container_name)
+            if before is None or before.target != entry.target:
+                sizes = {name: describe_amount(name, amount) for name, amount in entry.target.items()}
+                log.info("New target", vpa=vpa.key, container=entry.container_name, **sizes)
+
+        capped = find_condition(written.conditions, status.OOM_GROWTH_CAPPED)
+        was_capped = find_condition(vpa.status.conditions, status.OOM_GROWTH_CAPPED)
+        if capped and not (was_capped and was_capped.reason == capped.reason):
+            log.warning(capped.message, vpa=vpa.key)
+            metrics.growth_capped.labels(capped.reason).inc()
+            self._context.events.record(
+                kinds.VPA, vpa, capped.type, capped.message, "Warning", topic=capped.reason
+            )
+
+
+def _as_published(vpa: Vpa, tracked: Tracked) -> Vpa:
+    return replace(vpa, status=tracked.dry_status) if tracked.dry_status else vpa

@@ -1,0 +1,32 @@
+"""Reports the failures of a usage API."""
+
+from recommender.metrics import Metrics
+from vpa_core.kube.errors import ApiError
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+_CLIENT = "default-metrics-client"
+
+
+class Outage:
+    """Counts an API's answers, and says once what to do when it fails."""
+
+    def __init__(self, group: str, advice: str, metrics: Metrics) -> None:
+        self._group = group
+        self._advice = advice
+        self._metrics = metrics
+        self._status: int | None = None
+
+    def failed(self, error: ApiError) -> None:
+        self._metrics.source_responses.inc(is_error="true", client_name=_CLIENT)
+        if error.status != self._status:
+            advice = f"Grant list on {self._group}." if error.status == 403 else self._advice
+            log.error(f"Cannot read usage from {self._group}. {advice}", error=error)
+        self._status = error.status
+
+    def succeeded(self) -> None:
+        self._metrics.source_responses.inc(is_error="false", client_name=_CLIENT)
+        if self._status is not None:
+            log.info(f"Reading usage from {self._group} again")
+        self._status = None

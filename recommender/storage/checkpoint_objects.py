@@ -1,0 +1,116 @@
+"""The checkpoint objects in the cluster: finding, writing and deleting them."""
+
+import hashlib
+from typing import Final
+
+import msgspec
+
+from recommender.model import checkpoint
+from recommender.model.history import History
+from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Key, Object, View
+from vpa_core.kube import kinds
+from vpa_core.kube.client import JSON_PATCH, KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.store import Store
+
+_LONGEST_NAME: Final = 253
+
+
+class _Metadata(Identity, frozen=True):
+    annotations: Annotations = NO_ANNOTATIONS
+
+
+class _Spec(View, frozen=True):
+    vpa_object_name: str = ""
+    container_name: str = ""
+
+
+class Checkpoint(Object, frozen=True):
+    """The status stays undecoded: it is read once, and podfit's own writes come back in the watch."""
+
+    metadata: _Metadata = _Metadata()
+    spec: _Spec = _Spec()
+    status: msgspec.Raw = msgspec.Raw(b"{}")
+
+    def __post_init__(self) -> None:
+        # A Raw would otherwise keep alive the whole page that it was decoded from.
+        msgspec.structs.force_setattr(self, "status", self.status.copy())
+
+    @property
+    def vpa(self) -> Key:
+        return Key(self.metadata.namespace, self.spec.vpa_object_name)
+
+    @property
+    def extras(self) -> str | None:
+        return self.metadata.annotations.get(checkpoint.EXTRAS_ANNOTATION)
+
+
+class Checkpoints:
+    """Checkpoints by the VPA and container in their spec. Their names are only a convention."""
+
+    def __init__(self, store: Store[Checkpoint]) -> None:
+        self.store = store
+        self._by_vpa: dict[Key, dict[str, Checkpoint]] = {}
+        store.subscribe(self._index)
+
+    def of(self, vpa: Key) -> list[Checkpoint]:
+        return list(self._by_vpa.get(vpa, {}).values())
+
+    def vpas(self) -> list[Key]:
+        return list(self._by_vpa)
+
+    def find(self, vpa: Key, container: str) -> Checkpoint | None:
+        matching = [stored for stored in self.of(vpa) if stored.spec.container_name == container]
+        return min(matching, key=lambda stored: stored.metadata.name, default=None)
+
+    async def save(self, client: KubeClient, vpa: Key, container: str, history: History, now: float) -> None:
+        """Takes its snapshot of `history` before it first waits."""
+        status, extras = checkpoint.save(history, now)
+        annotations = {checkpoint.EXTRAS_ANNOTATION: extras}
+        spec = _Spec(vpa.name, container)
+        stored = self.find(vpa, container)
+        if stored is None:
+            body = {
+                "apiVersion": kinds.CHECKPOINT.api_version,
+                "kind": kinds.CHECKPOINT.name,
+                "metadata": {"name": self._free_name(vpa, container), "annotations": annotations},
+                "spec": spec,
+                "status": status,
+            }
+            await client.request("POST", kinds.CHECKPOINT.path(vpa.namespace), body)
+            return
+        annotate: dict[str, object] = {"op": "add", "path": "/metadata/annotations", "value": annotations}
+        if stored.metadata.annotations is not NO_ANNOTATIONS:
+            name = checkpoint.EXTRAS_ANNOTATION.replace("/", "~1")
+            annotate |= {"path": f"/metadata/annotations/{name}", "value": extras}
+        patch = [
+            {"op": "test", "path": "/spec", "value": spec},
+            {"op": "add", "path": "/status", "value": status},
+            annotate,
+        ]
+        await client.request("PATCH", kinds.CHECKPOINT.path(*stored.key), patch, JSON_PATCH)
+
+    async def delete(self, client: KubeClient, stored: Checkpoint) -> None:
+        try:
+            await client.delete(kinds.CHECKPOINT.path(*stored.key), stored.metadata.uid)
+        except ApiError as error:
+            if not error.is_not_found:
+                raise
+
+    def _free_name(self, vpa: Key, container: str) -> str:
+        """Upstream's name, unless it is too long or another pair has it (`a-b` + `c`, and `a` + `b-c`)."""
+        name = f"{vpa.name}-{container}"
+        key = Key(vpa.namespace, name)
+        if len(name) <= _LONGEST_NAME and self.store.get(key) is None and key not in self.store.unreadable:
+            return name
+        digest = hashlib.sha256(f"{vpa.name}/{container}".encode()).hexdigest()[:10]
+        return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('.-')}-{digest}"
+
+    def _index(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
+        if old:
+            siblings = self._by_vpa[old.vpa]
+            del siblings[old.metadata.name]
+            if not siblings:
+                del self._by_vpa[old.vpa]
+        if new:
+            self._by_vpa.setdefault(new.vpa, {})[new.metadata.name] = new

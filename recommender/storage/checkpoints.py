@@ -1,0 +1,168 @@
+"""History kept in VerticalPodAutoscalerCheckpoints."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from recommender.context import Context
+from recommender.model import checkpoint
+from recommender.model.history import History
+from recommender.pacing import paced
+from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
+from recommender.storage.schedule import Unsaved, due
+from vpa_core.api.meta import Key, Object, find_condition
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube import kinds
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.informer import Informer
+from vpa_core.kube.queue import WorkQueue
+from vpa_core.kube.store import Store
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+_KILL_SAVE_SECONDS = 1.0
+
+
+class CheckpointStorage:
+    def __init__(self, context: Context, on_restored: Callable[[Key], None]) -> None:
+        self._context = context
+        self._on_restored = on_restored
+        scope = context.cluster.scope
+        store = Store[Checkpoint](lambda stored: stored.metadata.namespace in scope)
+        self._objects = Checkpoints(store)
+        self._informer = Informer(
+            context.client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only
+        )
+        self._restores = WorkQueue[Key]("restores")
+        self._saves = WorkQueue[tuple[Key, str]]("checkpoints")
+        self._orphans = WorkQueue[Key]("clean-up")
+        store.subscribe(self._on_checkpoint)
+        context.metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
+
+    async def run(self) -> None:
+        settings, client = self._context.settings, self._context.client
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._informer.run())
+            await self._informer.synced.wait()
+            tasks.create_task(self._restores.run(self._restore))
+            tasks.create_task(
+                self._saves.run(lambda item: self._save(*item, client), settings.update_worker_count)
+            )
+            tasks.create_task(self._orphans.run(self._delete_orphans))
+            while not settings.dry_run:
+                await asyncio.sleep(settings.checkpoints_gc_interval)
+                async for key in paced(self._objects.vpas()):
+                    if self._context.cluster.vpas.get(key) is None:
+                        self._orphans.add(key)
+
+    async def settle(self) -> None:
+        await self._informer.synced.wait()
+        await self._restores.join()
+
+    def restore(self, key: Key) -> None:
+        self._restores.add(key)
+
+    async def save_kills(self, key: Key) -> None:
+        entry = self._context.fleet.restored(key)
+        containers = [name for name in entry[1].kills if entry[1].has_unsaved_kill(name)] if entry else []
+        try:
+            async with asyncio.timeout(_KILL_SAVE_SECONDS):
+                for container in containers:
+                    await self._save(key, container, self._context.client.urgent())
+        except (ApiError, TimeoutError):
+            for container in containers:
+                self._saves.add((key, container))
+
+    async def save_due(self) -> None:
+        settings, now = self._context.settings, time.time()
+        unsaved, histories = await self._unsaved()
+        self._context.metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
+        for entry in due(
+            unsaved, histories, settings.recommender_interval, settings.checkpoints_interval, now
+        ):
+            self._saves.add((entry.vpa, entry.container))
+
+    async def save_all(self) -> None:
+        unsaved, _ = await self._unsaved()
+        for entry in sorted(unsaved):
+            self._saves.add((entry.vpa, entry.container))
+        await self._saves.join()
+
+    async def _unsaved(self) -> tuple[list[Unsaved], int]:
+        """Also returns how many histories there are."""
+        unsaved, histories = [], 0
+        async for vpa, tracked in paced(self._context.fleet):
+            histories += len(tracked.histories)
+            if _is_suspended(vpa):
+                continue
+            for container, since in tracked.unsaved_since.items():
+                is_stored = self._objects.find(tracked.key, container) is not None
+                has_no_kill = not tracked.has_unsaved_kill(container)
+                unsaved.append(Unsaved(has_no_kill, is_stored, since, tracked.key, container))
+        return unsaved, histories
+
+    def _on_checkpoint(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
+        """A checkpoint may arrive after its VPA, as when both are restored from a backup."""
+        if new and not old and self._context.fleet.restored(new.vpa):
+            self._restores.add(new.vpa)
+
+    async def _restore(self, key: Key) -> None:
+        entry = self._context.fleet.get(key)
+        if entry is None:
+            return
+        vpa, tracked = entry
+        for stored in self._objects.of(key):
+            container = stored.spec.container_name
+            tuning = self._context.defaults.tuning_for(vpa, container)
+            try:
+                tracked.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
+            except checkpoint.BadCheckpoint as error:
+                log.warning("Skipping a checkpoint", name=stored.key, why=error)
+        tracked.is_restored = True
+        self._on_restored(key)
+
+    async def _save(self, key: Key, container: str, client: KubeClient) -> None:
+        entry = self._context.fleet.restored(key)
+        if entry is None or _is_suspended(entry[0]):
+            return
+        tracked = entry[1]
+        since = tracked.unsaved_since.pop(container, time.time())
+        kills = tracked.kills.get(container)
+        try:
+            await self._write(key, container, tracked.histories.get(container), client)
+        except BaseException:
+            tracked.unsaved_since[container] = since
+            raise
+        self._context.metrics.writes.labels("checkpoint").inc()
+        if kills is not None:
+            tracked.saved_kills[container] = kills
+        # The urgent write for a newer kill may have overtaken this one, and been overwritten by it.
+        if tracked.kills.get(container) != kills:
+            tracked.unsaved_since.setdefault(container, since)
+            self._saves.add((key, container))
+
+    async def _write(self, key: Key, container: str, history: History | None, client: KubeClient) -> None:
+        """A history that has expired takes its checkpoint with it."""
+        if self._context.settings.dry_run:
+            return
+        if history is not None:
+            await self._objects.save(client, key, container, history, time.time())
+        elif stored := self._objects.find(key, container):
+            await self._objects.delete(client, stored)
+
+    async def _delete_orphans(self, key: Key) -> None:
+        client = self._context.client
+        # The cache may be behind, or the VPA unreadable, and deleted history does not come back.
+        if key.name and await client.find(kinds.VPA.path(*key), Object) is not None:
+            return
+        for stored in self._objects.of(key):
+            await self._objects.delete(client, stored)
+            log.info("Deleted a checkpoint that has no VPA", name=stored.key)
+
+
+def _is_suspended(vpa: Vpa) -> bool:
+    """Whoever is filling in a VPA's history sets this condition."""
+    fetching = find_condition(vpa.status.conditions, "FetchingHistory")
+    return fetching is not None and fetching.is_true

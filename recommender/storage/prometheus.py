@@ -1,0 +1,200 @@
+"""History read from Prometheus when a VPA is first served (--storage=prometheus). Nothing is written."""
+
+import asyncio
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from recommender.context import Context
+from recommender.model.history import History
+from recommender.pacing import paced
+from recommender.settings import Settings
+from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
+from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization
+from recommender.sources.selectors import read_selector
+from recommender.storage.past_pods import is_named_after, selects
+from vpa_core.api.meta import Key
+from vpa_core.api.selector import Selector
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube.errors import ApiError
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+PodLabels = dict[str, dict[str, str]]
+"""By pod name, within a namespace."""
+
+# VPAs are often created in a batch, and each load reads whole namespaces.
+_BATCH_SECONDS = 1.0
+_RETRY_ROUNDS = 5
+
+
+class PrometheusStorage:
+    def __init__(self, context: Context, on_restored: Callable[[Key], None]) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._on_restored = on_restored
+        self._wanted: set[Key] = set()
+        self._has_work = asyncio.Event()
+        self._has_tried = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            self._has_work.clear()
+            batch = set(self._wanted)
+            try:
+                await self._load(batch)
+            except (PrometheusError, ApiError) as error:
+                log.error("Cannot load history; recommending from live samples until it can be", error=error)
+            for key in batch & self._wanted:
+                self._finish(key)
+            self._has_tried.set()
+            pause = _RETRY_ROUNDS * self._settings.recommender_interval if self._wanted else None
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._has_work.wait(), pause)
+            await asyncio.sleep(_BATCH_SECONDS)
+
+    async def settle(self) -> None:
+        await self._has_tried.wait()
+
+    def restore(self, key: Key) -> None:
+        self._wanted.add(key)
+        self._has_work.set()
+
+    async def save_kills(self, key: Key) -> None:
+        """Prometheus keeps usage by itself, and has no place for kills."""
+
+    async def save_due(self) -> None:
+        """Nothing to write."""
+
+    async def save_all(self) -> None:
+        """Nothing to write."""
+
+    async def _load(self, batch: set[Key]) -> None:
+        if not batch:
+            return
+        settings, end = self._settings, time.time()
+        start, step = end - settings.history_length, int(settings.history_resolution)
+        by_namespace: dict[str, list[Key]] = {}
+        for key in batch:
+            by_namespace.setdefault(key.namespace, []).append(key)
+        async with self._connect() as client:
+            names = await discover(client, _series_names(settings), start, end)
+            labels = await self._read_pod_labels(client, end)
+            for namespace, keys in by_namespace.items():
+                # The last point falls on the present, whatever the step.
+                usage = await read_usage(
+                    client, names, namespace, end - (end - start) // step * step, end, step
+                )
+                async for key in paced(keys):
+                    await self._fill(key, usage, labels.get(namespace, {}))
+                    self._wanted.discard(key)
+                    self._finish(key)
+        log.info("Loaded history from Prometheus", vpas=len(batch), selector=names.selector())
+
+    def _connect(self) -> PrometheusClient:
+        return PrometheusClient(
+            self._settings.prometheus_address,
+            timeout=self._settings.prometheus_query_timeout,
+            authorization=authorization(self._settings),
+            verify=not self._settings.prometheus_insecure,
+            on_response=self._context.metrics.note_prometheus_response,
+        )
+
+    async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
+        """By namespace. Without them, past pods are still recognised by name."""
+        settings = self._settings
+        query = settings.metric_for_pod_labels.strip()
+        if not query:
+            return {}
+        if not re.search(r"\[[^\[\]{}\"]+\](\s+offset\s+\w+)?$", query):
+            # A subquery works on any expression, and has one point a step instead of one a scrape.
+            step = int(settings.history_resolution)
+            query = f"({query})[{int(settings.history_length)}s:{min(step, 300)}s]"
+        try:
+            found = await client.query(query, now)
+        except PrometheusError as error:
+            log.warning("Cannot read --metric-for-pod-labels; matching past pods by name only", error=error)
+            return {}
+        labels: dict[str, PodLabels] = {}
+        prefix = settings.pod_label_prefix
+        async for series in paced(sorted(found, key=lambda series: series.points[-1][0])):
+            namespace = series.labels.get(settings.pod_namespace_label) or series.labels.get("namespace")
+            pod = series.labels.get(settings.pod_name_label) or series.labels.get("pod")
+            own = {
+                key.removeprefix(prefix): text
+                for key, text in series.labels.items()
+                if key.startswith(prefix)
+            }
+            if namespace and pod and own:
+                labels.setdefault(namespace, {})[pod] = own
+        return labels
+
+    async def _fill(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> None:
+        context = self._context
+        entry = context.fleet.get(key)
+        if entry is None:
+            return
+        vpa, tracked = entry
+        selector = await read_selector(context.client, context.cluster, vpa) if labels else Selector()
+        minutes = max(1, round(self._settings.history_resolution / 60))
+        histories: dict[str, History] = {}
+        async for (pod, container), past in paced(usage.items()):
+            if not self._belongs(pod, vpa, selector, labels):
+                continue
+            tuning = context.defaults.tuning_for(vpa, container)
+            history = histories.get(container) or histories.setdefault(container, History(tuning))
+            for moment, millicores in past.cpu:
+                history.add_cpu(pod, moment, millicores, minutes)
+            for moment, used in past.memory:
+                history.add_memory(pod, moment, used, tuning)
+        for container, history in histories.items():
+            tracked.adopt(container, history)
+
+    def _belongs(self, pod: str, vpa: Vpa, selector: Selector, labels: PodLabels) -> bool:
+        pods = self._context.cluster.pods
+        if live := pods.get(Key(vpa.metadata.namespace, pod)):
+            return any(owner.key == vpa.key for owner in pods.vpas_of(live))
+        return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
+
+    def _finish(self, key: Key) -> None:
+        if entry := self._context.fleet.get(key):
+            entry[1].is_restored = True
+            self._on_restored(key)
+        else:
+            self._wanted.discard(key)
+
+
+def authorization(settings: Settings) -> str | None:
+    """The value of the Authorization header: a token before a password, and flags before the environment."""
+    token = settings.prometheus_bearer_token.get_secret_value()
+    if path := settings.prometheus_bearer_token_file:
+        try:
+            token = Path(path).read_text(encoding="ascii")
+        except (OSError, UnicodeError) as error:
+            raise PrometheusError(f"--prometheus-bearer-token-file cannot be read: {error}") from error
+    if token := token.strip():
+        if not token.isprintable():
+            raise PrometheusError("the bearer token for Prometheus must be a single line")
+        return f"Bearer {token}"
+    for username, password in (
+        (settings.username, settings.password.get_secret_value()),
+        (os.environ.get("PROMETHEUS_USERNAME"), os.environ.get("PROMETHEUS_PASSWORD")),
+    ):
+        if username and password:
+            return basic_authorization(username, password)
+    return None
+
+
+def _series_names(settings: Settings) -> SeriesNames:
+    return SeriesNames(
+        cpu_metric=settings.history_cpu_metric,
+        memory_metric=settings.history_memory_metric,
+        job=settings.prometheus_cadvisor_job_name,
+        namespace_label=settings.container_namespace_label,
+        pod_label=settings.container_pod_name_label,
+        container_label=settings.container_name_label,
+    )
