@@ -16,6 +16,9 @@ ADAPTIVE_REASONS: Final[dict[str, tuple[str, ...]]] = {
     "CPU": (CPU,),
     "Memory": (MEMORY,),
 }
+OOM_FLOOR: Final = "OOMFloor"
+"""A condition. While it is True, its message is this prefix and container names joined by `, `."""
+OOM_FLOOR_PREFIX: Final = "An OOM kill sets the memory target of: "
 
 
 class UpdateMode(StrEnum):
@@ -162,6 +165,14 @@ class Vpa(Object, frozen=True):
         if condition is None or condition.status != "True":
             return ()
         return ADAPTIVE_REASONS.get(condition.reason, ())
+
+    @property
+    def oom_raised(self) -> list[str]:
+        """The containers whose memory target comes from a limit that was hit, not from their usage."""
+        condition = find_condition(self.status.conditions, OOM_FLOOR)
+        if condition is None or not condition.is_true:
+            return []
+        return condition.message.removeprefix(OOM_FLOOR_PREFIX).split(", ")
 
     def policy_for(self, container: str) -> ContainerPolicy:
         """The first entry with the container's name, else the last `*` entry."""

@@ -46,7 +46,9 @@ def unboost(
         request = steady[name].request or _request_without_original(pod, name)
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
         follows = steady[name].limit != resize.columns[CPU].present[name].limit
-        resize.ask(container, CPU, request, limit_follows=follows)
+        slot = resize.ask(container, CPU, request, limit_follows=follows)
+        if slot and steady[name].request and not resize.is_tied:
+            slot.wished_limit = steady[name].limit or 0
     resize.bound_by_pod_level()
     resize.spare_inheritors()
     sized = resize.result(share_quota=False, free_room_only=True)

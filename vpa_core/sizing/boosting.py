@@ -1,7 +1,6 @@
 """Giving a new pod its CPU startup boost, as far as it can be placed and taken back."""
 
-from typing import Final
-
+from vpa_core.api.annotations import STATIC_CPU_MANAGER
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.vpa import CpuBoost, Vpa
@@ -16,8 +15,6 @@ from vpa_core.sizing.platform import resize_obstacle, restarted_containers
 from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.result import Note, Reason
 from vpa_core.sizing.steady import Arrival
-
-STATIC_CPU_ANNOTATION: Final = "podfit/static-cpu-manager"
 
 
 class _Skip(Exception):
@@ -96,13 +93,13 @@ def _check_reversible(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa:
     if qos_class(start) == GUARANTEED and _may_be_pinned(arrival, start, wanted, vpa):
         raise _Skip(
             "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
-            f'nodes have none, annotate the VPA with {STATIC_CPU_ANNOTATION}="false"'
+            f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER}=false"
         )
 
 
 def _may_be_pinned(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa) -> bool:
     """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
-    declared = vpa.metadata.annotations.get(STATIC_CPU_ANNOTATION, "").strip().lower()
+    declared = vpa.metadata.annotations.get(STATIC_CPU_MANAGER)
     if declared in ("true", "false"):
         return declared == "true"
     if any(_is_stuck_boosted(sibling) for sibling in arrival.surroundings.pods):
@@ -147,6 +144,7 @@ def _fitted(
         slot = column.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
         slot.least = slot.present.request or 1
         limit = slot.present.limit
+        slot.lowest_limit = limit or 0
         if not slot.limit_follows and limit is not None and request >= limit > slot.least:
             slot.wanted = limit - 1
             amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"

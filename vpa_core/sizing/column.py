@@ -26,6 +26,8 @@ class Slot:
     lowest_limit: Amount = 0
     highest_limit: Amount = MAX_AMOUNT
     """Past this, the limit rises only as far as the request pushes it."""
+    wished_limit: Amount = 0
+    """The limit rises to this with whatever room the requests leave."""
     max_ratio: Amount | None = None
 
     def clamp(self, request: Amount) -> Amount:
@@ -94,6 +96,8 @@ class Column:
     budget: Slot | None = None
     """The pod-level request and limit, where they move with the containers."""
     ceilings: list[Ceiling] = field(default_factory=list)
+    is_settled: bool = False
+    """The pod runs, so a trim that leaves little to gain is no reason to resize it."""
 
     def add(self, name: str, wanted: Amount, *, limit_follows: bool) -> Slot:
         slot = self.slots[name] = Slot(self.present[name], self.original[name], wanted, limit_follows)

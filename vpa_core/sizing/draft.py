@@ -54,11 +54,11 @@ class Draft:
             elif most is not None:
                 column.ceilings.append(_pod_level_ceiling(column, most))
 
-    def finish(self, notes: list[Note], *, keep_burstable: bool = True) -> Pod:
+    def finish(self, notes: list[Note]) -> Pod:
         limit_ranges = self.surroundings.limit_ranges
         sizes = {resource: fit(column, limit_ranges, notes) for resource, column in self.columns.items()}
         sized = with_sizes(self.start, sizes)
-        if keep_burstable and qos_class(sized) == GUARANTEED and qos_class(self.start) == BURSTABLE:
+        if qos_class(sized) == GUARANTEED and qos_class(self.start) == BURSTABLE:
             return self._just_burstable(sized, notes)
         return sized
 

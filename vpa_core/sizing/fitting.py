@@ -7,18 +7,21 @@ from fractions import Fraction
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.quantity import Amount
 from vpa_core.sizing.column import Ceiling, Column, Requests, Slot
-from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, describe, pod_total
+from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, Size, describe, pod_total
 from vpa_core.sizing.limit_ranges import NO_RULES, Rule, broken_rule, rules_for, within_ratio
 from vpa_core.sizing.result import Note, Reason
 
-_RETREAT_STEPS = 1024
+_STEPS = 1024
+_SETTLED_PERCENT = 5
 
 
 def fit(column: Column, limit_ranges: Sequence[LimitRange], notes: list[Note]) -> Layout:
     """The sizes that change. If no valid size is found, none does."""
     if not column.slots:
         return {}
-    layout = column.layout(_Fitting(column, limit_ranges, notes).requests())
+    fitting = _Fitting(column, limit_ranges, notes)
+    requests = fitting.requests()
+    layout = fitting.widen_limits(column.layout(requests), requests)
     return {name: size for name, size in layout.items() if size != column.present[name]}
 
 
@@ -34,14 +37,51 @@ class _Fitting:
         requests: Requests = {name: request for name, request in bounded.items() if request is not None}
         if not self.column.ceilings and self.per_container is NO_RULES and self.per_pod is NO_RULES:
             return requests
+        untrimmed = requests
         if self.per_pod.most:
             requests = self._under_pod_max(requests, self.per_pod.most)
         for ceiling in self.column.ceilings:
             requests = self._under_ceiling(requests, ceiling)
         if self.per_pod.least:
             requests = self._over_pod_min(requests, self.per_pod.least)
-        objection = self._objection(requests)
-        return self._retreat(requests, objection) if objection else requests
+        if objection := self._objection(self.column.layout(requests)):
+            requests = self._retreat(requests, objection)
+        if requests != untrimmed and self.column.is_settled and self._is_near_present(requests):
+            return {}
+        return requests
+
+    def widen_limits(self, layout: Layout, requests: Requests) -> Layout:
+        """Raises limits towards what is wished for them, as far as every bound allows."""
+        wished = {
+            name: self._widest_limit(name, layout)
+            for name in requests
+            if self.column.slots[name].wished_limit
+        }
+        if not wished:
+            return layout
+        step = STEP[self.column.resource]
+
+        def at(position: int) -> Layout:
+            widened = dict(layout)
+            for name, wish in wished.items():
+                request, limit = layout[name]
+                if limit is not None and wish > limit:
+                    share = wish if position == _STEPS else wish * position // (_STEPS * step) * step
+                    widened[name] = Size(request, max(limit, share))
+            return widened
+
+        return at(_last_true(_STEPS, lambda position: not self._objection(at(position))))
+
+    def _widest_limit(self, name: str, layout: Layout) -> Amount:
+        slot, rules = self.column.slots[name], self.per_container
+        tops = [slot.wished_limit if slot.limit_follows else 0, slot.highest_limit]
+        if rules.most:
+            tops.append(rules.most.amount)
+        if rules.ratio:
+            tops.append(math.ceil((layout[name].request or 0) * rules.ratio.amount) - 1)
+        if pod_limit := layout.get(POD, NO_SIZE).limit:
+            tops.append(pod_limit)
+        return min(tops)
 
     def _bound(self, name: str, slot: Slot) -> Amount | None:
         """Narrows the slot to what one container may have; None if that leaves nothing."""
@@ -144,8 +184,18 @@ class _Fitting:
         self._note(Reason.LIMIT_RANGE, rule.source, requests, raised)
         return raised
 
-    def _objection(self, requests: Requests) -> tuple[str, str] | None:
-        pod, layout = self.column.pod, self.column.layout(requests)
+    def _is_near_present(self, requests: Requests) -> bool:
+        step, layout = STEP[self.column.resource], self.column.layout(requests)
+        pairs = (
+            pair for name in requests for pair in zip(self.column.present[name], layout[name], strict=True)
+        )
+        return not self._objection(self.column.present) and all(
+            was == now or (was and now and abs(now - was) <= max(was * _SETTLED_PERCENT // 100, step))
+            for was, now in pairs
+        )
+
+    def _objection(self, layout: Layout) -> tuple[str, str] | None:
+        pod = self.column.pod
         if rule := broken_rule(pod, layout, self.per_container, self.per_pod):
             return Reason.LIMIT_RANGE, rule.source
         for ceiling in self.column.ceilings:
@@ -160,7 +210,7 @@ class _Fitting:
         reached: Requests = {}
         for layout in (self.column.original, self.column.present):
             start = {name: slots[name].clamp(layout[name].request or 0) for name in requests}
-            if not self._objection(start):
+            if not self._objection(self.column.layout(start)):
                 reached = self._advance(start, requests)
                 break
         self._note(*objection, requests, reached)
@@ -170,10 +220,10 @@ class _Fitting:
         step = STEP[self.column.resource]
 
         def at(position: int) -> Requests:
-            share = Fraction(position, _RETREAT_STEPS * step)
+            share = Fraction(position, _STEPS * step)
             return {name: start[name] + int((end[name] - start[name]) * share) * step for name in end}
 
-        return at(_last_true(_RETREAT_STEPS, lambda position: not self._objection(at(position))))
+        return at(_last_true(_STEPS, lambda position: not self._objection(self.column.layout(at(position)))))
 
     def _measure(self, ceiling: Ceiling, requests: Requests) -> Amount:
         return ceiling.measure(self.column.pod, self.column.layout(requests))

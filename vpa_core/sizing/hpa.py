@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from vpa_core.api.annotations import HPA_CONFLICT
 from vpa_core.api.neighbours import Hpa
-from vpa_core.api.vpa import Vpa
+from vpa_core.api.vpa import UpdateMode, Vpa
 
-CONFLICT_ANNOTATION: Final = "podfit/hpa-conflict"
 YIELD: Final = "yield"
 ALL_CONTAINERS: Final = ""
 
@@ -21,7 +21,7 @@ class HpaConflict:
 
 def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
     """`hpas` scale the VPA's workload. A VPA that only recommends, or that yields, has no conflict."""
-    if _yields(vpa) or vpa.mode == "Off":
+    if _yields(vpa) or vpa.mode is UpdateMode.OFF:
         return ()
     contested = {
         (hpa.metadata.name, resource)
@@ -42,7 +42,7 @@ def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
 
 
 def _yields(vpa: Vpa) -> bool:
-    return vpa.metadata.annotations.get(CONFLICT_ANNOTATION, "").strip().lower() == YIELD
+    return vpa.metadata.annotations.get(HPA_CONFLICT) == YIELD
 
 
 def _utilization_targets(hpa: Hpa) -> Iterator[tuple[str, str]]:
@@ -65,6 +65,6 @@ def _controls(vpa: Vpa, container: str, resource: str) -> bool:
 def _message(hpa: str, resource: str) -> str:
     return (
         f"HorizontalPodAutoscaler {hpa} scales on {resource} utilization, which moves whenever this VPA "
-        f"changes the {resource} request. Annotate the VPA with {CONFLICT_ANNOTATION}={YIELD}, take "
+        f"changes the {resource} request. Annotate the VPA with {HPA_CONFLICT}={YIELD}, take "
         f"{resource} out of controlledResources, or give the HPA an AverageValue target"
     )

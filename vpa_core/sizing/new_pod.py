@@ -14,9 +14,9 @@ from vpa_core.sizing.originals import (
     as_submitted,
     format_boost_annotation,
     format_originals,
+    is_sized_already,
     observed_containers,
     observed_names,
-    read_originals,
 )
 from vpa_core.sizing.result import Sizing
 from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
@@ -24,10 +24,12 @@ from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
 
 def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
     """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
-    submitted = as_submitted(pod)
-    if read_originals(pod):
+    if is_sized_already(pod):
+        submitted = as_submitted(pod)
         containers = observed_containers(submitted, options)
     else:
+        # Only a pod that upstream's webhook has just boosted says more about itself than its spec does.
+        submitted = pod if ORIGINALS_ANNOTATION in pod.metadata.annotations else as_submitted(pod)
         containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
     arrival = Arrival(_as_stored(submitted, surroundings), containers, surroundings)
     steady = steady_size(arrival, vpa, options)
@@ -49,9 +51,7 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
         for c in steady.pod.long_running
         if c.name in unrequested and CPU in c.resources.requests
     }
-    annotations[ORIGINALS_ANNOTATION] = format_originals(
-        submitted, node_name=pod.spec.node_name, unboosted=unboosted
-    )
+    annotations[ORIGINALS_ANNOTATION] = format_originals(submitted, given=sized, unboosted=unboosted)
     return Sizing(sized, tuple(notes), annotations)
 
 

@@ -1,7 +1,8 @@
 """What a pod asked for before it was sized, kept in its annotations, and which containers are ours."""
 
 import re
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Final
 
@@ -9,7 +10,7 @@ from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS
 from vpa_core.api.codec import Malformed, decode, encode
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Container, Pod, Resources
-from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amounts
+from vpa_core.api.quantity import CPU, MEMORY, NO_AMOUNTS, RESOURCES, Amounts
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_sizes
 from vpa_core.sizing.options import SizingOptions
@@ -26,6 +27,8 @@ class Originals(View, frozen=True):
     """Set if the pod named its node itself, as its replacement then will."""
     unboosted: dict[str, Amounts] | None = None
     """For boosted containers that came with no CPU request: where to return if the VPA is gone."""
+    given: int = 0
+    """A checksum of the CPU and memory that the webhook gave these containers."""
 
 
 def read_originals(pod: Pod) -> Originals | None:
@@ -43,10 +46,31 @@ def _decode_originals(text: str) -> Originals | None:
     return originals if all(map(_is_valid, parts)) else None
 
 
-def format_originals(submitted: Pod, *, node_name: str = "", unboosted: Mapping[str, Amounts] = {}) -> str:
+def format_originals(
+    submitted: Pod, *, given: Pod | None = None, unboosted: dict[str, Amounts] | None = None
+) -> str:
+    """`given` is the pod as it leaves the webhook."""
     containers = {c.name: _cpu_and_memory(c.resources) for c in submitted.long_running}
-    pod_level = submitted.spec.resources and _cpu_and_memory(submitted.spec.resources)
-    return encode(Originals(containers, pod_level, node_name, dict(unboosted) or None)).decode()
+    originals = Originals(
+        containers,
+        pod=submitted.spec.resources and _cpu_and_memory(submitted.spec.resources),
+        node_name=given.spec.node_name if given else "",
+        unboosted=unboosted or None,
+        given=_checksum(given, containers) if given else 0,
+    )
+    return encode(originals).decode()
+
+
+def is_sized_already(pod: Pod) -> bool:
+    """Whether a new pod has been through the webhook, and is not an edited copy of one that has."""
+    originals = read_originals(pod)
+    return originals is not None and originals.given == _checksum(pod, originals.containers)
+
+
+def _checksum(pod: Pod, names: Collection[str]) -> int:
+    parts = (c.resources for c in pod.long_running if c.name in names)
+    amounts = [side.get(r) for part in parts for side in (part.requests, part.limits) for r in RESOURCES]
+    return zlib.crc32(encode(amounts))
 
 
 def originals_to_record(pod: Pod) -> dict[str, str]:
@@ -77,6 +101,8 @@ def _is_valid(resources: Resources) -> bool:
 
 def _cpu_and_memory(resources: Resources) -> Resources:
     def kept(amounts: Amounts) -> Amounts:
+        if len(amounts) == (CPU in amounts) + (MEMORY in amounts):
+            return amounts or NO_AMOUNTS
         written = amounts.as_written()
         return Amounts.parse({r: written[r] for r in RESOURCES if r in written}) or NO_AMOUNTS
 

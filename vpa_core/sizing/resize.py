@@ -21,8 +21,11 @@ class Resize(Draft):
         self.pod = pod
         self.notes: list[Note] = []
         self.obstacle: Note | None = None
-        """Set once a wish turns out to need a new pod."""
-        self._tied = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
+        """Why the server would refuse the resize."""
+        self.out_of_reach: dict[tuple[str, str], Note] = {}
+        """By container and resource: what was asked for, and only a new pod can have."""
+        self.is_tied = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
+        """Every request must stay equal to its limit."""
 
     def ask(
         self,
@@ -36,24 +39,24 @@ class Resize(Draft):
         """Lets one value move towards `request`; None if it cannot move at all."""
         column, name = self.columns[resource], container.name
         limit = column.present[name].limit
-        if self._tied and not limit_follows:
+        if self.is_tied and not limit_follows:
             if limit is not None and request < limit:
                 message = (
                     f"a {resource} request under the limit of {name} would end the pod's Guaranteed class"
                 )
-                self.obstacle = self.obstacle or Note(Reason.QOS_CLASS_CHANGE, message)
+                self.out_of_reach[name, resource] = Note(Reason.QOS_CLASS_CHANGE, message)
             return None
         slot = column.add(name, request, limit_follows=limit_follows)
-        if self._tied:
+        if self.is_tied:
             slot.original = Size(slot.original.request or 1, slot.original.request or 1)
         slot.lowest_limit = lowest_limit
         if limit is not None and resource == MEMORY and self._memory_limit_is_fixed(container):
             if (lower := slot.limit_for(request) or 0) < limit:
                 amounts = f"from {describe(MEMORY, limit)} to {describe(MEMORY, lower)}"
                 message = f"Kubernetes 1.33 cannot lower the memory limit of {name} {amounts} in place"
-                self.obstacle = self.obstacle or Note(Reason.MEMORY_LIMIT_IMMUTABLE, message)
+                self.out_of_reach[name, resource] = Note(Reason.MEMORY_LIMIT_IMMUTABLE, message)
             slot.lowest_limit = limit
-        if self._tied:
+        if self.is_tied:
             slot.least = max(slot.lowest_limit, 1)
         return slot
 
@@ -86,7 +89,7 @@ class Resize(Draft):
             return self.pod
         if refusal := self._refusal(sized):
             self.notes.append(refusal)
-            self.obstacle = self.obstacle or refusal
+            self.obstacle = refusal
             return self.pod
         return sized
 

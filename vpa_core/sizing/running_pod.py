@@ -3,23 +3,21 @@
 from collections.abc import Collection, Mapping
 
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
+from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import boosted_containers
-from vpa_core.sizing.column import Column
-from vpa_core.sizing.layout import describe, size_in
+from vpa_core.sizing.layout import LIMIT, REQUEST, describe, layout_of
+from vpa_core.sizing.memory import restrain_after_oom, safe_limit
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, originals_to_record
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Note, Reason, Sizing
-from vpa_core.sizing.targets import Target, is_in_bounds, limits_after_oom, targets
+from vpa_core.sizing.steady import replacement_of, steady_size
+from vpa_core.sizing.targets import Target, is_in_bounds, targets
 
 __all__ = ["restarted_containers", "size_running_pod", "with_requests"]
-
-_HEADROOM_PERCENT = 20
-_LEAST_HEADROOM = 16 * 2**20
 
 
 def size_running_pod(
@@ -40,29 +38,33 @@ def size_running_pod(
     """
     resize = Resize(pod, surroundings)
     boosted = boosted_containers(pod)
-    killed = limits_after_oom((pod, *surroundings.pods)) | dict.fromkeys(oom_killed, 0)
     for target in targets(managed_containers(pod, vpa, options), vpa, surroundings, resize.notes):
-        name, resource = target.container.name, target.resource
-        is_rescue = resource == MEMORY and name in oom_killed
-        if resource == CPU and name in boosted:
+        container, resource = target.container, target.resource
+        is_rescue = resource == MEMORY and container.name in oom_killed
+        restarts = container.restarts_on(resource)
+        if resource == CPU and container.name in boosted:
             continue
-        if target.container.restarts_on(resource):
-            if is_in_bounds(target, vpa) and not is_rescue:
-                continue
-            if not may_restart:
-                _note_restart_avoided(resize, target)
-                continue
-        if resource == CPU:
-            resize.ask(target.container, CPU, target.request, limit_follows=target.policy.controls_limits)
+        if restarts and not is_rescue and is_in_bounds(target, vpa):
+            continue
+        if restarts and not may_restart:
+            _note_restart_avoided(resize, target)
         else:
-            _ask_memory(resize, target, working_set, killed.get(name), is_rescue)
+            _ask(resize, target, {} if is_rescue else working_set, is_rescue)
     resize.bound_by_pod_level()
-    _guard_pod_memory(resize.columns[MEMORY], working_set, bool(oom_killed), bool(killed))
+    memory = resize.columns[MEMORY]
+    restrain_after_oom(memory, vpa, (pod, *surroundings.pods), oom_killed)
+    if memory.budget and (limit := memory.budget.present.limit):
+        names = [container.name for container in pod.long_running]
+        memory.budget.lowest_limit = safe_limit(limit, names, {} if oom_killed else working_set)
     if not may_restart:
         resize.spare_inheritors()
+    for column in resize.columns.values():
+        column.is_settled = True
     sized = resize.result(share_quota=True, free_room_only=free_room_only, cap_to_nodes=options.cap_to_nodes)
     annotations = {} if sized is pod else originals_to_record(pod)
-    return Sizing(sized, tuple(resize.notes), annotations, resize.obstacle)
+    return Sizing(
+        sized, tuple(resize.notes), annotations, resize.obstacle or _out_of_reach(resize, vpa, options)
+    )
 
 
 def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundings: Surroundings) -> Pod:
@@ -78,52 +80,36 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
 
 
 def _note_restart_avoided(resize: Resize, target: Target) -> None:
-    container, resource, request, _ = target
+    container, resource, request, *_ = target
     if container.resources.requests.get(resource) != request:
         message = f"{resource} {describe(resource, request)} would restart {container.name}"
         resize.notes.append(Note(Reason.RESTART_AVOIDED, message))
 
 
-def _ask_memory(
-    resize: Resize,
-    target: Target,
-    working_set: Mapping[str, int] | None,
-    killed_at: Amount | None,
-    is_rescue: bool,
-) -> None:
-    container = target.container
-    limit = size_in(container.resources, MEMORY).limit or 0
-    lowest = limit if is_rescue else _safe_limit(limit, [container.name], working_set)
-    follows = target.policy.controls_limits
-    slot = resize.ask(container, MEMORY, target.request, limit_follows=follows, lowest_limit=lowest)
+def _ask(resize: Resize, target: Target, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
+    container, resource, request, policy, peak = target
+    limit = container.resources.limits.exact(resource) or 0
+    lowest = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
+    slot = resize.ask(container, resource, request, limit_follows=policy.controls_limits, lowest_limit=lowest)
     if slot is None:
         return
-    if killed_at is not None:
-        slot.highest_limit = max(killed_at, limit)
-    if follows and not is_rescue and slot.limit_in_ratio(target.request) < lowest:
+    slot.wished_limit = 0 if resize.is_tied else peak
+    if slot.limit_follows and not is_rescue and max(slot.limit_in_ratio(request), peak) < lowest:
         known = working_set and container.name in working_set
         why = "to stay clear of its working set" if known else "until its working set is known"
         message = f"{container.name} keeps a higher memory limit than the target gives, {why}"
         resize.notes.append(Note(Reason.WORKING_SET, message))
 
 
-def _guard_pod_memory(
-    column: Column, working_set: Mapping[str, int] | None, is_rescue: bool, was_killed: bool
-) -> None:
-    if column.budget is None or (limit := column.budget.present.limit) is None:
-        return
-    names = [container.name for container in column.pod.long_running]
-    column.budget.lowest_limit = limit if is_rescue else _safe_limit(limit, names, working_set)
-    if was_killed:
-        column.budget.highest_limit = limit
-
-
-def _safe_limit(limit: Amount, containers: list[str], working_set: Mapping[str, int] | None) -> Amount:
-    """How far a memory limit over these containers may fall."""
-    if working_set is None:
-        return 0
-    if not all(name in working_set for name in containers):
-        return limit
-    used = sum(working_set[name] for name in containers)
-    safe = used + max(used * _HEADROOM_PERCENT // 100, _LEAST_HEADROOM)
-    return min(limit, -(-safe // 2**20) * 2**20)
+def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Note | None:
+    """What cannot be done in place is no obstacle if a new pod would not get it either."""
+    if not resize.out_of_reach:
+        return None
+    replacement = steady_size(replacement_of(resize.pod, resize.surroundings, options), vpa, options).pod
+    for (name, resource), note in resize.out_of_reach.items():
+        side = LIMIT if note.reason == Reason.MEMORY_LIMIT_IMMUTABLE else REQUEST
+        if (layout_of(replacement, resource)[name][side] or 0) < (
+            resize.columns[resource].present[name][side] or 0
+        ):
+            return note
+    return None

@@ -12,12 +12,15 @@ from vpa_core.sizing.column import Ceiling
 from vpa_core.sizing.draft import Draft
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
 from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
+from vpa_core.sizing.memory import restrain_after_oom
 from vpa_core.sizing.nodes import Placement, needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
+from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
+from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.quota import quota_refusal
 from vpa_core.sizing.result import Note, Reason, Sizing
-from vpa_core.sizing.targets import Target, limits_after_oom, targets
+from vpa_core.sizing.targets import Target, targets
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,9 @@ class Arrival:
     def refusal(self, pod: Pod) -> Note | None:
         """Why the API server would refuse the pod at this size."""
         limit_ranges = self.surroundings.limit_ranges
+        if pod.spec.resources and self.surroundings.server_version < POD_LEVEL_RESOURCES:
+            # The webhook sees the field, and then the server drops it.
+            pod = replace(pod, spec=replace(pod.spec, resources=None))
         pod = with_defaults(pod, limit_ranges)
         return limit_range_refusal(pod, limit_ranges) or quota_refusal(
             pod, self.surroundings, existing=self.replaces, resize=False
@@ -55,10 +61,10 @@ def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
     if not wanted:
         return Sizing(arrival.submitted, tuple(notes))
     trims: list[Note] = []
-    sized = _fitted(arrival, wanted, {}, trims)
+    sized = _fitted(arrival, vpa, wanted, {}, trims)
     if ceilings := _node_ceilings(arrival, sized, options):
         trims = []
-        sized = _fitted(arrival, wanted, ceilings, trims)
+        sized = _fitted(arrival, vpa, wanted, ceilings, trims)
     # Sizing can change the QoS class, and with it the quotas that apply.
     if (refusal := arrival.refusal(sized)) and not arrival.refusal(arrival.submitted):
         note = Note(refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}")
@@ -66,14 +72,16 @@ def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
     return Sizing(sized, (*notes, *trims))
 
 
-def _fitted(arrival: Arrival, wanted: list[Target], ceilings: dict[str, Ceiling], notes: list[Note]) -> Pod:
+def _fitted(
+    arrival: Arrival, vpa: Vpa, wanted: list[Target], ceilings: dict[str, Ceiling], notes: list[Note]
+) -> Pod:
     draft = Draft(arrival.submitted, arrival.submitted, arrival.surroundings)
-    killed = limits_after_oom(arrival.surroundings.pods)
-    for container, resource, request, policy in wanted:
+    for container, resource, request, policy, peak in wanted:
         slot = draft.columns[resource].add(container.name, request, limit_follows=policy.controls_limits)
-        if resource == MEMORY and container.name in killed:
-            slot.highest_limit = max(killed[container.name], slot.present.limit or 0)
+        if peak and qos_class(draft.start) != GUARANTEED:
+            slot.wished_limit = peak
     draft.bound_by_pod_level()
+    restrain_after_oom(draft.columns[MEMORY], vpa, arrival.surroundings.pods)
     draft.bound_by_quota(arrival.replaces)
     for resource, ceiling in ceilings.items():
         draft.columns[resource].ceilings.append(ceiling)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vpa_core.api.pod import Container, Pod
-from vpa_core.api.quantity import MEMORY, Amount
+from vpa_core.api.pod import Container
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode, Vpa
 from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
@@ -17,6 +16,8 @@ class Target(NamedTuple):
     resource: str
     request: int
     policy: ContainerPolicy
+    peak: int
+    """What the limit should cover although the request follows usage down; 0 if it does not."""
 
 
 def targets(
@@ -25,6 +26,7 @@ def targets(
     if vpa.mode is UpdateMode.OFF:
         return
     left_to_hpa = yielded(vpa, surroundings.hpas)
+    adaptive = vpa.adaptive_resources
     for container in containers:
         name = container.name
         recommendation = vpa.recommendation_for(name)
@@ -46,7 +48,8 @@ def targets(
                 bound = "minAllowed" if request > target else "maxAllowed"
                 amounts = f"{describe(resource, request)}, not {describe(resource, target)}"
                 notes.append(Note(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}"))
-            yield Target(container, resource, request, policy)
+            peak = recommendation.upper_bound.get(resource, 0) if resource in adaptive else 0
+            yield Target(container, resource, request, policy, peak)
 
 
 def within_policy(amount: int, policy: ContainerPolicy, resource: str) -> int:
@@ -59,7 +62,7 @@ def within_policy(amount: int, policy: ContainerPolicy, resource: str) -> int:
 
 def is_in_bounds(target: Target, vpa: Vpa) -> bool:
     """Whether the container's request is one that the recommendation is content with."""
-    container, resource, _, policy = target
+    container, resource, policy = target.container, target.resource, target.policy
     request = container.resources.requests.get(resource)
     recommendation = vpa.recommendation_for(container.name)
     if request is None or recommendation is None or within_policy(request, policy, resource) != request:
@@ -67,19 +70,3 @@ def is_in_bounds(target: Target, vpa: Vpa) -> bool:
     lower = within_policy(recommendation.lower_bound.get(resource, request), policy, resource)
     upper = within_policy(recommendation.upper_bound.get(resource, request), policy, resource)
     return bool(lower <= request <= upper)
-
-
-def limits_after_oom(pods: Sequence[Pod]) -> dict[str, Amount]:
-    """For each container that was last ended by an OOM kill: the highest memory limit of those killed.
-
-    A bump starts from the limit that was hit. Multiplied by the ratio as well, it would let a leak
-    double its limit with every kill.
-    """
-    limits: dict[str, Amount] = {}
-    for pod in pods:
-        for status in pod.status.container_statuses + pod.status.init_container_statuses:
-            if (status.last_state.terminated or status.state.terminated) and status.oom_kill:
-                killed = (c for c in pod.long_running if c.name == status.name)
-                limit = next((c.resources.limits.exact(MEMORY) for c in killed), None)
-                limits[status.name] = max(limits.get(status.name, 0), limit or 0)
-    return limits
