@@ -38,9 +38,9 @@ class Container:
 
     def usage(self, behaviour: Behaviour) -> Mapping[str, int]:
         """What it uses: what it would like, as far as its limits allow."""
-        limits = Amounts.parse(self.actual.get("limits"))
+        limits = {**Amounts.parse(self.actual.get("limits")), "memory": self._memory_ceiling()}
         wanted = behaviour.usage_of(self.name)
-        return {resource: min(amount, limits.get(resource, amount)) for resource, amount in wanted.items()}
+        return {name: int(min(amount, limits.get(name, amount))) for name, amount in wanted.items()}
 
     def advance(self, behaviour: Behaviour, restart_policy: str, now: float) -> None:
         if self.restart_due is not None and now >= self.restart_due:
@@ -117,8 +117,10 @@ class Container:
         return {"running": {"startedAt": timestamp(self.started)}}
 
     def _needs_more_memory(self, behaviour: Behaviour) -> bool:
-        limit = min(self.stale_limit, _memory_limit(self.actual))
-        return behaviour.usage_of(self.name).get("memory", 0) > limit
+        return behaviour.usage_of(self.name).get("memory", 0) > self._memory_ceiling()
+
+    def _memory_ceiling(self) -> float:
+        return min(self.stale_limit, _memory_limit(self.actual))
 
     def _restarts_for_allocation(self, restart_for: set[str]) -> bool:
         return any(

@@ -123,6 +123,8 @@ def test_more_memory_ends_a_crash_loop_only_without_the_cgroup_fault(stale, reco
     bench.resize(memory="300Mi/300Mi")
     assert bench.app["resources"]["limits"]["memory"] == "300Mi"
     assert bench.condition(RESIZE_IN_PROGRESS) is None
+    bench.wait(1)
+    assert bench.kubelet.usage()["app"]["memory"] == (150 if recovers else 100) * 2**20
     bench.wait(30)
     assert bench.ready == recovers
     assert (bench.app["restartCount"] == 3) == recovers
