@@ -4,14 +4,13 @@ import argparse
 import asyncio
 import contextlib
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from podfit.sandbox import SandboxError, objects
-from podfit.sandbox.binaries import DEFAULT_VERSION
+from podfit.sandbox import DEFAULT_VERSION, SandboxError, objects
 from podfit.sandbox.cluster import Sandbox, open_sandbox
+from podfit.sandbox.processes import cancel_on_signals
 from vpa_core.log import configure_logging
 
 
@@ -26,16 +25,15 @@ def main() -> None:
     if arguments.kubeconfig.exists():
         parser.error(f"{arguments.kubeconfig} exists already")
     configure_logging(logging.INFO, as_json=False)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with contextlib.suppress(KeyboardInterrupt):
+        with contextlib.suppress(asyncio.CancelledError):
             asyncio.run(_serve(arguments))
     except SandboxError as error:
         sys.exit(str(error))
 
 
 async def _serve(arguments: argparse.Namespace) -> None:
+    cancel_on_signals()
     async with open_sandbox(
         [objects.node(name, "256", "1Ti", pods=2000) for name in ("node-1", "node-2")],
         version=arguments.kubernetes_version,
@@ -44,9 +42,7 @@ async def _serve(arguments: argparse.Namespace) -> None:
         audit_log=arguments.audit_log,
     ) as sandbox:
         with _announced(sandbox, arguments.kubeconfig):
-            while True:
-                sandbox.control_plane.check_alive()
-                await asyncio.sleep(1)
+            await sandbox.control_plane.supervise()
 
 
 @contextlib.contextmanager

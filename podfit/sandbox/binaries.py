@@ -3,11 +3,11 @@
 import fcntl
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from podfit.sandbox import SandboxError
+from podfit.sandbox import DEFAULT_VERSION, SandboxError
 
-DEFAULT_VERSION = "1.34.3"
 ETCD_VERSION = "3.4.16"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
@@ -16,13 +16,24 @@ async def find_binaries(version: str = DEFAULT_VERSION) -> Path:
     """The directory that holds PROGRAMS."""
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         return _checked(Path(assets))
+    try:
+        return await install(
+            f"kubernetes-{version}", [f"kubernetes-server=={version}", f"etcd=={ETCD_VERSION}"]
+        )
+    except SandboxError as error:
+        advice = f"Or point KUBEBUILDER_ASSETS at a directory with {', '.join(PROGRAMS)}."
+        raise SandboxError(f"{error}\n{advice}") from error
+
+
+async def install(name: str, packages: Sequence[str]) -> Path:
+    """The directory that holds these conda-forge packages' programs, cached under `name`."""
     cache = _cache_directory()
-    prefix = cache / f"kubernetes-{version}"
+    prefix = cache / name
     complete = prefix / ".complete"
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            await _fetch(version, prefix, cache / "downloads")
+            await _fetch(packages, prefix, cache / "downloads")
             complete.touch()
     return prefix / "bin"
 
@@ -46,27 +57,22 @@ def _cache_directory() -> Path:
     return cache
 
 
-async def _fetch(version: str, prefix: Path, downloads: Path) -> None:
+async def _fetch(packages: Sequence[str], prefix: Path, downloads: Path) -> None:
+    wanted = " and ".join(packages)
     try:
         import rattler
         from rattler import exceptions
     except ImportError as error:
-        raise SandboxError(
-            "Fetching Kubernetes needs the demo extra: pip install 'podfit[demo]'. "
-            f"Or point KUBEBUILDER_ASSETS at a directory with {', '.join(PROGRAMS)}."
-        ) from error
+        raise SandboxError(f"Fetching {wanted} needs the demo extra: pip install '.[demo]'.") from error
 
-    print(f"Fetching Kubernetes {version} and etcd from conda-forge into {prefix} (once)", file=sys.stderr)
+    print(f"Fetching {wanted} from conda-forge into {prefix} (once)", file=sys.stderr)
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            [f"kubernetes-server=={version}", f"etcd=={ETCD_VERSION}"],
+            packages,
             gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
     except (exceptions.GatewayError, exceptions.SolverError, exceptions.InstallerError) as error:
-        raise SandboxError(
-            f"Could not fetch Kubernetes {version} from conda-forge: {str(error).strip()}\n"
-            f"Without it, point KUBEBUILDER_ASSETS at a directory with {', '.join(PROGRAMS)}."
-        ) from error
+        raise SandboxError(f"Could not fetch {wanted} from conda-forge: {str(error).strip()}") from error

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from podfit.sandbox import SandboxError, metrics_api
-from podfit.sandbox.binaries import DEFAULT_VERSION, find_binaries
+from podfit.sandbox import DEFAULT_VERSION, SandboxError, metrics_api
+from podfit.sandbox.binaries import find_binaries
 from podfit.sandbox.control_plane import START_TIMEOUT_SECONDS, ControlPlane
 from podfit.sandbox.namespace import Namespace
 from podfit.sandbox.objects import Json

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import ssl
 import subprocess
 from collections.abc import Mapping
@@ -73,7 +74,18 @@ class ControlPlane:
         self._start("kube-controller-manager", {**flags, "controllers": ",".join(CONTROLLERS)})
         self._start("kube-scheduler", flags)
 
-    def check_alive(self) -> None:
+    async def supervise(self) -> None:
+        """Runs until cancelled, or until one of the programs dies."""
+        while True:
+            self._check_alive()
+            await asyncio.sleep(1)
+
+    @property
+    def kubectl(self) -> str:
+        """The one that came with the servers, if any did."""
+        return shutil.which("kubectl", path=self._binaries) or "kubectl"
+
+    def _check_alive(self) -> None:
         for program, process in self._running.items():
             if process.poll() is not None:
                 tail = self._processes.log_tail(program)
@@ -92,7 +104,7 @@ class ControlPlane:
         deadline = asyncio.get_running_loop().time() + START_TIMEOUT_SECONDS
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5)) as session:
             while asyncio.get_running_loop().time() < deadline:
-                self.check_alive()
+                self._check_alive()
                 try:
                     async with session.get(f"{self.url}/readyz", ssl=trust) as response:
                         if response.ok:

@@ -1,6 +1,8 @@
 """Child processes and a scratch directory that cannot outlive their owner, however it dies."""
 
+import asyncio
 import contextlib
+import signal
 import socket
 import subprocess
 import tempfile
@@ -62,6 +64,14 @@ class ProcessGroup:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+
+def cancel_on_signals() -> None:
+    """Makes Ctrl-C and SIGTERM cancel the calling task, so that it cleans up before the process exits."""
+    task = asyncio.current_task()
+    assert task is not None
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(signal_number, task.cancel)
 
 
 def free_ports(count: int) -> list[int]:

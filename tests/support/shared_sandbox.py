@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from podfit.sandbox.binaries import DEFAULT_VERSION
+from podfit.sandbox import DEFAULT_VERSION
 from podfit.sandbox.processes import ProcessGroup
 
 DIRECTORY_VARIABLE = "PODFIT_TEST_RUN_DIRECTORY"
