@@ -1,0 +1,51 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install promtool
+        run: sudo apt-get update && sudo apt-get install --yes prometheus
+      - run: make lint test
+
+  image-and-chart:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: azure/setup-helm@v4
+      - run: make image chart
+      - uses: helm/kind-action@v1
+        with:
+          cluster_name: podfit
+          version: v0.30.0
+          node_image: kindest/node:v1.34.0
+      - name: Install the chart and resize real pods
+        run: |
+          kind load docker-image --name podfit localhost/podfit:0.1.0
+          kind get kubeconfig --name podfit > "$RUNNER_TEMP/kubeconfig"
+          PODFIT_E2E_KUBECONFIG="$RUNNER_TEMP/kubeconfig" make e2e
+      - uses: actions/upload-artifact@v4
+        with:
+          name: chart
+          path: dist/podfit-*.tgz

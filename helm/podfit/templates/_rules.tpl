@@ -1,0 +1,114 @@
+{{/*
+What each component may do, by where: "watched" namespaces, our "own", or the "cluster".
+Kubernetes cannot confine `create` to a name.
+*/}}
+
+{{- define "podfit.rules.common" -}}
+watched:
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}
+  - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- end }}
+  {{- range .Values.rbac.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* What bounds a pod's size. */}}
+{{- define "podfit.rules.surroundings" }}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+{{- end }}
+
+{{/* Takes (list root leaseName). */}}
+{{- define "podfit.rules.election" }}
+{{- $root := first . }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, update]
+    resourceNames:
+      {{- $shards := int $root.Values.shards }}
+      {{- range $shard := until $shards }}
+      - {{ last $ }}{{ if gt $shards 1 }}-shard-{{ $shard }}{{ end }}{{ include "podfit.dryRunSuffix" $root }}
+      {{- end }}
+{{- end }}
+
+{{- define "podfit.rules.recommender" -}}
+watched:
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  {{- if regexMatch "use.external.metrics" (join " " .Values.recommender.extraArgs) }}
+  - {apiGroups: [external.metrics.k8s.io], resources: ["*"], verbs: [list]}
+  {{- end }}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalercheckpoints], verbs: [list, watch]}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalercheckpoints], verbs: [create, patch, delete]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers/status], verbs: [patch]}
+  {{- if .Values.attachByLabel }}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create, patch, delete]}
+  {{- end }}
+  {{- end }}
+cluster:
+  {{- if .Values.attachByLabel }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- end }}
+own:
+  {{- include "podfit.rules.election" (list . "vpa-recommender-lease") }}
+{{- end }}
+
+{{- define "podfit.rules.updater" -}}
+watched:
+  {{- include "podfit.rules.surroundings" . }}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list]}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers, verticalpodautoscalers/status], verbs: [patch]}
+  {{- end }}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+own:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vpa-admission-controller{{ include "podfit.dryRunSuffix" . }}]
+    verbs: [get]
+  {{- /* It publishes its settings for `podfit explain`. */}}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podfit-updater-settings{{ include "podfit.dryRunSuffix" . }}]
+    verbs: [get, update]
+  {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create]}
+  {{- end }}
+  {{- include "podfit.rules.election" (list . "vpa-updater") }}
+{{- end }}
+
+{{- define "podfit.rules.admission" -}}
+watched:
+  {{- include "podfit.rules.surroundings" . }}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "podfit.webhookConfiguration" . }}]
+    verbs: [get{{ if eq .Values.certificate.source "self" }}, patch{{ end }}]
+own:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vpa-admission-controller{{ include "podfit.dryRunSuffix" . }}]
+    verbs: [get, update]
+  {{- if eq .Values.certificate.source "self" }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "podfit.certificateSecret" . }}], verbs: [get, patch]}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,92 @@
+"""Renders and installs the Helm chart."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from tests.support.tools import run_tool
+
+REPOSITORY = Path(__file__).parents[2]
+CHART = REPOSITORY / "helm/podfit"
+EXAMPLES = REPOSITORY / "deploy/examples"
+
+ANY_CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+MONITORED = {
+    "containerMetrics": True,
+    **{part: {"enabled": True} for part in ("serviceMonitor", "prometheusRule", "dashboard")},
+}
+VARIANTS = {
+    "default": {},
+    "single": {"profile": "single"},
+    "one-namespace": {"watchNamespace": "default"},
+    "sharded": {"shards": 3, "ignoredNamespaces": ["kube-system", "podfit"]},
+    "dry-run": {"dryRun": True, "webhook": {"failurePolicy": "Fail"}},
+    "recommender-only": {"updater": {"enabled": False}, "admission": {"enabled": False}},
+    "cert-manager": {"certificate": {"source": "cert-manager"}},
+    "own-secret": {"certificate": {"source": "secret", "secretName": "mine", "caBundle": ANY_CA}},
+    "tuned": {
+        "attachByLabel": True,
+        "capToNodeSize": True,
+        "maxAllowedCpuBoost": 4,
+        "featureGates": {"InPlace": False, "NativeSidecar": True},
+        "webhook": {"migrateToInPlace": True, "port": 10250},
+        "recommender": {"extraArgs": ["--recommender-interval=30s"]},
+        "image": {"digest": "sha256:" + "0" * 64, "pullSecrets": ["pull"]},
+        "networkPolicy": {
+            "enabled": True,
+            "metricsFrom": [{"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}],
+            "egress": [{"ports": [{"port": 443}]}],
+        },
+        "pod": {"labels": {"team": "platform"}, "env": [{"name": "TZ", "value": "UTC"}]},
+        "monitoring": MONITORED,
+    },
+}
+
+
+def parse(text):
+    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
+
+
+async def template(values=None, release="podfit", namespace="podfit", helm="helm"):
+    arguments = ["template", release, CHART, "--namespace", namespace, "--values=-"]
+    return await run_tool(helm, *arguments, stdin=json.dumps(values or {}))
+
+
+async def render(values=None, **options):
+    return parse(await template(values, **options))
+
+
+def of_kind(manifests, kind):
+    return [manifest for manifest in manifests if manifest["kind"] == kind]
+
+
+def only(manifests, kind):
+    (manifest,) = of_kind(manifests, kind)
+    return manifest
+
+
+def arguments_of(deployment):
+    return deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+class Release:
+    def __init__(self, kubeconfig, name="podfit", namespace="podfit", helm="helm"):
+        self.name = name
+        self.namespace = namespace
+        self._helm = helm
+        self._where = ["--kubeconfig", kubeconfig, "--namespace", namespace]
+
+    async def install(self, values=None, *flags, chart=CHART):
+        """Returns the notes."""
+        return await self._run("install", values, chart, "--create-namespace", *flags)
+
+    async def upgrade(self, values=None, *flags, chart=CHART):
+        return await self._run("upgrade", values, chart, "--reset-values", *flags)
+
+    async def uninstall(self):
+        await run_tool(self._helm, "uninstall", self.name, "--ignore-not-found", *self._where)
+
+    async def _run(self, command, values, *rest):
+        arguments = [command, self.name, *rest, *self._where, "--values=-"]
+        return await run_tool(self._helm, *arguments, stdin=json.dumps(values or {}))

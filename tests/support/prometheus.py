@@ -1,0 +1,77 @@
+"""A real Prometheus, and the queries that our dashboard and alerts would send it."""
+
+import json
+import re
+
+import aiohttp
+import yaml
+
+from podfit.sandbox.processes import free_ports
+from tests.support.chart import CHART, REPOSITORY
+from tests.support.tools import tool
+from tests.support.waiting import eventually
+
+MONITORING = REPOSITORY / "deploy/monitoring"
+GRAFANA_VARIABLES = {
+    "$job": "podfit",
+    "$namespace": ".*",
+    "$vpa": ".*",
+    "$__range": "1h",
+    "$__rate_interval": "1h",
+}
+
+
+def alert_rules():
+    return yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
+
+
+def dashboard_queries():
+    """By panel and legend. A variable's query becomes the series that it takes its choices from."""
+    dashboard = json.loads((CHART / "files/dashboard.json").read_text())
+    queries = {
+        f"{panel['title']}: {target['legendFormat']}": target["expr"]
+        for panel in dashboard["panels"]
+        for target in panel.get("targets", ())
+    }
+    for variable in dashboard["templating"]["list"]:
+        if match := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
+            queries[f"variable {variable['name']}"] = f"count by ({match[2]}) ({match[1]})"
+    return {name: re.sub(r"\$\w+", lambda m: GRAFANA_VARIABLES[m[0]], q) for name, q in queries.items()}
+
+
+def selectors_in(query):
+    return re.findall(r"\w+\{.*?\}", query)
+
+
+class Prometheus:
+    def __init__(self, port):
+        self._url = f"http://127.0.0.1:{port}"
+
+    @classmethod
+    async def start(cls, processes, configuration):
+        (port,) = free_ports(1)
+        (processes.directory / "prometheus.yml").write_text(json.dumps(configuration))
+        processes.start("prometheus", [await tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}"])
+        prometheus = cls(port)
+        await eventually(prometheus._is_ready)
+        return prometheus
+
+    async def _is_ready(self):
+        try:
+            async with aiohttp.request("GET", f"{self._url}/-/ready") as answer:
+                return answer.ok
+        except aiohttp.ClientConnectionError:
+            return False
+
+    async def api(self, path, **parameters):
+        async with aiohttp.request("GET", f"{self._url}/api/v1/{path}", params=parameters) as answer:
+            body = await answer.json()
+        assert body["status"] == "success", (parameters, body)
+        return body["data"]
+
+    async def query(self, expression):
+        """(labels, value) of each series whose value is a number."""
+        result = (await self.api("query", query=expression))["result"]
+        return [
+            (series["metric"], float(series["value"][1])) for series in result if series["value"][1] != "NaN"
+        ]
