@@ -19,6 +19,7 @@ COMMANDS = {
     "updater": Command("podfit.components:updater", "Move running pods to their targets"),
     "admission": Command("podfit.components:admission", "Serve the webhook that sizes and boosts new pods"),
     "run": Command("podfit.components:run", "Run all three components in one process"),
+    "demo": Command("podfit.demo.command:main", "Show it all on a local cluster; needs no Docker or root"),
 }
 
 

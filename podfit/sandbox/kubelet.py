@@ -209,7 +209,7 @@ def _container(spec: Json, pod: Json, now: float) -> Container:
     status = pod.get("status", {})
     statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
     found: Json = next((entry for entry in statuses if entry["name"] == spec["name"]), {})
-    resources = found.get("resources", spec.get("resources", {}))
+    resources: Json = found.get("resources") or spec.get("resources", {})
     if started := found.get("state", {}).get("running", {}).get("startedAt"):
         now = datetime.fromisoformat(started).timestamp()
     sidecar = _is_sidecar(spec, pod)

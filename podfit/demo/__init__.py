@@ -1,0 +1,1 @@
+"""`podfit demo`: the real components on a sandbox, narrated."""

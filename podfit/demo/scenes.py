@@ -1,0 +1,168 @@
+"""The demo's script. Each scene sets the stage, then waits for podfit; it changes no pod's size itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from podfit.demo.narrator import requests_in_force
+from podfit.demo.stage import Stage
+from podfit.sandbox import objects
+from podfit.sandbox.objects import Json
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU
+
+FAILURES = "vpa_updater_failed_in_place_update_attempts_total"
+EVICTIONS = "vpa_updater_evicted_pods_total"
+TIMEOUT_SECONDS = 3
+
+ALONE = {"minReplicas": 1}
+SHOP_MILLICORES, BOOST_FACTOR, RUSH_MILLICORES = 200, 4, 500
+BUSY_MILLICORES = 1200
+
+
+@dataclass(frozen=True)
+class Fallback:
+    title: str
+    story: str
+    app: str
+    reason: str
+    node_cpu: str = "4"
+    neighbour_cpu: str | None = None
+    container: Json = field(default_factory=lambda: objects.container(cpu="200m", memory=None))
+    kubelet_answer: str = "real"
+    resizes_denied: bool = False
+
+
+FALLBACKS = (
+    Fallback("Infeasible", "The target is larger than the node.", "search", "InPlaceUpdateInfeasible", "1"),
+    Fallback(
+        "Deferred",
+        "The node is large enough, but a neighbour has the room.",
+        "cart",
+        "InPlaceUpdateDeferredTimeout",
+        neighbour_cpu="3500m",
+    ),
+    Fallback(
+        "stuck",
+        "The kubelet accepts the resize and never finishes it.",
+        "mail",
+        "InPlaceUpdateStuck",
+        kubelet_answer="in-progress",
+    ),
+    Fallback(
+        "Error",
+        "The runtime fails to apply the resize.",
+        "feed",
+        "InPlaceUpdateError",
+        kubelet_answer="error",
+    ),
+    Fallback(
+        "QoS class",
+        "Any request would change a BestEffort pod's class, so no resize is tried.",
+        "thumbs",
+        "InPlaceUpdateQoSChange",
+        container=objects.container(cpu=None, memory=None),
+    ),
+    Fallback(
+        "refused",
+        "A cluster policy forbids resizing this pod, but a new one would be accepted.",
+        "ledger",
+        "InPlaceUpdateRefused",
+        resizes_denied=True,
+    ),
+)
+
+
+async def play(stage: Stage) -> None:
+    # The API server takes a moment to enforce a policy, so it goes in well before its scene.
+    await stage.namespace.create(*_deny_resizes([scene.app for scene in FALLBACKS if scene.resizes_denied]))
+    pod = await _boost(stage)
+    await _unboost(stage, pod)
+    await _resize(stage, pod)
+    for scene in FALLBACKS:
+        await _fall_back(stage, scene)
+
+
+async def _boost(stage: Stage) -> Pod:
+    stage.narrator.open_scene(
+        "Startup boost", f"shop asks for {SHOP_MILLICORES}m CPU; its VPA gives it {BOOST_FACTOR}x to start."
+    )
+    await stage.namespace.create(
+        objects.vpa("shop", update=ALONE, startupBoost=objects.boost(BOOST_FACTOR, 3))
+    )
+    await stage.see_counted(
+        "vpa_recommender_vpa_objects_count"
+    )  # the caches, shared with the webhook, have it
+    app = objects.container(cpu=f"{SHOP_MILLICORES}m", memory="256Mi")
+    await stage.namespace.create(objects.deployment("shop", app, replicas=1, behaviour={"ready_seconds": 2}))
+    boosted = SHOP_MILLICORES * BOOST_FACTOR
+    pod = await stage.see("a boosted pod to turn Ready", "shop", lambda p: p.is_ready and _cpu(p) == boosted)
+    stage.narrator.close_scene(f"Started with {boosted}m CPU")
+    return pod
+
+
+async def _unboost(stage: Stage, pod: Pod) -> None:
+    stage.narrator.open_scene("Unboost", "The boost ends once the pod has been Ready for 3 s.")
+    await stage.see(
+        "the unboost", "shop", lambda p: _is_same(p, pod) and _cpu(p) == SHOP_MILLICORES and not p.is_boosted
+    )
+    stage.narrator.close_scene("Same pod, no restart")
+
+
+async def _resize(stage: Stage, pod: Pod) -> None:
+    stage.narrator.open_scene(
+        "Resize in place", f"Traffic arrives: shop uses {RUSH_MILLICORES}m CPU and 400Mi."
+    )
+    await stage.namespace.use(pod.metadata.name, cpu=f"{RUSH_MILLICORES}m", memory="400Mi")
+    await stage.see("the resize", "shop", lambda p: _is_same(p, pod) and _cpu(p) >= RUSH_MILLICORES)
+    stage.narrator.close_scene("Same pod, no restart")
+
+
+async def _fall_back(stage: Stage, scene: Fallback) -> None:
+    stage.narrator.open_scene(f"Fallback: {scene.title}", scene.story)
+    namespace, app = stage.namespace, scene.app
+    node = await namespace.create(objects.node(f"{app}-node-1", scene.node_cpu, pool=app))
+    if scene.neighbour_cpu:
+        neighbour = objects.container(cpu=scene.neighbour_cpu)
+        await namespace.create(objects.pod("neighbour", neighbour, on=node, nodeName=f"{app}-node-1"))
+    behaviour = {"usage": f"cpu={BUSY_MILLICORES}m,memory=100Mi", "resize": scene.kubelet_answer}
+    await namespace.create(objects.deployment(app, scene.container, replicas=1, on=node, behaviour=behaviour))
+    first = await stage.see("the pod to turn Ready", app, lambda pod: pod.is_ready)
+
+    cpu_only = [{"containerName": "*", "controlledResources": [CPU]}]
+    spare = objects.node(f"{app}-node-2", pool=app)
+    await namespace.create(spare, objects.vpa(app, policies=cpu_only, update=ALONE))
+    await stage.see(
+        "the pod to be replaced by a larger one",
+        app,
+        lambda pod: pod.key != first.key and pod.is_ready and _cpu(pod) >= BUSY_MILLICORES,
+    )
+    await stage.see_counted(FAILURES, vpa_name=app, reason=scene.reason)
+    await stage.see_counted(EVICTIONS, vpa_name=app)
+    stage.narrator.close_scene(f"Replaced at the right size, and counted as {scene.reason}")
+
+
+def _deny_resizes(apps: Sequence[str]) -> list[Json]:
+    api, name = "admissionregistration.k8s.io/v1", "no-resizes"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/resize"]}
+    policy = {
+        "matchConstraints": {
+            "resourceRules": [rule],
+            "objectSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]},
+        },
+        "validations": [{"expression": "false", "message": "this pod may not be resized"}],
+    }
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        objects.manifest(api, "ValidatingAdmissionPolicy", name, spec=policy),
+        objects.manifest(api, "ValidatingAdmissionPolicyBinding", name, spec=binding),
+    ]
+
+
+def _cpu(pod: Pod) -> int:
+    return requests_in_force(pod).get(CPU, 0)
+
+
+def _is_same(pod: Pod, earlier: Pod) -> bool:
+    """The same pod, and never restarted."""
+    restarts = sum(status.restart_count for status in pod.status.container_statuses)
+    return pod.metadata.uid == earlier.metadata.uid and restarts == 0

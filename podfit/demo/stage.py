@@ -1,0 +1,45 @@
+"""What a scene works with: a namespace, the running podfit, and a way to wait for what must happen."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from podfit.demo.narrator import Narrator
+from podfit.sandbox.component import Component
+from podfit.sandbox.namespace import Namespace
+from vpa_core.api.pod import Pod
+
+PATIENCE_SECONDS = 60
+
+
+class NotSeen(Exception):
+    """A step of the demo did not happen."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    namespace: Namespace
+    podfit: Component
+    narrator: Narrator
+
+    async def see(self, what: str, app: str, where: Callable[[Pod], bool]) -> Pod:
+        """Waits for a live pod of `app` that passes `where`."""
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        with self.narrator.waiting_for(what):
+            while True:
+                for pod in self.narrator.pods:
+                    if pod.metadata.labels.get("app") == app and pod.is_live and where(pod):
+                        return pod
+                await self._pause(what, deadline)
+
+    async def see_counted(self, metric: str, **labels: str) -> None:
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        while self.podfit.process.poll() is not None or not await self.podfit.metric(metric, **labels):
+            await self._pause(f"{metric} to count {labels}", deadline)
+
+    async def _pause(self, what: str, deadline: float) -> None:
+        if (status := self.podfit.process.poll()) is not None:
+            raise NotSeen(f"podfit exited with status {status} while the demo waited for {what}.")
+        if asyncio.get_running_loop().time() > deadline:
+            raise NotSeen(f"Waited {PATIENCE_SECONDS} s in vain for {what}.")
+        await asyncio.sleep(0.05)
