@@ -1,0 +1,1 @@
+"""The serving certificate: where it comes from, and how it is renewed."""

@@ -1,0 +1,125 @@
+"""Reviews a request against the caches, and reports what was decided."""
+
+import asyncio
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from admission.metrics import Failure, Metrics
+from admission.rules.advice import warnings_for
+from admission.rules.review import UNCHANGED, Request, Verdict, annotation_operations
+from admission.rules.vpa import VpaRules, answer_probe, review_vpa
+from vpa_core.api.annotations import BOOST_PREFIX
+from vpa_core.api.codec import decode
+from vpa_core.api.holds import read_holds, with_holds
+from vpa_core.api.meta import Key, Metadata, View
+from vpa_core.api.pod import Pod, PodSpec
+from vpa_core.api.quantity import format_amounts
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube import kinds
+from vpa_core.log import get_logger
+from vpa_core.runtime.component import Wiring
+from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.patch import resource_operations
+from vpa_core.sizing.result import Sizing
+
+log = get_logger(__name__)
+
+LARGEST_POD = 2**20
+MOST_CONTAINERS = 100
+
+
+class Unreviewable(Exception):
+    def __init__(self, reason: Failure, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class _NewPod(View, frozen=True):
+    """Leaves out the status: one copied from another pod is still there, though the server will drop it."""
+
+    metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
+
+
+class Reviewer:
+    """With `dry_run` the verdicts are the same, and are logged because they will not be sent."""
+
+    def __init__(
+        self, wiring: Wiring, metrics: Metrics, sizing: SizingOptions, rules: VpaRules, *, dry_run: bool
+    ) -> None:
+        self.dry_run = dry_run
+        self._cluster = wiring.cluster
+        self._events = wiring.events
+        self._metrics = metrics
+        self._sizing = sizing
+        self._rules = rules
+
+    async def review(self, request: Request, deadline: float) -> Verdict:
+        """Raises `Unreviewable` or `Malformed`. The deadline is in the event loop's time."""
+        subject = request.subject
+        if subject == "VPA":
+            return answer_probe(request) or self._review_vpa(request)
+        # The cache holds no VPA that is out of scope, so this checks the scope too.
+        if subject == "Pod" and self._cluster.vpas.in_namespace(request.namespace):
+            return await self._review_pod(request, deadline)
+        return UNCHANGED
+
+    def _review_vpa(self, request: Request) -> Verdict:
+        if request.namespace not in self._cluster.scope:
+            return UNCHANGED
+        verdict = review_vpa(request, self._rules, self._advise)
+        outcome = "denied" if verdict.problems else "warned" if verdict.warnings else "allowed"
+        self._metrics.vpa_reviews.inc(outcome=outcome)
+        key = Key(request.namespace, request.name)
+        if verdict.problems:
+            log.info("Would deny a VPA" if self.dry_run else "Denied a VPA", vpa=key, why=verdict.problems[0])
+        elif self.dry_run and verdict.warnings:
+            log.info("Would warn about a VPA", vpa=key, warning=verdict.warnings[0])
+        return verdict
+
+    def _advise(self, vpa: Vpa) -> Iterable[str]:
+        neighbours = self._cluster.vpas.in_namespace(vpa.metadata.namespace)
+        return warnings_for(vpa, neighbours, self._cluster.hpas_of(vpa))
+
+    async def _review_pod(self, request: Request, deadline: float) -> Verdict:
+        pod = _read_pod(request)
+        try:
+            async with asyncio.timeout_at(deadline):
+                vpa = await self._cluster.find_vpa(pod)
+        except TimeoutError:
+            message = f"the owners of {_name(pod)}, from {pod.metadata.controller} up, were not read in time"
+            raise Unreviewable(Failure.OWNER_TIMEOUT, message) from None
+        if vpa is None:
+            return UNCHANGED
+        held = with_holds(vpa, read_holds(vpa))
+        sizing = size_new_pod(pod, held, self._cluster.surroundings(pod, vpa), self._sizing)
+        if not request.dry_run:
+            self._report(vpa, sizing)
+        annotations = annotation_operations(pod.metadata, sizing.annotations)
+        return Verdict([*resource_operations(pod, sizing.pod), *annotations])
+
+    def _report(self, vpa: Vpa, sizing: Sizing) -> None:
+        if any(name.startswith(BOOST_PREFIX) for name in sizing.annotations):
+            self._metrics.boosted_pods.inc()
+        for note in {note.reason: note for note in sizing.notes}.values():
+            self._metrics.trims.inc(reason=note.reason)
+            if self._events.record(kinds.VPA, vpa, note.reason, note.message, "Warning", topic=note.reason):
+                log.info("Trimmed a new pod's size", vpa=vpa.key, reason=note.reason, why=note.message)
+        if self.dry_run:
+            requests = {c.name: format_amounts(c.resources.requests) for c in sizing.pod.long_running}
+            log.info("Would size a pod", pod=_name(sizing.pod), vpa=vpa.key, requests=requests)
+
+
+def _read_pod(request: Request) -> Pod:
+    if len(request.object) > LARGEST_POD:
+        raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {LARGEST_POD // 2**20} MiB is not sized")
+    new = decode(request.object, _NewPod)
+    if len(new.spec.containers) + len(new.spec.init_containers) > MOST_CONTAINERS:
+        raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {MOST_CONTAINERS} containers is not sized")
+    return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
+
+
+def _name(pod: Pod) -> Key:
+    return Key(pod.metadata.namespace, pod.metadata.name or f"{pod.metadata.generate_name}*")

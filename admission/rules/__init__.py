@@ -1,0 +1,1 @@
+"""Pure decisions about a review: what to deny, warn about and patch."""
