@@ -12,6 +12,8 @@ from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.surroundings import NodeRoom
 from vpa_core.kube.store import Store
 
+_VICTIMS_KEPT = 8
+
 
 class _Tenant(NamedTuple):
     node: str
@@ -28,6 +30,7 @@ class NodeLoad:
         self._nodes = nodes
         self._node_of: dict[Key, str] = {}
         self._tenants: dict[str, dict[Key, _Tenant]] = {}
+        self._departed_victims: dict[str, list[_Tenant]] = {}
         self._rooms: dict[str, NodeRoom] = {}
         self._outdated: set[str] = set()
         self._subscribers: list[Callable[[str], None]] = []
@@ -42,8 +45,12 @@ class NodeLoad:
         while self._outdated:
             name = self._outdated.pop()
             if node := self._nodes.get(Key("", name)):
-                self._rooms[name] = _measure(node, list(self._tenants.get(name, {}).values()))
+                tenants = list(self._tenants.get(name, {}).values())
+                self._rooms[name] = _measure(node, tenants, self._departed_victims.get(name, []))
         return self._rooms
+
+    def pods_on(self, node: str) -> list[Key]:
+        return list(self._tenants.get(node, ()))
 
     def known_keys(self) -> set[Key]:
         return set(self._node_of)
@@ -61,7 +68,13 @@ class NodeLoad:
 
     def drop(self, key: Key) -> None:
         if node := self._node_of.pop(key, None):
-            del self._tenants[node][key]
+            tenant = self._tenants[node].pop(key)
+            if tenant.preempted_until and self._nodes.get(Key("", node)):
+                # The room that a victim leaves is not used at once, so its deadline outlives it.
+                self._departed_victims[node] = [
+                    *self._departed_victims.get(node, [])[-_VICTIMS_KEPT:],
+                    tenant,
+                ]
             if not self._tenants[node]:
                 del self._tenants[node]
             self._touch(node)
@@ -71,6 +84,7 @@ class NodeLoad:
             return
         if node := new or old:
             self._rooms.pop(node.metadata.name, None)
+            self._departed_victims.pop(node.metadata.name, None)
             self._touch(node.metadata.name)
 
     def _touch(self, node: str) -> None:
@@ -98,7 +112,7 @@ def _tenant(pod: Pod) -> _Tenant:
     )
 
 
-def _measure(node: Node, tenants: list[_Tenant]) -> NodeRoom:
+def _measure(node: Node, tenants: list[_Tenant], departed_victims: list[_Tenant]) -> NodeRoom:
     def left_by(present: list[_Tenant]) -> dict[str, int]:
         return {
             CPU: node.status.allocatable.get(CPU, 0) - sum(tenant.cpu for tenant in present),
@@ -111,6 +125,8 @@ def _measure(node: Node, tenants: list[_Tenant]) -> NodeRoom:
         usable=left_by([tenant for tenant in tenants if tenant.is_fixture]),
         lowest_priority=min((tenant.priority for tenant in tenants), default=None),
         victims=tuple(
-            (tenant.priority, tenant.preempted_until) for tenant in tenants if tenant.preempted_until
+            (tenant.priority, tenant.preempted_until)
+            for tenant in tenants + departed_victims
+            if tenant.preempted_until
         ),
     )

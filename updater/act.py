@@ -1,0 +1,93 @@
+"""Carries out one step of a plan, and notes what came of it."""
+
+import time
+
+from updater.plan.failures import describe_failure
+from updater.plan.reasons import Reason
+from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, failed_resize, format_record
+from updater.plan.steps import Action, Evict, GiveUp, Resize
+from updater.refusals import failure_behind
+from updater.report import Reporter, Subject
+from updater.writes import Writes
+from vpa_core.api.pod import Pod
+from vpa_core.kube.errors import ApiError
+from vpa_core.sizing.originals import as_running
+
+
+class Actor:
+    def __init__(self, writes: Writes, reporter: Reporter) -> None:
+        self._writes = writes
+        self._ledger = writes.ledger
+        self._report = reporter
+
+    async def carry_out(self, subject: Subject, step: Action) -> None:
+        """Never raises for a failed request: the pod gets a setback, and its siblings go on."""
+        writes = self._writes.urgent() if step.is_urgent else self._writes
+        try:
+            match step:
+                case Resize():
+                    await self._resize(writes, subject, step)
+                case GiveUp():
+                    await self._give_up(writes, subject, step)
+                case Evict():
+                    await self._evict(writes, subject, step)
+        except ApiError as error:
+            self._note_setback(subject, step, error)
+        else:
+            self._ledger.note_done(step.pod)
+
+    async def _resize(self, writes: Writes, subject: Subject, step: Resize) -> None:
+        # The record goes first: dying between the two writes then leaves one that counts for nothing.
+        pod = await writes.annotate(step.pod, step.annotations)
+        try:
+            await writes.resize(pod, step.goal)
+        except ApiError as error:
+            reason = failure_behind(error)
+            is_repair = step.reason in (Reason.SHRINK_UNDONE, Reason.STRANDED)
+            if reason is None or is_repair:
+                raise
+            await self._note_refusal(writes, subject, step, pod, reason, error)
+        else:
+            self._report.resized(subject, step)
+
+    async def _note_refusal(
+        self, writes: Writes, subject: Subject, step: Resize, pod: Pod, reason: Reason, error: ApiError
+    ) -> None:
+        message = f"the API server refused the resize: {error.message[:500]}"
+        failure = describe_failure(reason, message, as_running(pod), step.goal, None, time.time())
+        as_before = {key: step.pod.metadata.annotations.get(key) for key in step.annotations}
+        await writes.annotate(pod, as_before | {FAILURE_ANNOTATION: format_record(failure)})
+        self._report.resize_failed(subject, pod, reason, message)
+
+    async def _give_up(self, writes: Writes, subject: Subject, step: GiveUp) -> None:
+        pod, earlier = step.pod, failed_resize(step.pod)
+        if earlier is None or (earlier.reason, earlier.requests) != (
+            step.failure.reason,
+            step.failure.requests,
+        ):
+            pod = await writes.annotate(pod, {FAILURE_ANNOTATION: format_record(step.failure)})
+            self._report.resize_failed(subject, pod, step.reason, step.message)
+        await writes.resize(pod, step.goal)
+        self._report.taken_back(subject, step)
+
+    async def _evict(self, writes: Writes, subject: Subject, step: Evict) -> None:
+        # An eviction cannot be undone, so it is not left to a cache that may be behind.
+        present = await writes.reread(step.pod)
+        if present and present.metadata.resource_version == step.pod.metadata.resource_version:
+            await writes.annotate_vpa(subject.vpa, {EVICTION_ANNOTATION: format_record(step.record)})
+            await writes.evict(step.pod)
+            self._report.evicted(subject, step)
+
+    def _note_setback(self, subject: Subject, step: Action, error: ApiError) -> None:
+        pod, ledger = step.pod, self._ledger
+        if error.is_conflict or error.is_not_found:
+            ledger.note_stale(pod)
+            return
+        self._report.request_failed(subject, step, error)
+        if budget := error.cause("DisruptionBudget"):
+            ledger.note_setback(pod, Reason.PDB, budget.message)
+        elif error.is_transient:
+            ledger.note_setback(pod, Reason.RETRYING, f"a request failed: {error}", may_be_disrupted=True)
+        else:
+            advice = " Grant the updater this permission." if error.is_unauthorized else ""
+            ledger.note_setback(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)

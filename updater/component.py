@@ -1,0 +1,91 @@
+"""Puts the updater together."""
+
+import asyncio
+
+from updater.census import Census
+from updater.conditions import ConditionWriter
+from updater.ledger import Ledger
+from updater.metrics import Metrics
+from updater.pace import Pace
+from updater.published import NAME, Published, publish
+from updater.reconcile import Reconciler
+from updater.report import Reporter
+from updater.schedule import Schedule
+from updater.settings import Settings
+from updater.unbooster import Unbooster
+from updater.webhook import WebhookMonitor
+from updater.writes import Writes
+from vpa_core.api.meta import Key
+from vpa_core.cluster.caches import Extras
+from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.settings import own_namespace
+
+
+class Updater:
+    is_ready = True
+
+    def __init__(self, settings: Settings, wiring: Wiring) -> None:
+        self._settings = settings
+        self._wiring = wiring
+        cluster, policy = wiring.cluster, settings.updater_policy()
+        self._webhook = webhook = _webhook_monitor(settings, wiring)
+        writes = Writes(wiring.client, Ledger(cluster))
+        metrics = Metrics(wiring.registry)
+        census = Census(settings.updater_interval, lambda: webhook is None or webhook.is_healthy)
+        wiring.registry.register(census)
+        reporter = Reporter(wiring.events, metrics, census, dry_run=settings.dry_run)
+        self._conditions = ConditionWriter(wiring.client, cluster, writes.ledger)
+        self._unbooster = Unbooster(cluster, policy, writes, reporter, census, dry_run=settings.dry_run)
+        reconciler = Reconciler(
+            cluster=cluster,
+            policy=policy,
+            writes=writes,
+            webhook=webhook,
+            reporter=reporter,
+            census=census,
+            metrics=metrics,
+            conditions=self._conditions,
+            eviction_pace=Pace(settings.eviction_rate_limit, settings.eviction_rate_burst),
+            resize_pace=Pace(settings.eviction_rate_limit, settings.eviction_rate_burst),
+            dry_run=settings.dry_run,
+        )
+        self._schedule = Schedule(cluster, reconciler, reporter.forget)
+
+    async def run(self) -> None:
+        settings = self._settings
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._unbooster.run(settings.concurrent_cpu_startup_boost_syncs))
+            tasks.create_task(self._conditions.run())
+            tasks.create_task(self._publish_settings())
+            if self._webhook:
+                await self._webhook.check_lease()
+                tasks.create_task(self._webhook.run(self._schedule.review_troubled))
+            await self._schedule.run(settings.updater_interval, self._wiring.heartbeat.beat)
+
+    async def drain(self) -> None:
+        """There is nothing to save: all that matters is written before it is acted on."""
+
+    async def _publish_settings(self) -> None:
+        settings = self._settings
+        published = Published(
+            policy=settings.updater_policy(),
+            webhook_lease=settings.webhook_lease if self._webhook else None,
+            webhook_lease_timeout=settings.admission_controller_status_lease_timeout,
+            only_namespace=settings.scope.only,
+            ignored_namespaces=tuple(sorted(settings.scope.ignored)),
+        )
+        await publish(self._wiring.client, Key(own_namespace(), settings.own_name(NAME)), published)
+
+
+def _webhook_monitor(settings: Settings, wiring: Wiring) -> WebhookMonitor | None:
+    if not settings.use_admission_controller_status:
+        return None
+    # A dry-run webhook patches nothing, so it cannot answer a probe.
+    probe_namespace = None if settings.dry_run else settings.scope.only or own_namespace()
+    timeout = settings.admission_controller_status_lease_timeout
+    return WebhookMonitor(wiring.client, settings.webhook_lease, timeout, probe_namespace)
+
+
+SPEC = ComponentSpec(
+    "updater", Updater, "vpa-updater", Extras.SURROUNDINGS | Extras.PDBS, lease_name="vpa-updater"
+)

@@ -1,0 +1,1 @@
+"""What to do with each pod, and why: pure functions of a snapshot, the policy and the time."""

@@ -1,0 +1,69 @@
+"""When a pod's startup boost ends. It depends on the pod alone if need be, so that every boost does end."""
+
+from updater.plan.policy import Policy
+from updater.plan.reasons import Reason
+from updater.plan.records import first_ready
+from updater.plan.repair import is_unschedulable
+from updater.plan.sizes import changes_between, describe
+from updater.plan.steps import Unboost, Wait
+from vpa_core.api.duration import format_duration
+from vpa_core.api.holds import read_holds, with_holds
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.boost import boost_duration, boosted_containers, unboost
+from vpa_core.sizing.result import Note
+from vpa_core.sizing.result import Reason as Trim
+
+
+def ready_since(pod: Pod) -> float | None:
+    """When the pod first turned Ready, as far as the pod itself tells."""
+    ready = pod.condition("Ready")
+    return first_ready(pod) or (ready.since if ready and ready.is_true else None)
+
+
+def boost_ends(
+    pod: Pod, vpa: Vpa | None, policy: Policy, ready_at: float | None
+) -> dict[str, tuple[float, Reason]]:
+    """For each boosted container. `ready_at` is when the pod first turned Ready."""
+    scheduled = pod.condition("PodScheduled")
+    started = unix_time(pod.status.start_time or pod.metadata.creation_timestamp)
+    patience_ends = started + policy.boost_ready_timeout
+
+    def end_of(container: str) -> tuple[float, Reason]:
+        if scheduled and is_unschedulable(pod):
+            return scheduled.since + policy.boost_unschedulable_timeout, Reason.BOOST_UNSCHEDULABLE
+        if ready_at is None:
+            return patience_ends, Reason.NEVER_READY
+        return min(ready_at, patience_ends) + boost_duration(vpa, container), Reason.BOOST_OVER
+
+    return {container: end_of(container) for container in boosted_containers(pod)}
+
+
+def plan_unboost(
+    pod: Pod, vpa: Vpa | None, surroundings: Surroundings, policy: Policy, ready_at: float | None, now: float
+) -> Unboost | Wait:
+    ends = boost_ends(pod, vpa, policy, ready_at)
+    due, reason = min(ends.values(), default=(now, Reason.BOOST_OVER))
+    if now < due:
+        waiting_for = (
+            "the boost's duration to pass" if reason is Reason.BOOST_OVER else "the pod to turn Ready"
+        )
+        return Wait(pod, Reason.BOOSTED, f"waiting for {waiting_for}", due)
+    over = frozenset(container for container, (end, _) in ends.items() if end <= now)
+    restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
+    sizing = unboost(
+        pod, over - restarting, vpa and with_holds(vpa, read_holds(vpa)), surroundings, policy.sizing
+    )
+    why = {
+        Reason.BOOST_OVER: "the startup boost is over",
+        Reason.NEVER_READY: f"the pod was not Ready within {format_duration(policy.boost_ready_timeout)}",
+        Reason.BOOST_UNSCHEDULABLE: "no node has room for the boosted pod",
+    }[reason]
+    message = "; ".join(filter(None, (why, describe(changes_between(pod, sizing.pod)))))
+    # What a resize cannot take back without harm is left to the VPA's mode, within its budget.
+    left = [Note(Trim.RESTART_AVOIDED, f"unboosting {name} would restart it") for name in sorted(restarting)]
+    notes = (*sizing.notes, *left, *filter(None, [sizing.obstacle]))
+    return Unboost(pod, reason, message, sizing.pod, over, notes=notes)

@@ -1,0 +1,64 @@
+"""Who grows first on a node that has no room for all: after those that shrink, in the kubelet's own order."""
+
+from updater.plan.draft import Draft
+from updater.plan.reasons import Reason
+from updater.plan.sizes import gaps_of, total_requests
+from updater.plan.snapshot import Neighbour
+from updater.plan.steps import Wait
+from vpa_core.api.holds import read_holds, with_holds
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import RESOURCES
+from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.qos import qos_class
+
+# A neighbour may be held by its own budget for ever, so its turn does not last.
+LONGEST_QUEUE_SECONDS = 10.0
+
+
+def queue_for_room(draft: Draft, pod: Pod, goal: Pod) -> Wait | None:
+    room, node = draft.room_of(pod), pod.spec.node_name
+    since = draft.snapshot.queued_since.get(pod.metadata.uid, draft.now)
+    if room is None or draft.now >= since + LONGEST_QUEUE_SECONDS:
+        return None
+    growth = growth_of(pod, goal)
+    neighbours = (
+        [n for n in draft.snapshot.neighbours(node) if n.pod.metadata.uid != pod.metadata.uid]
+        if growth
+        else []
+    )
+    for resource, amount in growth.items():
+        wishes = [(n.pod, wish) for n in neighbours if (wish := _wish(draft, n, resource))]
+        ahead = [
+            (other, wish) for other, wish in wishes if wish < 0 or _rank(draft, other) < _rank(draft, pod)
+        ]
+        if ahead and amount + sum(max(wish, 0) for _, wish in ahead) > room.free[resource]:
+            first, wish = min(ahead, key=lambda claim: (claim[1] > 0, _rank(draft, claim[0])))
+            verb = "shrinks" if wish < 0 else "grows"
+            message = f"node {node} is short of {resource}, and {first.key} {verb} first"
+            return Wait(pod, Reason.NODE_CONTENDED, message, since + LONGEST_QUEUE_SECONDS)
+    return None
+
+
+def growth_of(pod: Pod, goal: Pod) -> dict[str, int]:
+    before, after = total_requests(pod), total_requests(goal)
+    return {
+        resource: after[resource] - before[resource]
+        for resource in RESOURCES
+        if after[resource] > before[resource]
+    }
+
+
+def _wish(draft: Draft, neighbour: Neighbour, resource: str) -> int:
+    """How much more room the neighbour is about to ask for, or, if negative, to give up."""
+    pod = neighbour.pod
+    if pod.is_boosted or pod.status.phase != "Running":
+        return 0
+    gaps = gaps_of(pod, with_holds(neighbour.vpa, read_holds(neighbour.vpa)), draft.policy.sizing)
+    if any(gap.is_outside for gap in gaps):
+        return sum(gap.target - (gap.request or 0) for gap in gaps if gap.resource == resource)
+    return min(total_requests(pod)[resource] - total_requests(as_running(pod))[resource], 0)
+
+
+def _rank(draft: Draft, pod: Pod) -> tuple[int, bool, float, str]:
+    since = draft.snapshot.queued_since.get(pod.metadata.uid, draft.now)
+    return -pod.spec.priority, qos_class(pod) != "Guaranteed", since, pod.metadata.uid

@@ -1,0 +1,79 @@
+"""What forbids disrupting a pod, whether by eviction or by a resize that restarts a container."""
+
+from itertools import groupby
+
+from updater.plan.draft import Case, Draft
+from updater.plan.need import meets_requirement
+from updater.plan.reasons import Reason
+from updater.plan.steps import Wait
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.windows import WINDOWS_ANNOTATION, next_opening, parse_windows
+
+_PROTECTIONS = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+
+def disruption_ban(draft: Draft, case: Case) -> Wait | None:
+    return _protection(case.pod) or _gang(draft, case) or _requirements(case) or _window(draft, case)
+
+
+def _protection(pod: Pod) -> Wait | None:
+    for annotation, value in _PROTECTIONS.items():
+        if pod.metadata.annotations.get(annotation, "").lower() == value:
+            return Wait(pod, Reason.PROTECTED, f"the pod is marked {annotation}: {value}")
+    return None
+
+
+def _gang(draft: Draft, case: Case) -> Wait | None:
+    pod, name = case.pod, case.pod.spec.scheduling_group.pod_group_name
+    if not name:
+        return None
+    group = draft.snapshot.pod_groups.get(name)
+    if group is None:
+        return Wait(pod, Reason.GANG, f"the pod belongs to PodGroup {name}, which cannot be read")
+    if group.disrupted_together:
+        return Wait(pod, Reason.GANG, f"PodGroup {name} may only be disrupted as a whole")
+    # Members under other VPAs are not counted, so two plans cannot both spend the same spare member.
+    gone = {other.metadata.uid for other in (pod, *draft.disrupted)}
+    others = sum(
+        member.spec.scheduling_group.pod_group_name == name
+        and member.metadata.uid not in gone
+        and draft.budget.is_serving(member)
+        for member in draft.live
+    )
+    if others < group.min_count:
+        return Wait(pod, Reason.GANG, f"PodGroup {name} would fall below its minCount of {group.min_count}")
+    return None
+
+
+def _requirements(case: Case) -> Wait | None:
+    requirements = case.vpa.spec.update_policy.eviction_requirements
+    if not requirements:
+        return None
+    requests = {container.name: container.resources.requests for container in case.running.long_running}
+    for container, grouped in groupby(case.gaps, lambda gap: gap.container):
+        gaps = list(grouped)
+        lacks_a_request = any(resource not in requests[container] for resource in RESOURCES)
+        if lacks_a_request or all(
+            meets_requirement(gaps, r.resources, r.change_requirement) for r in requirements
+        ):
+            return None
+    wanted = " and ".join(f"{r.change_requirement} for {' or '.join(r.resources)}" for r in requirements)
+    return Wait(case.pod, Reason.EVICTION_REQUIREMENTS, f"evictionRequirements ask for {wanted}")
+
+
+def _window(draft: Draft, case: Case) -> Wait | None:
+    """A pod that is not serving has nothing to lose, so it need not wait for the window."""
+    text = case.vpa.metadata.annotations.get(WINDOWS_ANNOTATION, draft.policy.windows)
+    if not text or case.is_crash_looping:
+        return None
+    try:
+        opens = next_opening(parse_windows(text), draft.now)
+    except ValueError as error:
+        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"{WINDOWS_ANNOTATION} cannot be read: {error}")
+    if opens > draft.now:
+        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"disruptive changes are confined to {text}", opens)
+    return None

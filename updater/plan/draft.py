@@ -1,0 +1,86 @@
+"""A plan in the making: the snapshot, and what the steps chosen so far have used up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec.structs import replace as replace_field
+
+from updater.plan.budget import Budget
+from updater.plan.need import Gap, Need
+from updater.plan.policy import Policy
+from updater.plan.replacement import Verdict, judge_last_eviction
+from updater.plan.snapshot import Snapshot
+from vpa_core.api.holds import Hold, read_holds, with_holds
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import Amounts
+from vpa_core.api.surroundings import NodeRoom, Surroundings
+from vpa_core.api.vpa import Vpa
+
+
+class Draft:
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: float) -> None:
+        self.snapshot = snapshot
+        self.policy = policy
+        self.now = now
+        self.live = [pod for pod in snapshot.pods if pod.is_live]
+        self.holds: Sequence[Hold] = read_holds(snapshot.vpa)
+        self.evictions: list[Pod] = []
+        self.disrupted: list[Pod] = []
+        """Evicted or restarted."""
+        self.has_started_trial = False
+
+    @cached_property
+    def budget(self) -> Budget:
+        snapshot = self.snapshot
+        min_replicas = snapshot.vpa.spec.update_policy.min_replicas or self.policy.min_replicas
+        return Budget(
+            snapshot.pods,
+            snapshot.replicas,
+            snapshot.setbacks,
+            min_replicas=min_replicas,
+            tolerance=self.policy.tolerance,
+        )
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge_last_eviction(self.snapshot, self.policy, self.now)
+
+    def surroundings_of(self, pod: Pod) -> Surroundings:
+        surroundings = self.snapshot.surroundings
+        group = self.snapshot.pod_groups.get(pod.spec.scheduling_group.pod_group_name)
+        return surroundings if group is surroundings.pod_group else replace(surroundings, pod_group=group)
+
+    def room_of(self, pod: Pod) -> NodeRoom | None:
+        return self.snapshot.surroundings.nodes.get(pod.spec.node_name)
+
+    def vpa_for_new_pods(self) -> Vpa:
+        return with_holds(self.snapshot.vpa, self.holds)
+
+    def vpa_for(self, running: Pod) -> Vpa:
+        """A ceiling stops growth. It is no reason to shrink a pod that has found room above it."""
+        return with_holds(self.snapshot.vpa, [_lifted(hold, running) for hold in self.holds])
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One pod, with what has been worked out about it."""
+
+    pod: Pod
+    running: Pod
+    """The same, with the sizes that its containers really have."""
+    vpa: Vpa
+    gaps: Sequence[Gap]
+    need: Need | None
+    killed: frozenset[str]
+    """Containers that were OOM-killed lately."""
+    is_crash_looping: bool
+
+
+def _lifted(hold: Hold, running: Pod) -> Hold:
+    container = next((c for c in running.long_running if c.name == hold.container), None)
+    if hold.bound != "ceiling" or container is None:
+        return hold
+    own = container.resources.requests
+    lifted = {resource: max(amount, own.get(resource, 0)) for resource, amount in hold.requests.items()}
+    return replace_field(hold, requests=Amounts.of(lifted))

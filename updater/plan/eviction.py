@@ -1,0 +1,190 @@
+"""Whether to evict a pod: only if allowed, if it can be spared, and if its replacement is better."""
+
+from dataclasses import dataclass, replace
+
+from updater.plan.disruption import disruption_ban
+from updater.plan.draft import Case, Draft
+from updater.plan.need import distance
+from updater.plan.reasons import Reason
+from updater.plan.repair import is_unschedulable
+from updater.plan.replacement import Outcome, record_eviction
+from updater.plan.sizes import changes_between, describe, gaps_of, total_requests
+from updater.plan.steps import Evict, Wait
+from vpa_core.api.neighbours import Pdb
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY, describe_amount
+from vpa_core.sizing.new_pod import size_replacement
+from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.result import Sizing
+
+# A limit this close to the working set counts as below it.
+_WORKING_SET_MARGIN = 1.1
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    reason: Reason
+    message: str
+    is_fallback: bool = False
+    is_new_failure: bool = False
+
+
+def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
+    pod = case.pod
+    if ban := disruption_ban(draft, case):
+        return ban
+    if not case.is_crash_looping and (refusal := draft.budget.refusal(pod, evicts=True)):
+        return refusal
+    sizing = size_replacement(pod, draft.vpa_for_new_pods(), draft.surroundings_of(pod), draft.policy.sizing)
+    same_size_helps = cause.reason is Reason.INEFFECTIVE
+    obstacle = (
+        _lack_of_gain(draft, case, sizing, same_size_helps=same_size_helps)
+        or _last_replacement(draft, case)
+        or _lack_of_room(draft, case, sizing.pod)
+        or _pdb(draft, pod)
+        or _memory_in_use(draft, case, sizing.pod)
+        or _webhook(draft, pod)
+    )
+    if obstacle:
+        return replace(obstacle, notes=sizing.notes)
+    draft.budget.spend(pod, disrupts=True)
+    draft.evictions.append(pod)
+    draft.disrupted.append(pod)
+    changed = describe(changes_between(case.running, sizing.pod))
+    return Evict(
+        pod,
+        cause.reason,
+        "; ".join(filter(None, (cause.message, changed))),
+        record_eviction(pod, draft.snapshot.pods, draft.verdict, draft.now, same_size_helps=same_size_helps),
+        is_fallback=cause.is_fallback,
+        is_new_failure=cause.is_new_failure,
+        is_urgent=bool(case.killed),
+        notes=sizing.notes,
+    )
+
+
+def _lack_of_gain(draft: Draft, case: Case, sizing: Sizing, *, same_size_helps: bool) -> Wait | None:
+    if sizing.obstacle:
+        return Wait(case.pod, Reason.REPLACEMENT_REFUSED, sizing.obstacle.message)
+    if same_size_helps or _is_worth_an_eviction(draft, case, sizing.pod):
+        return None
+    why = "; ".join(note.message for note in sizing.notes)
+    message = "a new pod would come no nearer to the target" + (f": {why}" if why else "")
+    return Wait(case.pod, Reason.NO_GAIN, message)
+
+
+def _is_worth_an_eviction(draft: Draft, case: Case, replacement: Pod) -> bool:
+    """It must reach the target, or at least take a real step toward it: a trimmed size can creep."""
+    after = {
+        (gap.container, gap.resource): gap for gap in gaps_of(replacement, case.vpa, draft.policy.sizing)
+    }
+    pairs = [(gap, after[key]) for gap in case.gaps if (key := (gap.container, gap.resource)) in after]
+    moved = [(old, new) for old, new in pairs if old.request != new.request]
+    if any(
+        abs((new.request or 0) - new.target) > abs((old.request or 0) - old.target) and new.is_outside
+        for old, new in moved
+    ):
+        return False
+    step = distance([old._replace(target=new.request or 0) for old, new in moved])
+    return step >= draft.policy.update_threshold or any(
+        new.request == new.target if case.killed else old.is_outside and not new.is_outside
+        for old, new in moved
+    )
+
+
+def _last_replacement(draft: Draft, case: Case) -> Wait | None:
+    """One pod goes first. The others follow once it has come back changed."""
+    pod, verdict = case.pod, draft.verdict
+    match verdict.outcome:
+        case Outcome.UNCHANGED:
+            message = "the last evicted pod came back at its old size; check that the webhook sees these pods"
+            return Wait(pod, Reason.REPLACEMENT_UNCHANGED, message, verdict.until)
+        case Outcome.MISSING if draft.budget.is_short_of_pods():
+            message = "the last evicted pod has not been replaced; see the Events of its owner"
+            return Wait(pod, Reason.REPLACEMENT_REFUSED, message, verdict.until)
+        case Outcome.ON_TRIAL if not case.is_crash_looping:
+            message = "the last replacement is smaller, and has to turn Ready first"
+            return Wait(pod, Reason.SHRINK_ON_TRIAL, message, verdict.until)
+    is_first = not draft.evictions and not any(s.may_be_disrupted for s in draft.snapshot.setbacks.values())
+    if verdict.outcome is Outcome.AWAITED or not (is_first or verdict.outcome is Outcome.CHANGED):
+        return Wait(pod, Reason.AWAITING_REPLACEMENT, "an evicted pod has yet to be replaced", verdict.until)
+    return None
+
+
+def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
+    """Where no node has room, one pod may go, so that a node autoscaler or preemption can answer."""
+    pod = case.pod
+    before, after = total_requests(case.running), total_requests(replacement)
+    if all(after[resource] <= before[resource] for resource in after):
+        return None
+    if stranded := next(filter(is_unschedulable, draft.live), None):
+        return Wait(
+            pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"pod {stranded.metadata.name} is waiting for a node"
+        )
+    is_in_flight = bool(draft.evictions) or any(not other.spec.node_name for other in draft.live)
+    surroundings = draft.surroundings_of(pod)
+    owner = pod.metadata.controller
+    if owner and owner.kind == "DaemonSet":
+        if fits_some_node(replacement, surroundings, now=True):
+            return None
+        return Wait(
+            pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"node {pod.spec.node_name} has no room for a larger pod"
+        )
+    # Free room is counted for one replacement at a time, so a second might find it taken.
+    if is_in_flight:
+        return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")
+    return None
+
+
+def _pdb(draft: Draft, pod: Pod) -> Wait | None:
+    """The Eviction API has the last word. Asking the cache first spares it requests that it would refuse."""
+    for pdb in draft.snapshot.pdbs:
+        if _covers(pdb, pod) and not _may_evict(
+            pdb, pod, sum(_covers(pdb, other) for other in draft.evictions)
+        ):
+            return Wait(pod, Reason.PDB, f"PodDisruptionBudget {pdb.metadata.name} allows no disruption")
+    return None
+
+
+def _covers(pdb: Pdb, pod: Pod) -> bool:
+    return pdb.spec.selector is not None and pdb.spec.selector.matches(pod.metadata.labels)
+
+
+def _may_evict(pdb: Pdb, pod: Pod, planned: int) -> bool:
+    if pod.status.phase == "Pending":
+        return True
+    is_met = pdb.status.current_healthy >= pdb.status.desired_healthy > 0
+    if not pod.is_ready and (pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or is_met):
+        return True
+    return pdb.status.disruptions_allowed > planned
+
+
+def _memory_in_use(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
+    pod = case.pod
+    for change in changes_between(case.running, replacement):
+        if change.resource == MEMORY and change.field == "limit" and change.is_shrink and change.new:
+            working_set = draft.snapshot.working_sets.get(pod.metadata.name)
+            if working_set is None:
+                return Wait(
+                    pod, Reason.CHECKING_USAGE, "a lower memory limit has to be checked against usage"
+                )
+            if change.new < working_set.get(change.container, 0) * _WORKING_SET_MARGIN:
+                limit = describe_amount(MEMORY, change.new)
+                return Wait(
+                    pod, Reason.NO_GAIN, f"{change.container} uses too much for a memory limit of {limit}"
+                )
+    return None
+
+
+def _webhook(draft: Draft, pod: Pod) -> Wait | None:
+    webhook = draft.snapshot.webhook
+    if webhook.problem:
+        return Wait(pod, Reason.WEBHOOK_DOWN, webhook.problem)
+    if webhook.is_reached is None:
+        return Wait(pod, Reason.CHECKING_WEBHOOK, "an eviction needs proof that the webhook is reached")
+    if not webhook.is_reached:
+        message = (
+            "the API server does not reach the webhook; check its Service, caBundle and network policies"
+        )
+        return Wait(pod, Reason.WEBHOOK_DOWN, message)
+    return None

@@ -1,0 +1,58 @@
+"""What a plan has to tell the VPA's owner, as conditions."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from updater.plan.reasons import Reason
+from updater.plan.records import unreadable_records
+from updater.plan.snapshot import Snapshot
+from updater.plan.steps import Plan, Wait
+from vpa_core.api.holds import Hold
+from vpa_core.api.meta import Condition
+from vpa_core.api.quantity import describe_amount
+from vpa_core.sizing.hpa import hpa_conflicts
+
+UPDATE_HELD: Final = "UpdateHeld"
+SIZE_TRIMMED: Final = "SizeTrimmed"
+SIZE_HELD: Final = "SizeHeld"
+HPA_CONFLICT: Final = "HPAConflict"
+RECORD_UNREADABLE: Final = "RecordUnreadable"
+CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
+
+
+def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
+    """One for each type and reason. The first of each type is the one that the VPA's status shows."""
+    distinct: dict[tuple[str, str], Condition] = {}
+    for kind, reason, message in _findings(snapshot, plan):
+        distinct.setdefault((kind, reason), Condition(kind, "True", reason, message))
+    return list(distinct.values())
+
+
+def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
+    for step in plan.steps:
+        if isinstance(step, Wait) and step.is_hold and step.reason is not Reason.TRIMMED:
+            yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
+        for note in step.notes:
+            yield SIZE_TRIMMED, note.reason, note.message
+    for bound, reason, why in (
+        ("floor", Reason.SHRINK_UNDONE, "A smaller size did harm, so for a day these are the least"),
+        (
+            "ceiling",
+            Reason.STRANDED,
+            "A larger pod could not start, so until the target or the nodes change these are the most",
+        ),
+    ):
+        if held := [_describe(hold) for hold in plan.holds if hold.bound == bound]:
+            yield SIZE_HELD, reason, f"{why}: {', '.join(held)}"
+    if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
+        yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
+    for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
+        for annotation in unreadable_records(metadata):
+            yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
+
+
+def _describe(hold: Hold) -> str:
+    amounts = (
+        f"{resource} {describe_amount(resource, amount)}" for resource, amount in hold.requests.items()
+    )
+    return f"{hold.container} {' '.join(amounts)}"

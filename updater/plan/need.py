@@ -1,0 +1,89 @@
+"""Whether a pod is far enough from its recommendation to be worth changing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from updater.plan.policy import Policy
+from updater.plan.reasons import Reason
+from vpa_core.api.quantity import RESOURCES, describe_amount
+
+
+class Gap(NamedTuple):
+    """One container's request for one resource, beside its recommendation."""
+
+    container: str
+    resource: str
+    request: int | None
+    target: int
+    lower: int | None = None
+    upper: int | None = None
+
+    @property
+    def is_outside(self) -> bool:
+        return (
+            self.request is None
+            or (self.lower is not None and self.request < self.lower)
+            or (self.upper is not None and self.request > self.upper)
+        )
+
+    def toward(self, reachable: int) -> "Gap":
+        """With a target that had to be trimmed. The range widens to hold it, so a pod there is left alone."""
+        return self._replace(
+            target=reachable,
+            lower=None if self.lower is None else min(self.lower, reachable),
+            upper=None if self.upper is None else max(self.upper, reachable),
+        )
+
+    def __str__(self) -> str:
+        request = "none" if self.request is None else describe_amount(self.resource, self.request)
+        return f"{self.container} {self.resource} {request} -> {describe_amount(self.resource, self.target)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    reason: Reason
+    scales_up: bool
+    distance: float
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        """Lowest first."""
+        return self.reason is not Reason.OOM_KILLED, not self.scales_up, -self.distance
+
+
+def distance(gaps: Sequence[Gap]) -> float:
+    """Upstream's measure: the pod's relative difference for each resource, added up."""
+    total = 0.0
+    for resource in RESOURCES:
+        requested = sum(gap.request or 0 for gap in gaps if gap.resource == resource)
+        wanted = sum(gap.target for gap in gaps if gap.resource == resource)
+        total += abs(requested - wanted) / max(requested, 1)
+    return total
+
+
+def assess(
+    gaps: Sequence[Gap], unchanged_for: float, policy: Policy, *, quick_oom: bool = False
+) -> Need | None:
+    """`unchanged_for` counts from the pod's start or its last resize."""
+    if all(gap.request == gap.target for gap in gaps):
+        return None
+    if quick_oom:
+        reason = Reason.OOM_KILLED
+    elif any(gap.is_outside for gap in gaps):
+        reason = Reason.OUT_OF_RANGE
+    elif unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
+        reason = Reason.DRIFT
+    else:
+        return None
+    return Need(reason, any((gap.request or 0) < gap.target for gap in gaps), distance(gaps))
+
+
+def meets_requirement(gaps: Sequence[Gap], resources: Sequence[str], change: str) -> bool:
+    """One of a VPA's `evictionRequirements`, for one container."""
+    direction: Mapping[str, int] = {"TargetHigherThanRequests": 1, "TargetLowerThanRequests": -1}
+    return any(
+        (gap.target - (gap.request or 0)) * direction.get(change, 0) > 0
+        for gap in gaps
+        if gap.resource in resources
+    )

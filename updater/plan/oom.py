@@ -1,0 +1,86 @@
+"""What a pod's OOM kills mean for the updater. The recommender turns them into a higher target."""
+
+from collections.abc import Iterator
+
+from updater.plan.records import last_resize
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import ContainerStatus, Pod, Terminated
+
+RECENT_SECONDS = 600.0
+"""A container that has run this long since its last kill is over it."""
+
+_KILLS_THAT_PROVE_A_RESCUE_FAILED = 2
+
+
+def recent_kills(pod: Pod, now: float) -> dict[str, Terminated]:
+    """By container."""
+    return {status.name: kill for status, kill in _kills(pod) if _is_recent(status, kill, now)}
+
+
+def is_crash_looping(pod: Pod, now: float) -> bool:
+    """Not serving, and not about to."""
+    return not pod.is_ready and (
+        bool(recent_kills(pod, now))
+        or any(s.state.waiting and s.state.waiting.reason == "CrashLoopBackOff" for s in _statuses(pod))
+    )
+
+
+def quickly_killed(pod: Pod, threshold: float) -> set[str]:
+    """Containers killed after a short run, where no resize has answered that kill yet."""
+    record = last_resize(pod)
+    return {
+        status.name
+        for status, kill in _kills(pod)
+        if unix_time(kill.finished_at) - unix_time(kill.started_at) < threshold
+        and (record is None or unix_time(kill.finished_at) > record.at)
+    }
+
+
+def restarts_at_rescue(pod: Pod, raised: set[str], now: float) -> dict[str, int]:
+    """For the record of a resize that raises the memory of `raised`. A run of kills keeps its first count."""
+    record = last_resize(pod)
+    earlier = record.restarts_at_rescue if record else {}
+    counts = {}
+    for status, kill in _kills(pod):
+        if status.name in earlier and _is_same_run(status, kill, now):
+            counts[status.name] = earlier[status.name]
+        elif status.name in raised and _is_recent(status, kill, now):
+            counts[status.name] = status.restart_count
+    return counts
+
+
+def failed_rescues(pod: Pod, now: float) -> list[str]:
+    """Containers that go on dying although they were given more memory.
+
+    A kubelet may report such a resize as complete and leave the pod's own cgroup at the old limit. Which
+    releases do is not known, so the fault is recognised by its effect.
+    """
+    record = last_resize(pod)
+    if record is None or pod.is_ready:
+        return []
+    return [
+        status.name
+        for status, kill in _kills(pod)
+        if _is_same_run(status, kill, now)
+        and status.state.running is None
+        and status.restart_count - record.restarts_at_rescue.get(status.name, status.restart_count)
+        >= _KILLS_THAT_PROVE_A_RESCUE_FAILED
+    ]
+
+
+def _statuses(pod: Pod) -> tuple[ContainerStatus, ...]:
+    return pod.status.container_statuses + pod.status.init_container_statuses
+
+
+def _kills(pod: Pod) -> Iterator[tuple[ContainerStatus, Terminated]]:
+    return ((status, kill) for status in _statuses(pod) if (kill := status.oom_kill))
+
+
+def _is_recent(status: ContainerStatus, kill: Terminated, now: float) -> bool:
+    is_down = status.state.waiting is not None or status.state.terminated is kill
+    return is_down or now - unix_time(kill.finished_at) < RECENT_SECONDS
+
+
+def _is_same_run(status: ContainerStatus, kill: Terminated, now: float) -> bool:
+    ran_for = unix_time(kill.finished_at) - unix_time(kill.started_at or kill.finished_at)
+    return ran_for < RECENT_SECONDS and _is_recent(status, kill, now)

@@ -1,0 +1,29 @@
+"""The settings that decisions depend on. Times are in seconds."""
+
+from vpa_core.api.meta import View
+from vpa_core.sizing.options import SizingOptions
+
+
+class Policy(View, frozen=True):
+    """The updater publishes this, so that `podfit explain` decides as it does."""
+
+    min_replicas: int = 2
+    tolerance: float = 0.5
+    skip_budget: bool = False
+    update_threshold: float = 0.1
+    drift_after: float = 12 * 3600.0
+    quick_oom: float = 600.0
+    deferred_timeout: float = 300.0
+    in_progress_timeout: float = 3600.0
+    error_timeout: float = 300.0
+    preemption_timeout: float = 1800.0
+    boost_ready_timeout: float = 600.0
+    boost_unschedulable_timeout: float = 10.0
+    unschedulable_timeout: float = 300.0
+    shrink_watch: float = 600.0
+    shrink_trial: float = 30.0
+    free_room_only: bool = False
+    windows: str = ""
+    in_place_gate: bool = True
+    per_vpa_config: bool = True
+    sizing: SizingOptions = SizingOptions()

@@ -1,0 +1,83 @@
+"""Why. The same word appears in the log, the Event, the condition, the metric label and `podfit explain`."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    # Why a pod is changed
+    OUT_OF_RANGE = "OutOfRange"
+    DRIFT = "Drift"
+    OOM_KILLED = "OOMKilled"
+    SHRINK_UNDONE = "ShrinkUndone"
+    STRANDED = "Stranded"
+
+    # Why a boost ends
+    BOOST_OVER = "BoostOver"
+    NEVER_READY = "NeverReady"
+    BOOST_UNSCHEDULABLE = "BoostUnschedulable"
+
+    # Why a resize in place failed
+    INFEASIBLE = "InPlaceUpdateInfeasible"
+    DEFERRED_TIMEOUT = "InPlaceUpdateDeferredTimeout"
+    STUCK = "InPlaceUpdateStuck"
+    ERROR = "InPlaceUpdateError"
+    MEMORY_IN_USE = "InPlaceUpdateMemoryInUse"
+    QOS_CHANGE = "InPlaceUpdateQoSChange"
+    UNSUPPORTED = "InPlaceUpdateUnsupported"
+    REFUSED = "InPlaceUpdateRefused"
+    INEFFECTIVE = "InPlaceUpdateIneffective"
+
+    # Waits that are part of normal work
+    SETTLED = "Settled"
+    NO_RECOMMENDATION = "NoRecommendation"
+    NOT_UPDATED_IN_MODE = "NotUpdatedInThisMode"
+    STARTING = "Starting"
+    BOOSTED = "Boosted"
+    RESIZING = "Resizing"
+    DEFERRED = "Deferred"
+    PREEMPTING = "Preempting"
+    AWAITING_OOM_BUMP = "AwaitingOOMBump"
+    AWAITING_REPLACEMENT = "AwaitingReplacement"
+    SIBLINGS_SETTLING = "SiblingsSettling"
+    SHRINK_ON_TRIAL = "ShrinkOnTrial"
+    NODE_CONTENDED = "NodeContended"
+    RETRYING = "Retrying"
+    CHECKING_USAGE = "CheckingUsage"
+    CHECKING_WEBHOOK = "CheckingWebhook"
+
+    # Holds: waits that last until someone or something changes
+    TRIMMED = "Trimmed"
+    MIN_REPLICAS = "BelowMinReplicas"
+    PDB = "BlockedByPDB"
+    PROTECTED = "DoNotDisrupt"
+    EVICTION_REQUIREMENTS = "EvictionRequirementsNotMet"
+    OUTSIDE_WINDOW = "OutsideDisruptionWindow"
+    GANG = "GangMember"
+    NO_GAIN = "EvictionWithoutGain"
+    REPLACEMENT_REFUSED = "ReplacementRefused"
+    REPLACEMENT_UNCHANGED = "ReplacementUnchanged"
+    REPLACEMENT_UNSCHEDULABLE = "ReplacementUnschedulable"
+    WEBHOOK_DOWN = "WebhookUnavailable"
+    REQUEST_DENIED = "RequestDenied"
+
+
+ROUTINE_WAITS = frozenset(
+    {
+        Reason.SETTLED,
+        Reason.NO_RECOMMENDATION,
+        Reason.NOT_UPDATED_IN_MODE,
+        Reason.STARTING,
+        Reason.BOOSTED,
+        Reason.RESIZING,
+        Reason.DEFERRED,
+        Reason.PREEMPTING,
+        Reason.AWAITING_OOM_BUMP,
+        Reason.AWAITING_REPLACEMENT,
+        Reason.SIBLINGS_SETTLING,
+        Reason.SHRINK_ON_TRIAL,
+        Reason.NODE_CONTENDED,
+        Reason.RETRYING,
+        Reason.CHECKING_USAGE,
+        Reason.CHECKING_WEBHOOK,
+    }
+)

@@ -1,0 +1,142 @@
+"""Mending harm that a size has done: a shrink that hurt, or a pod that no node takes."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from updater.plan.draft import Draft
+from updater.plan.holds import add_holds
+from updater.plan.oom import recent_kills, restarts_at_rescue
+from updater.plan.reasons import Reason
+from updater.plan.records import RESIZE_ANNOTATION, LastResize, format_record, last_resize
+from updater.plan.sizes import Change, Sizes, changes, changes_between, describe, total_requests
+from updater.plan.steps import Resize, Wait
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import Pod, Resources
+from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES, Amounts
+from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.originals import as_running, as_submitted
+from vpa_core.sizing.qos import qos_class
+from vpa_core.sizing.running_pod import restarted_containers, with_requests
+
+# How long a pod may be unready after a shrink: one failed probe is not harm, and a restart takes its time.
+_UNREADY_SECONDS = 10.0
+_RESTART_SECONDS = 300.0
+# Once a workload is known not to fit, its pods do not wait for a node autoscaler again.
+_KNOWN_MISFIT_SECONDS = 30.0
+
+
+def is_unschedulable(pod: Pod) -> bool:
+    scheduled = pod.condition("PodScheduled")
+    return not pod.spec.node_name and scheduled is not None and scheduled.reason == "Unschedulable"
+
+
+def watched_shrinks(pod: Pod, draft: Draft) -> tuple[LastResize | None, list[Change]]:
+    """What the pod's last resize took away, if that was recent enough to be blamed for harm."""
+    record = last_resize(pod)
+    if record is None or not record.watched or draft.now >= record.at + draft.policy.shrink_watch:
+        return None, []
+    return record, [change for change in changes(record.before, Sizes.of(pod)) if change.is_shrink]
+
+
+def undo_harmful_shrink(draft: Draft, pod: Pod) -> Resize | Wait | None:
+    """Gives back what was taken, and sets a floor that spares the other replicas."""
+    record, shrunk = watched_shrinks(pod, draft)
+    if record is None or not shrunk or pod.is_boosted:
+        return None
+    killed = {
+        name
+        for name, kill in recent_kills(pod, draft.now).items()
+        if unix_time(kill.finished_at) >= record.at
+    }
+    if any(change.resource == MEMORY and change.container in killed for change in shrunk):
+        harm = "an OOM kill"
+    elif (ready := pod.condition("Ready")) and not ready.is_true and not killed:
+        restarts = restarted_containers(record.before.applied_to(pod), pod)
+        due = max(ready.since + _UNREADY_SECONDS, record.at + _RESTART_SECONDS if restarts else 0)
+        if draft.now < due:
+            return Wait(pod, Reason.SHRINK_ON_TRIAL, "the pod has been unready since it was shrunk", due)
+        harm = "lost readiness"
+    else:
+        return None
+    add_holds(draft, "floor", record.before, shrunk)
+    goal = _restored(pod, record.before, shrunk)
+    undo = LastResize(
+        int(draft.now), Sizes.of(pod), restarts_at_rescue=restarts_at_rescue(pod, killed, draft.now)
+    )
+    message = f"a shrink was followed by {harm}; {describe(changes_between(pod, goal))}"
+    return Resize(
+        pod, Reason.SHRINK_UNDONE, message, goal, {RESIZE_ANNOTATION: format_record(undo)}, is_urgent=True
+    )
+
+
+def _restored(pod: Pod, before: Sizes, shrunk: list[Change]) -> Pod:
+    """What the same resize added stays. A limit that it introduced cannot be removed, so that stays too."""
+    sizes = dict(Sizes.of(pod).containers)
+    for change in shrunk:
+        if change.old is not None:
+            size, given_back = sizes[change.container], {change.resource: change.old}
+            if change.field == "request":
+                sizes[change.container] = Resources(Amounts.of({**size.requests, **given_back}), size.limits)
+            else:
+                sizes[change.container] = Resources(size.requests, Amounts.of({**size.limits, **given_back}))
+    restored = Sizes(sizes, pod.spec.resources).applied_to(pod)
+    keeps_class = pod.spec.resources is None and qos_class(restored) == qos_class(pod)
+    return restored if keeps_class else before.applied_to(pod)
+
+
+def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
+    """For an unschedulable pod: shrinks it to a size that is known to run, and sets a ceiling there."""
+    surroundings, scheduled = draft.surroundings_of(pod), pod.condition("PodScheduled")
+    lacks_room = scheduled is not None and (
+        "Insufficient" in scheduled.message or not fits_some_node(pod, surroundings, now=True)
+    )
+    candidates = list(_smaller_sizes(draft, pod)) if lacks_room else []
+    if scheduled is None or not candidates:
+        return Wait(pod, Reason.STARTING, "the pod is waiting for a node")
+    timeout = draft.policy.unschedulable_timeout
+    if any(hold.bound == "ceiling" for hold in draft.holds):
+        timeout = min(timeout, _KNOWN_MISFIT_SECONDS)
+    record = last_resize(pod)
+    due = max(scheduled.since, record.at if record else 0) + timeout
+    if draft.now < due or pod.status.nominated_node_name:
+        message = (
+            f"pod {pod.metadata.name} fits no node yet; it will be shrunk unless a node autoscaler answers"
+        )
+        return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message, due if draft.now < due else None)
+    goal = next((size for size in candidates if fits_some_node(size, surroundings, now=True)), None)
+    if goal is None:
+        # Even the pod as its owner wrote it has no room, so it waits as it would without us.
+        goal = min(candidates, key=lambda size: tuple(total_requests(size).values()))
+    changed = changes_between(pod, goal)
+    add_holds(draft, "ceiling", Sizes.of(goal), changed)
+    annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(draft.now), Sizes.of(pod)))}
+    return Resize(
+        pod, Reason.STRANDED, f"no node has room; {describe(changed)}", goal, annotations, is_urgent=True
+    )
+
+
+def _smaller_sizes(draft: Draft, pod: Pod) -> Iterator[Pod]:
+    """Best first: what the evicted pod or a sibling ran with, then what the pod's owner asked for."""
+    submitted = Sizes.of(as_submitted(pod)).requests()
+    present = Sizes.of(pod).requests()
+    ran = [draft.verdict.record.sizes] if draft.verdict.record else []
+    ran += [Sizes.of(as_running(other)) for other in draft.live if other.is_ready and not other.is_boosted][
+        :1
+    ]
+    for known, resources in product(
+        [*(sizes.requests() for sizes in ran), submitted], ((CPU,), (MEMORY,), RESOURCES)
+    ):
+        lowered = {
+            name: {
+                resource: known[name][resource]
+                for resource in resources
+                # Only what we added is ours to take away.
+                if requests.get(resource, 0)
+                > max(known.get(name, {}).get(resource, MAX_AMOUNT), submitted[name].get(resource, 0))
+            }
+            for name, requests in present.items()
+        }
+        if any(lowered.values()):
+            smaller = with_requests(pod, lowered, draft.surroundings_of(pod))
+            if changes_between(pod, smaller):
+                yield smaller

@@ -1,0 +1,121 @@
+"""What came of the last eviction. Further evictions have to earn their turn by it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from updater.plan.oom import recent_kills
+from updater.plan.policy import Policy
+from updater.plan.records import LastEviction, last_eviction, last_resize
+from updater.plan.sizes import Sizes, changes
+from updater.plan.snapshot import Snapshot
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY
+from vpa_core.sizing.originals import as_running
+
+_UID_PREFIX = 8
+_CREATION_SECONDS = 60.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 600.0, 86400.0
+_PROOF_SECONDS = 3600.0
+
+
+class Outcome(Enum):
+    UNKNOWN = auto()
+    """No recent eviction: the next one goes alone."""
+    AWAITED = auto()
+    MISSING = auto()
+    """The pod has gone, and its owner has made no other."""
+    UNCHANGED = auto()
+    ON_TRIAL = auto()
+    """It came back smaller and is not Ready yet."""
+    HARMED = auto()
+    """It came back smaller, and was OOM-killed or never turned Ready."""
+    CHANGED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome = Outcome.UNKNOWN
+    until: float | None = None
+    """When the outcome lapses, if nothing else happens."""
+    record: LastEviction | None = None
+    replacement: Pod | None = None
+    strikes: int = 0
+
+
+def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdict:
+    record = last_eviction(snapshot.vpa)
+    if record is None:
+        return Verdict()
+    evicted = next((pod for pod in snapshot.pods if pod.metadata.uid == record.pod), None)
+    if evicted and evicted.is_live:
+        return Verdict(strikes=record.strikes)
+    newcomers = [pod for pod in snapshot.pods if pod.is_live and _is_newer(pod, record)]
+    if not newcomers:
+        return _judge_absence(record, evicted, now)
+    newest = max(newcomers, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
+    resized = last_resize(newest)
+    born_with = resized.before if resized else Sizes.of(newest)
+    if born_with.requests() == record.sizes.requests() and not record.same_size_helps:
+        return _judge_futility(record, snapshot, now)
+    return _judge_change(record, newest, policy, now)
+
+
+def record_eviction(
+    pod: Pod, pods: Sequence[Pod], verdict: Verdict, now: float, *, same_size_helps: bool
+) -> LastEviction:
+    newest = max(_created(peer) for peer in pods)
+    return LastEviction(
+        at=int(now),
+        pod=pod.metadata.uid,
+        sizes=Sizes.of(as_running(pod)),
+        newest=newest,
+        peers=tuple(peer.metadata.uid[:_UID_PREFIX] for peer in pods if _created(peer) == newest),
+        strikes=verdict.strikes,
+        same_size_helps=same_size_helps,
+    )
+
+
+def _judge_absence(record: LastEviction, evicted: Pod | None, now: float) -> Verdict:
+    """A StatefulSet or a DaemonSet makes the new pod only once the old one has gone."""
+    due = max(record.at, unix_time(evicted.metadata.deletion_timestamp) if evicted else 0) + _CREATION_SECONDS
+    if now < due:
+        return Verdict(Outcome.AWAITED, due, record, strikes=record.strikes)
+    if evicted is None and now < record.at + _PROOF_SECONDS:
+        return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
+    return Verdict(strikes=record.strikes)
+
+
+def _judge_futility(record: LastEviction, snapshot: Snapshot, now: float) -> Verdict:
+    """An outage of the webhook that has since ended explains it, and then there is no need to wait."""
+    resume_at = record.at + min(_FIRST_PAUSE * 2 ** min(record.strikes, 10), _LONGEST_PAUSE)
+    if now < resume_at and snapshot.webhook.last_failure < record.at:
+        return Verdict(Outcome.UNCHANGED, resume_at, record, strikes=record.strikes + 1)
+    return Verdict(strikes=record.strikes + 1)
+
+
+def _judge_change(record: LastEviction, newest: Pod, policy: Policy, now: float) -> Verdict:
+    if now >= record.at + _PROOF_SECONDS:
+        return Verdict()
+    shrunk = [change for change in changes(record.sizes, Sizes.of(newest)) if change.is_shrink]
+    killed = recent_kills(newest, now)
+    if any(change.resource == MEMORY and change.container in killed for change in shrunk):
+        return Verdict(Outcome.HARMED, None, record, newest)
+    if shrunk and not newest.is_ready and newest.spec.node_name:
+        trial_ends = _created(newest) + policy.shrink_watch
+        if now < trial_ends:
+            return Verdict(Outcome.ON_TRIAL, trial_ends, record, newest)
+        return Verdict(Outcome.HARMED, None, record, newest)
+    return Verdict(Outcome.CHANGED, None, record, newest)
+
+
+def _created(pod: Pod) -> int:
+    return int(unix_time(pod.metadata.creation_timestamp))
+
+
+def _is_newer(pod: Pod, record: LastEviction) -> bool:
+    """By the API server's clock alone, which may differ from ours."""
+    if _created(pod) == record.newest:
+        return pod.metadata.uid[:_UID_PREFIX] not in record.peers
+    return _created(pod) > record.newest

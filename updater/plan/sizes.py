@@ -1,0 +1,125 @@
+"""Comparing a pod's sizes: as they are, as they were, as recommended."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from updater.plan.need import Gap
+from vpa_core.api.footprint import sum_containers
+from vpa_core.api.meta import View
+from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.quantity import MAX_AMOUNT, RESOURCES, describe_amount
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import managed_containers
+
+
+class Sizes(View, frozen=True):
+    """All of a pod that a resize can change."""
+
+    containers: dict[str, Resources]
+    pod: Resources | None = None
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Sizes":
+        return cls(
+            {container.name: container.resources for container in pod.long_running}, pod.spec.resources
+        )
+
+    def applied_to(self, pod: Pod) -> Pod:
+        def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+            return tuple(replace(c, resources=self.containers.get(c.name, c.resources)) for c in containers)
+
+        containers, init_containers = resized(pod.spec.containers), resized(pod.spec.init_containers)
+        return replace(
+            pod,
+            spec=replace(
+                pod.spec, containers=containers, init_containers=init_containers, resources=self.pod
+            ),
+        )
+
+    def requests(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {resource: size.requests[resource] for resource in RESOURCES if resource in size.requests}
+            for name, size in self.containers.items()
+        }
+
+
+class Change(NamedTuple):
+    container: str
+    resource: str
+    field: Literal["request", "limit"]
+    old: int | None
+    new: int | None
+
+    @property
+    def is_shrink(self) -> bool:
+        """A first limit is a shrink too: there was no ceiling before."""
+        if self.new is None or self.old is None:
+            return self.field == "limit" and self.old is None
+        return self.new < self.old
+
+    def __str__(self) -> str:
+        old, new = ("none" if v is None else describe_amount(self.resource, v) for v in (self.old, self.new))
+        return f"{self.container} {self.resource} {self.field} {old} -> {new}"
+
+
+def changes(before: Sizes, after: Sizes) -> Iterator[Change]:
+    for name, new in after.containers.items():
+        old = before.containers.get(name, new)
+        for resource in RESOURCES if old != new else ():
+            request = Change(
+                name, resource, "request", old.requests.get(resource), new.requests.get(resource)
+            )
+            limit = Change(name, resource, "limit", old.limits.get(resource), new.limits.get(resource))
+            yield from (change for change in (request, limit) if change.old != change.new)
+
+
+def changes_between(before: Pod, after: Pod) -> list[Change]:
+    return list(changes(Sizes.of(before), Sizes.of(after)))
+
+
+def describe(changed: Collection[Change]) -> str:
+    return ", ".join(map(str, changed))
+
+
+def total_requests(pod: Pod) -> Mapping[str, int]:
+    """By the spec alone."""
+
+    def total(resource: str) -> int:
+        return int(sum_containers(pod, lambda container: container.resources.requests.get(resource, 0)))
+
+    return {resource: total(resource) for resource in RESOURCES}
+
+
+def gaps_of(pod: Pod, vpa: Vpa, options: SizingOptions) -> list[Gap]:
+    """The pod's spec against the recommendation. The policy wins, as a status can lag an edit of it."""
+    gaps = []
+    for container in managed_containers(pod, vpa, options):
+        recommended, policy = vpa.recommendation_for(container.name), vpa.policy_for(container.name)
+        for resource in policy.controlled:
+            if recommended and recommended.target.get(resource, 0) > 0:
+                least, most = policy.min_allowed.get(resource), policy.max_allowed.get(resource)
+                gaps.append(
+                    Gap(
+                        container.name,
+                        resource,
+                        container.resources.requests.get(resource),
+                        _within(recommended.target[resource], least, most),
+                        _within(recommended.lower_bound.get(resource, 0), least, most),
+                        _within(recommended.upper_bound.get(resource, MAX_AMOUNT), least, most),
+                    )
+                )
+    return gaps
+
+
+def gaps_toward(gaps: Collection[Gap], goal: Pod) -> list[Gap]:
+    """The same gaps, aiming only as far as `goal`."""
+    sizes = Sizes.of(goal).containers
+    reached = ((gap, sizes[gap.container].requests.get(gap.resource)) for gap in gaps)
+    return [gap.toward(amount) for gap, amount in reached if amount is not None]
+
+
+def _within(amount: int, least: int | None, most: int | None) -> int:
+    return min(max(amount, least or 0), most or MAX_AMOUNT)

@@ -1,0 +1,60 @@
+"""Everything that a decision about one VPA may depend on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from updater.plan.reasons import Reason
+from vpa_core.api.meta import Ref
+from vpa_core.api.neighbours import Pdb, PodGroup
+from vpa_core.api.pod import Pod
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    problem: str = ""
+    """Why its Lease shows that it is not running."""
+    is_reached: bool | None = True
+    """Whether the API server got an answer from it just now. None: nobody has asked."""
+    last_failure: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """A request about a pod failed, or is still under way, and the pod is to be left alone for a while."""
+
+    reason: Reason
+    message: str
+    until: float | None
+    """None while the request is under way."""
+    may_be_disrupted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbour:
+    """A pod of any workload that is under an in-place VPA."""
+
+    pod: Pod
+    vpa: Vpa
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    vpa: Vpa
+    pods: Sequence[Pod]
+    """Those that this VPA controls, terminating ones included, as our own latest writes left them."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    replicas: Mapping[Ref | None, int] = field(default_factory=dict)
+    """What each direct owner wants, where it says."""
+    pdbs: Sequence[Pdb] = ()
+    pod_groups: Mapping[str, PodGroup] = field(default_factory=dict)
+    webhook: Webhook = Webhook()
+    working_sets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """By pod name, then container. A pod is missing until its usage has been asked for."""
+    setbacks: Mapping[str, Setback] = field(default_factory=dict)
+    """By UID, as are the next."""
+    queued_since: Mapping[str, float] = field(default_factory=dict)
+    """When a pod first had to queue for its node's room."""
+    neighbours: Callable[[str], Sequence[Neighbour]] = lambda _: ()
+    """By node. A function, because few decisions need it."""

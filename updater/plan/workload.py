@@ -1,0 +1,131 @@
+"""The plan for one VPA: a step for each of its pods."""
+
+from updater.plan.draft import Case, Draft
+from updater.plan.eviction import Cause, consider_eviction
+from updater.plan.holds import review_holds
+from updater.plan.in_place import follow_resize, recreate_if_rescue_failed, start_resize
+from updater.plan.need import Gap, assess, distance
+from updater.plan.oom import is_crash_looping, quickly_killed, recent_kills
+from updater.plan.policy import Policy
+from updater.plan.progress import outstanding_changes, progress_of
+from updater.plan.reasons import Reason
+from updater.plan.records import last_resize
+from updater.plan.repair import free_stranded_pod, is_unschedulable, undo_harmful_shrink
+from updater.plan.sizes import gaps_of
+from updater.plan.snapshot import Snapshot
+from updater.plan.steps import Action, Plan, Wait
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY
+from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.sizing.originals import as_running
+
+# Acting on the old target just before the recommender answers a kill would waste the change.
+_OOM_BUMP_SECONDS = 3.0
+_CAUSES = {
+    Reason.OUT_OF_RANGE: "its requests are outside the recommended range",
+    Reason.DRIFT: "its requests have long been off the target",
+    Reason.OOM_KILLED: "it was OOM-killed",
+}
+
+
+def plan_workload(snapshot: Snapshot, policy: Policy, now: float) -> Plan:
+    draft = Draft(snapshot, policy, now)
+    review_holds(draft)
+    # Repairs come first, because the holds that they set bind every other pod.
+    steps = {pod.metadata.uid: step for pod in draft.live if (step := _repair(draft, pod))}
+    cases = [_examine(draft, pod) for pod in draft.live if pod.metadata.uid not in steps]
+    cases.sort(key=lambda case: (case.need is None, case.need and case.need.rank, case.pod.metadata.name))
+    ordered = (*steps.values(), *(_decide(draft, case) for case in cases))
+    deadlines = [step.until for step in ordered if isinstance(step, Wait)] + [draft.verdict.until]
+    return Plan(ordered, tuple(draft.holds), min(filter(None, deadlines), default=None))
+
+
+def _resizes(vpa: Vpa, policy: Policy) -> bool:
+    return vpa.mode.resizes and (policy.in_place_gate or vpa.mode is not UpdateMode.IN_PLACE)
+
+
+def _repair(draft: Draft, pod: Pod) -> Action | Wait | None:
+    if setback := draft.snapshot.setbacks.get(pod.metadata.uid):
+        return Wait(pod, setback.reason, setback.message, setback.until)
+    if is_unschedulable(pod) and not pod.is_boosted:
+        return free_stranded_pod(draft, pod)
+    return undo_harmful_shrink(draft, pod) if _resizes(draft.snapshot.vpa, draft.policy) else None
+
+
+def _examine(draft: Draft, pod: Pod) -> Case:
+    running = as_running(pod) if outstanding_changes(pod) else pod
+    vpa = draft.vpa_for(running)
+    gaps = gaps_of(running, vpa, draft.policy.sizing)
+    sized = {gap.container for gap in gaps}
+    killed = frozenset(
+        recent_kills(pod, draft.now).keys() & {g.container for g in gaps if g.resource == MEMORY}
+    )
+    if pod.is_boosted:
+        gaps = [gap for gap in gaps if gap.resource == MEMORY and gap.container in killed]
+    # Whatever the recommendation says, a container that has just run out of memory is not to have less.
+    gaps = [_no_lower(gap) if gap.resource == MEMORY and gap.container in killed else gap for gap in gaps]
+    own_threshold = vpa.spec.update_policy.evict_after_oom_seconds if draft.policy.per_vpa_config else None
+    quick_oom = bool(quickly_killed(pod, own_threshold or draft.policy.quick_oom) & sized)
+    need = assess(gaps, draft.now - _unchanged_since(pod, draft.now), draft.policy, quick_oom=quick_oom)
+    return Case(pod, running, vpa, gaps, need, killed, is_crash_looping(pod, draft.now))
+
+
+def _no_lower(gap: Gap) -> Gap:
+    return gap.toward(max(gap.target, gap.request or 0))
+
+
+def _unchanged_since(pod: Pod, now: float) -> float:
+    record = last_resize(pod)
+    return record.at if record else unix_time(pod.status.start_time) or now
+
+
+def _decide(draft: Draft, case: Case) -> Action | Wait:
+    pod, mode = case.pod, case.vpa.mode
+    in_place = _resizes(case.vpa, draft.policy)
+    if pod.is_boosted and not case.killed:
+        return Wait(pod, Reason.BOOSTED, "the pod has its startup boost")
+    if not (in_place or mode.evicts):
+        return Wait(pod, Reason.NOT_UPDATED_IN_MODE, f"mode {mode} leaves running pods alone")
+    if not pod.spec.node_name or (in_place and pod.status.phase == "Pending"):
+        return Wait(pod, Reason.STARTING, "the pod is not running yet")
+    if awaiting := _await_oom_bump(draft, case):
+        return awaiting
+    if in_place:
+        return _decide_in_place(draft, case)
+    if case.need is None:
+        return _at_rest(draft, case)
+    return consider_eviction(draft, case, Cause(case.need.reason, _CAUSES[case.need.reason]))
+
+
+def _decide_in_place(draft: Draft, case: Case) -> Action | Wait:
+    recreation = recreate_if_rescue_failed(draft, case)
+    if recreation and not (isinstance(recreation, Wait) and recreation.is_hold):
+        return recreation
+    if progress := progress_of(case.pod, draft.room_of(case.pod), draft.policy):
+        step = follow_resize(draft, case, progress)
+    else:
+        step = start_resize(draft, case) if case.need else _at_rest(draft, case)
+    return recreation if recreation and isinstance(step, Wait) and step.until is None else step
+
+
+def _await_oom_bump(draft: Draft, case: Case) -> Wait | None:
+    kills = recent_kills(case.pod, draft.now)
+    for gap in case.gaps:
+        if gap.resource == MEMORY and gap.container in case.killed and not gap.is_outside:
+            due = unix_time(kills[gap.container].finished_at) + _OOM_BUMP_SECONDS
+            if case.need and draft.now < due <= draft.now + 2 * _OOM_BUMP_SECONDS:
+                return Wait(
+                    case.pod, Reason.AWAITING_OOM_BUMP, "the target is about to follow an OOM kill", due
+                )
+    return None
+
+
+def _at_rest(draft: Draft, case: Case) -> Wait:
+    if not case.gaps:
+        return Wait(case.pod, Reason.NO_RECOMMENDATION, "there is no recommendation for its containers")
+    if distance(case.gaps) < draft.policy.update_threshold:
+        return Wait(case.pod, Reason.SETTLED, "its requests are at or near the target")
+    due = _unchanged_since(case.pod, draft.now) + draft.policy.drift_after
+    message = "its requests are within the recommended range, so it moves to the target only later"
+    return Wait(case.pod, Reason.SETTLED, message, due if due > draft.now else None)
