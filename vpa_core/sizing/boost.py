@@ -7,7 +7,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, Amount
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.layout import layout_of
+from vpa_core.sizing.layout import POD, layout_of
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import originals_to_record, read_boost_annotation, read_originals
 from vpa_core.sizing.resize import Resize
@@ -36,6 +36,7 @@ def unboost(
     arrival = replacement_of(pod, surroundings, options)
     steady = layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
     resize = Resize(pod, surroundings)
+    present = resize.columns[CPU].present
     for container in pod.long_running:
         name = container.name
         if name not in containers or not container.resources.requests.get(CPU):
@@ -45,11 +46,11 @@ def unboost(
             resize.notes.append(Note(Reason.MALFORMED_ANNOTATION, message))
         request = steady[name].request or _request_without_original(pod, name)
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
-        follows = steady[name].limit != resize.columns[CPU].present[name].limit
+        follows = steady[name].limit != present[name].limit
         slot = resize.ask(container, CPU, request, limit_follows=follows)
         if slot and steady[name].request and not resize.is_tied:
             slot.wished_limit = steady[name].limit or 0
-    resize.bound_by_pod_level()
+    resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
     resize.spare_inheritors()
     sized = resize.result(share_quota=False, free_room_only=True)
     annotations = {} if sized is pod else originals_to_record(pod)

@@ -15,6 +15,7 @@ from vpa_core.sizing.platform import resize_obstacle, restarted_containers
 from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.result import Note, Reason
 from vpa_core.sizing.steady import Arrival
+from vpa_core.sizing.targets import controls_pod_limit
 
 
 class _Skip(Exception):
@@ -149,7 +150,7 @@ def _fitted(
             slot.wanted = limit - 1
             amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
             notes.append(Note(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}"))
-    draft.bound_by_pod_level()
+    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
     draft.bound_by_quota(None)
     if node:
         column.ceilings.append(node)

@@ -1,5 +1,7 @@
 """A pod on its way to a new size: the steps that creation, boost and resize share."""
 
+from collections.abc import Callable
+
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
 from vpa_core.api.surroundings import Surroundings
@@ -38,8 +40,11 @@ class Draft:
                     share=share,
                 )
 
-    def bound_by_pod_level(self) -> None:
-        """Lets `spec.resources` move where the server could move it back, and otherwise stays inside it."""
+    def bound_by_pod_level(self, limit_follows: Callable[[str], bool]) -> None:
+        """Lets `spec.resources` move where the server could move it back, and otherwise stays inside it.
+
+        `limit_follows` says for a resource whether the pod-level limit moves in ratio with the request.
+        """
         version = self.surroundings.server_version
         for column in self.columns.values():
             present = column.present.get(POD, NO_SIZE)
@@ -49,7 +54,7 @@ class Draft:
             if version >= POD_LEVEL_RESIZE and present.request is not None:
                 original = column.original[POD] if column.original[POD].request else present
                 column.budget = Slot(present, original, present.request)
-                if not all(slot.limit_follows for slot in column.slots.values()):
+                if not limit_follows(column.resource):
                     hold_pod_limit(column)
             elif most is not None:
                 column.ceilings.append(_pod_level_ceiling(column, most))

@@ -1,14 +1,16 @@
 """One resource of a pod as plain numbers, read from the pod and written back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from vpa_core.api.footprint import sum_containers
 from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amount, Amounts, describe_amount, format_amount
+
+_T = TypeVar("_T")
 
 REQUEST: Final = 0
 LIMIT: Final = 1
@@ -53,21 +55,26 @@ def with_sizes(pod: Pod, sizes: Mapping[str, Layout]) -> Pod:
     for resource, layout in sizes.items():
         for name, size in layout.items():
             changed.setdefault(name, {})[resource] = size
-    if not changed:
+    return with_resources(pod, changed, _resized)
+
+
+def with_resources(pod: Pod, changes: Mapping[str, _T], apply: Callable[[Resources, _T], Resources]) -> Pod:
+    """Applies each change to the resources of the container that it names."""
+    if not changes:
         return pod
 
-    def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(
-            replace(c, resources=_resized(c.resources, changed[c.name])) if c.name in changed else c
+            replace(c, resources=apply(c.resources, changes[c.name])) if c.name in changes else c
             for c in containers
         )
 
     pod_level = pod.spec.resources
     spec = replace(
         pod.spec,
-        containers=resized(pod.spec.containers),
-        init_containers=resized(pod.spec.init_containers),
-        resources=_resized(pod_level, changed[POD]) if pod_level and POD in changed else pod_level,
+        containers=changed(pod.spec.containers),
+        init_containers=changed(pod.spec.init_containers),
+        resources=apply(pod_level, changes[POD]) if pod_level and POD in changes else pod_level,
     )
     return replace(pod, spec=spec)
 

@@ -12,7 +12,7 @@ from vpa_core.api.meta import View
 from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY, NO_AMOUNTS, RESOURCES, Amounts
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_sizes
+from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_resources, with_sizes
 from vpa_core.sizing.options import SizingOptions
 
 ORIGINALS_ANNOTATION: Final = "podfit/original-resources"
@@ -100,13 +100,14 @@ def _is_valid(resources: Resources) -> bool:
 
 
 def _cpu_and_memory(resources: Resources) -> Resources:
-    def kept(amounts: Amounts) -> Amounts:
-        if len(amounts) == (CPU in amounts) + (MEMORY in amounts):
-            return amounts or NO_AMOUNTS
-        written = amounts.as_written()
-        return Amounts.parse({r: written[r] for r in RESOURCES if r in written}) or NO_AMOUNTS
+    return Resources(_only_cpu_and_memory(resources.requests), _only_cpu_and_memory(resources.limits))
 
-    return Resources(kept(resources.requests), kept(resources.limits))
+
+def _only_cpu_and_memory(amounts: Amounts) -> Amounts:
+    if len(amounts) > (CPU in amounts) + (MEMORY in amounts):
+        amounts = Amounts.parse({r: text for r, text in amounts.as_written().items() if r in RESOURCES})
+    # The encoder leaves out a field that is its default itself.
+    return amounts or NO_AMOUNTS
 
 
 def as_submitted(pod: Pod) -> Pod:
@@ -119,9 +120,15 @@ def as_submitted(pod: Pod) -> Pod:
         resources = originals.containers.get(container.name) if originals else None
         if resources := resources or read_boost_annotation(pod, container.name):
             recorded[container.name] = resources
-    return with_sizes(
-        pod, {r: {name: size_in(part, r) for name, part in recorded.items()} for r in RESOURCES}
-    )
+    return with_resources(pod, recorded, _restored)
+
+
+def _restored(present: Resources, recorded: Resources) -> Resources:
+    def merged(now: Amounts, then: Amounts) -> Amounts:
+        others = {name: text for name, text in now.as_written().items() if name not in RESOURCES}
+        return Amounts.parse(_only_cpu_and_memory(then).as_written() | others)
+
+    return Resources(merged(present.requests, recorded.requests), merged(present.limits, recorded.limits))
 
 
 def as_running(pod: Pod) -> Pod:

@@ -26,13 +26,13 @@ def quota_ceilings(
     many pods are wanted, not on how many exist, so it stays put while they come and go.
     """
     for quota in surroundings.quotas:
-        if not _applies(quota, pod, best_effort=False):
+        if not applies(quota, pod, best_effort=False):
             continue
         for name in _hard_names(quota):
             counted = _counted(name)
             if counted is None or counted[0] != resource:
                 continue
-            room = _remaining(quota, name) + (_usage(existing, name) if existing else 0)
+            room = _remaining(quota, name) + (usage(existing, name) if existing else 0)
             source = f"ResourceQuota {quota.metadata.name} ({name} {describe(resource, _hard(quota, name))}"
             if share:
                 room, pods = _share(room, quota, name, pod, existing, surroundings)
@@ -51,25 +51,25 @@ def _share(
     pods = max(surroundings.replicas + surroundings.surge, live)
     even = (room + _total_usage(others, quota, name)) // pods
     # Siblings may hold more than their part. Those yet to come need only match this pod's present size.
-    spare = room - (pods - live) * min(_usage(pod, name), max(even, 0))
+    spare = room - (pods - live) * min(usage(pod, name), max(even, 0))
     return min(even, spare, room), pods
 
 
 def _total_usage(pods: list[Pod], quota: ResourceQuota, name: str) -> Amount:
-    return sum(_usage(pod, name) for pod in pods if _applies(quota, pod))
+    return sum(usage(pod, name) for pod in pods if applies(quota, pod))
 
 
 def quota_refusal(pod: Pod, surroundings: Surroundings, *, existing: Pod | None, resize: bool) -> Note | None:
     """Why a quota would refuse the pod: as a resize of `existing`, or as a new pod once that is gone."""
     for quota in surroundings.quotas:
-        if not _applies(quota, pod):
+        if not applies(quota, pod):
             continue
         source = f"ResourceQuota {quota.metadata.name}"
         for name in _hard_names(quota):
             if _is_unspecified(pod, name):
                 return Note(Reason.RESOURCE_QUOTA, f"{source} requires {name} of every container")
-            freed = _usage(existing, name) if existing and _applies(quota, existing) else 0
-            needed = _usage(pod, name)
+            freed = usage(existing, name) if existing and applies(quota, existing) else 0
+            needed = usage(pod, name)
             # The server checks only what a request adds to.
             if needed > (freed if resize else 0) and needed - freed > _remaining(quota, name):
                 amounts = f"{describe(name, needed)} of {describe(name, _hard(quota, name))}"
@@ -99,7 +99,7 @@ def _counted(name: str) -> tuple[str, int] | None:
     return (name, REQUEST) if name.startswith(_BARE_REQUESTS) and "/" not in name else None
 
 
-def _usage(pod: Pod, name: str) -> Amount:
+def usage(pod: Pod, name: str) -> Amount:
     if name in _POD_COUNTS:
         return 1
     counted = _counted(name)
@@ -127,7 +127,7 @@ def _is_unspecified(pod: Pod, name: str) -> bool:
     return any(size[side] is None for owner, size in layout_of(pod, resource).items() if owner != POD)
 
 
-def _applies(quota: ResourceQuota, pod: Pod, *, best_effort: bool | None = None) -> bool:
+def applies(quota: ResourceQuota, pod: Pod, *, best_effort: bool | None = None) -> bool:
     selected = quota.spec.scope_selector.match_expressions
     if not quota.spec.scopes and not selected:
         return True

@@ -60,14 +60,13 @@ class Resize(Draft):
             slot.least = max(slot.lowest_limit, 1)
         return slot
 
-    def limit_has_followed(self, container: str, resource: str, request: Amount) -> bool:
+    def limit_has_followed(self, container: str, resource: str) -> bool:
         """With no policy to ask: a limit that stayed put while its request moved is taken to be fixed."""
         present, original = (
             self.columns[resource].present[container],
             self.columns[resource].original[container],
         )
-        stayed = present.limit == original.limit and present.request != original.request
-        return not stayed or request > (present.limit or 0)
+        return present.limit != original.limit or present.request == original.request
 
     def spare_inheritors(self) -> None:
         """Holds a pod-level limit whose change would restart a container that has no limit of its own."""

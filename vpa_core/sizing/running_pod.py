@@ -7,7 +7,7 @@ from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import boosted_containers
-from vpa_core.sizing.layout import LIMIT, REQUEST, describe, layout_of
+from vpa_core.sizing.layout import LIMIT, POD, REQUEST, describe, layout_of
 from vpa_core.sizing.memory import restrain_after_oom, safe_limit
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, originals_to_record
@@ -15,7 +15,7 @@ from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Note, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
-from vpa_core.sizing.targets import Target, is_in_bounds, targets
+from vpa_core.sizing.targets import Target, controls_pod_limit, is_in_bounds, targets
 
 __all__ = ["restarted_containers", "size_running_pod", "with_requests"]
 
@@ -50,7 +50,7 @@ def size_running_pod(
             _note_restart_avoided(resize, target)
         else:
             _ask(resize, target, {} if is_rescue else working_set, is_rescue)
-    resize.bound_by_pod_level()
+    resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
     memory = resize.columns[MEMORY]
     restrain_after_oom(memory, vpa, (pod, *surroundings.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):
@@ -73,9 +73,10 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
     for container in pod.long_running:
         for resource in RESOURCES:
             if (request := requests.get(container.name, {}).get(resource, 0)) > 0:
-                follows = resize.limit_has_followed(container.name, resource, request)
+                outgrown = request > container.resources.limits.get(resource, request)
+                follows = outgrown or resize.limit_has_followed(container.name, resource)
                 resize.ask(container, resource, request, limit_follows=follows)
-    resize.bound_by_pod_level()
+    resize.bound_by_pod_level(lambda resource: resize.limit_has_followed(POD, resource))
     return resize.result(share_quota=False, free_room_only=False)
 
 

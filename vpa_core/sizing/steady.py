@@ -20,7 +20,7 @@ from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
 from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.quota import quota_refusal
 from vpa_core.sizing.result import Note, Reason, Sizing
-from vpa_core.sizing.targets import Target, targets
+from vpa_core.sizing.targets import Target, controls_pod_limit, targets
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ def _fitted(
         slot = draft.columns[resource].add(container.name, request, limit_follows=policy.controls_limits)
         if peak and qos_class(draft.start) != GUARANTEED:
             slot.wished_limit = peak
-    draft.bound_by_pod_level()
+    draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
     restrain_after_oom(draft.columns[MEMORY], vpa, arrival.surroundings.pods)
     draft.bound_by_quota(arrival.replaces)
     for resource, ceiling in ceilings.items():

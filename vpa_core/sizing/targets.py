@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vpa_core.api.pod import Container
+from vpa_core.api.pod import Container, Pod
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode, Vpa
 from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
@@ -70,3 +70,8 @@ def is_in_bounds(target: Target, vpa: Vpa) -> bool:
     lower = within_policy(recommendation.lower_bound.get(resource, request), policy, resource)
     upper = within_policy(recommendation.upper_bound.get(resource, request), policy, resource)
     return bool(lower <= request <= upper)
+
+
+def controls_pod_limit(pod: Pod, vpa: Vpa) -> bool:
+    """The pod-level limit bounds every container, so one RequestsOnly policy is enough to hold it."""
+    return all(vpa.policy_for(container.name).controls_limits for container in pod.long_running)
