@@ -7,10 +7,12 @@ from typing import Annotated, Final, Literal
 
 import msgspec
 
+from recommender.adaptive import stored as adaptive
 from recommender.model.histogram import BUCKETS, Histogram
 from recommender.model.history import History, Replica
 from recommender.model.oom import KillLog, OomFloor
 from recommender.model.tuning import Tuning
+from vpa_core.api.codec import Malformed, decode
 
 VERSION: Final = "v3"
 EXTRAS_ANNOTATION: Final = "podfit/history"
@@ -18,6 +20,7 @@ EXTRAS_ANNOTATION: Final = "podfit/history"
 MAX_OPEN_PEAKS: Final = 200
 
 _LARGEST_WEIGHT: Final = 10000
+_NO_STATE: Final = msgspec.Raw()
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _Bucket = Annotated[int, msgspec.Meta(ge=0, lt=BUCKETS)]
@@ -61,6 +64,8 @@ class Extras(msgspec.Struct, rename="camel", omit_defaults=True):
     peaks: list[OpenPeak] = []
     kills: KillLog | None = None
     floor: OomFloor | None = None
+    adaptive: msgspec.Raw = _NO_STATE
+    """Has a version of its own, and is read apart, so that a fault in it does not lose the kills."""
 
 
 def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
@@ -87,6 +92,7 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
         peaks=peaks,
         kills=history.kills if history.kills.last or history.kills.horizon else None,
         floor=history.floor,
+        adaptive=adaptive.save(history.adaptive) if history.adaptive else _NO_STATE,
     )
     return status, msgspec.json.encode(extras).decode()
 
@@ -94,8 +100,8 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
 def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tuning) -> History:
     """Rebuild a history from a checkpoint's status and extras annotation. Raises BadCheckpoint."""
     try:
-        status = msgspec.json.decode(status_json, type=CheckpointStatus)
-    except msgspec.DecodeError as error:
+        status = decode(status_json, CheckpointStatus)
+    except Malformed as error:
         raise BadCheckpoint(f"its status is invalid: {error}") from error
     if status.version != VERSION:
         raise BadCheckpoint(f"its version is {status.version!r}, and only {VERSION!r} can be read")
@@ -134,8 +140,8 @@ def _read_extras(annotation: str | None) -> Extras | None:
     if annotation is None:
         return None
     try:
-        return msgspec.json.decode(annotation, type=Extras)
-    except msgspec.DecodeError:
+        return decode(annotation, Extras)
+    except Malformed:
         return None
 
 
@@ -143,6 +149,7 @@ def _restore_extras(history: History, extras: Extras) -> None:
     history.active_at = max(history.active_at, extras.active_at)
     history.kills = extras.kills or KillLog()
     history.floor = extras.floor
+    history.adaptive = adaptive.load(extras.adaptive)
     for peak in extras.peaks:
         replica = Replica(window_end=peak.window_end, usage_peak=peak.usage, oom_peak=peak.oom)
         if history.last_sample is not None:

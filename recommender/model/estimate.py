@@ -88,7 +88,7 @@ def estimate(history: History, resource: str, rules: Rules, containers: int = 1)
 
     floor = history.floor if resource == MEMORY else None
     oom_floor = floor.amount if floor else 0
-    minimum = amount(knobs.pod_minimum * (1 / containers))
+    minimum = _minimum(knobs, containers)
     least = max(minimum, oom_floor)
     values = [_round_up(max(value, least), knobs.round_to) for value in (lower, with_margin, upper)]
     lower, target, upper = _present(values, resource, tuning, rules.whole_cores)
@@ -121,6 +121,17 @@ def apply_policy(result: Estimate, resource: str, rules: Rules) -> Estimate:
     if most := rules.global_max.get(resource):
         return result.at_most(most, Cap.GLOBAL_MAX)
     return result
+
+
+def as_uncapped_target(value: int, resource: str, rules: Rules, containers: int) -> int:
+    """Raise to the container's share of the pod minimum, and round, as `estimate` does."""
+    knobs = rules.tuning.cpu if resource == CPU else rules.tuning.memory
+    value = _round_up(max(value, _minimum(knobs, containers)), knobs.round_to)
+    return _present([value], resource, rules.tuning, rules.whole_cores)[0]
+
+
+def _minimum(knobs: ResourceTuning, containers: int) -> int:
+    return amount(knobs.pod_minimum * (1 / containers))
 
 
 def _confidence(history: History, knobs: ResourceTuning) -> float:

@@ -5,6 +5,7 @@ from typing import Final
 
 import msgspec
 
+from recommender.adaptive.state import AdaptiveState
 from recommender.model.histogram import CPU_SCALE, MEMORY_SCALE, Histogram
 from recommender.model.oom import Kill, KillLog, OomFloor, bump, raise_floor
 from recommender.model.tuning import Tuning
@@ -30,6 +31,7 @@ class Replica(msgspec.Struct, gc=False):
 class History:
     __slots__ = (
         "active_at",
+        "adaptive",
         "cpu",
         "first_sample",
         "floor",
@@ -49,6 +51,7 @@ class History:
         self.replicas: dict[str, Replica] = {}
         self.kills = KillLog()
         self.floor: OomFloor | None = None
+        self.adaptive: AdaptiveState | None = None
         self.active_at = 0.0  # when the container was last known to exist
 
     def add_cpu(self, pod: str, time: float, millicores: int, minutes: int = 1) -> bool:
