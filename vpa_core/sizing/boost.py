@@ -48,8 +48,9 @@ def unboost(
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
         follows = steady[name].limit != present[name].limit
         slot = resize.ask(container, CPU, request, limit_follows=follows)
-        if slot and steady[name].request and not resize.is_tied:
-            slot.wished_limit = steady[name].limit or 0
+        # The adaptive algorithm can keep a limit above its ratio.
+        if slot and (limit := steady[name].limit or 0) > slot.limit_in_ratio(request) and not resize.is_tied:
+            slot.wished_limit = limit
     resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
     resize.spare_inheritors()
     sized = resize.result(share_quota=False, free_room_only=True)

@@ -1,7 +1,7 @@
 """One resource of a pod as plain numbers, read from the pod and written back."""
 
 from collections.abc import Callable, Mapping
-from fractions import Fraction
+from functools import lru_cache
 from typing import Final, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -97,8 +97,9 @@ def _updated(amounts: Amounts, sizes: Mapping[str, Size], side: int) -> Amounts:
     return amounts if written is None else Amounts.parse(written)
 
 
+@lru_cache(maxsize=4096)
 def _format(resource: str, amount: Amount) -> str:
-    if isinstance(amount, Fraction) and amount.denominator > 1:
+    if amount.denominator > 1:
         return f"{int(amount * 1000)}m"
     return format_amount(resource, int(amount))
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Final, NamedTuple
 
-from vpa_core.api.namespace_limits import LimitRange
+from vpa_core.api.namespace_limits import LimitRange, LimitRangeItem
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
 from vpa_core.sizing.layout import (
     LIMIT,
+    NO_SIZE,
     POD,
     REQUEST,
     Layout,
@@ -18,6 +19,7 @@ from vpa_core.sizing.layout import (
     describe,
     layout_of,
     pod_total,
+    size_in,
     with_sizes,
 )
 from vpa_core.sizing.result import Note, Reason
@@ -25,7 +27,16 @@ from vpa_core.sizing.result import Note, Reason
 
 class Rule(NamedTuple):
     amount: Amount
-    source: str
+    limit_range: str
+    kind: str
+    resource: str
+    field: str
+
+    @property
+    def source(self) -> str:
+        is_amount = self.field in ("min", "max")
+        value = describe(self.resource, self.amount) if is_amount else f"{float(self.amount):g}"
+        return f"LimitRange {self.limit_range} ({self.kind.lower()} {self.resource} {self.field} {value})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +62,7 @@ NO_RULES: Final = Rules()
 
 
 def within_ratio(request: Amount, limit: Amount, ratio: Amount) -> bool:
-    """In floating point, as the server has it: it refuses 110m over 100m at a ratio of 1.1."""
+    """In floating point, as the server has it: it refuses 403m over 100m at a ratio of 4.03."""
     return float(limit * 1000) / float(request * 1000) * 1000 <= math.ceil(ratio * 1000)
 
 
@@ -63,23 +74,25 @@ def rules_for(limit_ranges: Sequence[LimitRange], kind: str, resource: str) -> R
         for item in limit_range.spec.limits or ():
             if item.type != kind:
                 continue
-            source = f"LimitRange {limit_range.metadata.name} ({kind.lower()} {resource}"
+            origin = limit_range.metadata.name, kind, resource
             if (amount := item.min.exact(resource)) is not None:
-                least.append(Rule(amount, f"{source} min {describe(resource, amount)})"))
+                least.append(Rule(amount, *origin, "min"))
             if (amount := item.max.exact(resource)) is not None:
-                most.append(Rule(amount, f"{source} max {describe(resource, amount)})"))
+                most.append(Rule(amount, *origin, "max"))
             if quantity := (item.max_limit_request_ratio or {}).get(resource):
                 rounded = Fraction(math.ceil(quantity.value * 1000), 1000)
-                ratio.append(Rule(rounded, f"{source} maxLimitRequestRatio {float(rounded):g})"))
+                ratio.append(Rule(rounded, *origin, "maxLimitRequestRatio"))
+    if not (least or most or ratio):
+        return NO_RULES
     return Rules(max(least, default=None), min(most, default=None), min(ratio, default=None))
 
 
 def broken_rule(pod: Pod, layout: Layout, per_container: Rules, per_pod: Rules) -> Rule | None:
-    if per_container != NO_RULES:
+    if per_container is not NO_RULES:
         for name, size in layout.items():
             if name != POD and (rule := per_container.broken_by(size)):
                 return rule
-    if per_pod == NO_RULES:
+    if per_pod is NO_RULES:
         return None
     has_limit = any(size.limit is not None for size in layout.values())
     limit = pod_total(pod, layout, LIMIT) if has_limit else None
@@ -101,19 +114,20 @@ def with_defaults(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Pod:
     """The server fills these in on creation, again after the webhooks, and on every resize."""
     for limit_range in limit_ranges:
         for item in reversed(limit_range.spec.limits or ()):
-            if item.type != "Container":
-                continue
-            filled: dict[str, Layout] = {}
-            for resource in RESOURCES:
-                default = Size(item.default_request.exact(resource), item.default.exact(resource))
-                sizes = layout_of(pod, resource).items()
-                filled[resource] = {n: _filled(s, default) for n, s in sizes if n != POD and None in s}
-            pod = with_sizes(pod, filled)
+            if item.type == "Container" and (filled := _defaults_taken(pod, item)):
+                pod = with_sizes(pod, filled)
     return pod
 
 
-def _filled(size: Size, default: Size) -> Size:
-    return Size(
-        default.request if size.request is None else size.request,
-        default.limit if size.limit is None else size.limit,
-    )
+def _defaults_taken(pod: Pod, item: LimitRangeItem) -> dict[str, Layout]:
+    filled: dict[str, Layout] = {}
+    for resource in RESOURCES:
+        default = Size(item.default_request.exact(resource), item.default.exact(resource))
+        for container in pod.spec.containers + pod.spec.init_containers if default != NO_SIZE else ():
+            request, limit = own = size_in(container.resources, resource)
+            size = Size(
+                default.request if request is None else request, default.limit if limit is None else limit
+            )
+            if size != own:
+                filled.setdefault(resource, {})[container.name] = size
+    return filled

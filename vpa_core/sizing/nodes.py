@@ -1,5 +1,6 @@
 """What the nodes leave a pod. Every search stops at the first node that will do."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from vpa_core.api.footprint import reserved
@@ -38,7 +39,6 @@ class Placement:
         self._pod = pod
         self._nodes = surroundings.nodes
         self._existing = existing
-        self._vacated = existing.spec.node_name if existing else ""
         self._named = node_name or _pinned_node(pod)
         self.is_bound = bool(self._named) or _HOSTNAME in pod.spec.node_selector
 
@@ -62,22 +62,24 @@ class Placement:
 
     def ceilings(self, wanted: Mapping[str, Amount], *, now: bool) -> dict[str, Ceiling] | None:
         """Bounds for what is short on the node that comes nearest; None if no node is eligible."""
-        best: tuple[NodeRoom, Mapping[str, int]] | None = None
-        best_score = (-1.0, -1.0)
-        cpu, memory = float(wanted[CPU]) or 1.0, float(wanted[MEMORY]) or 1.0
-        for node in self.candidates():
-            room = self._room(node, now)
-            shares = min(max(room.get(CPU, 0), 0) / cpu, 1.0), min(max(room.get(MEMORY, 0), 0) / memory, 1.0)
+        best, best_score, best_room = None, (-1.0, -1.0), (-math.inf, -math.inf)
+        for node, room in self._rooms(now):
+            if room[CPU] <= best_room[0] and room[MEMORY] <= best_room[1]:
+                continue
+            shares = [min(max(room[r], 0) / float(wanted[r]), 1.0) if wanted[r] else 1.0 for r in RESOURCES]
             score = min(shares), max(shares)
             if score > best_score and self.is_eligible(node):
-                best, best_score = (node, room), score
-                if score[0] == 1:
+                # More than is wanted is no better than enough.
+                cpu, memory = (math.inf if room[r] >= wanted[r] else room[r] for r in RESOURCES)
+                best, best_score, best_room = node, score, (cpu, memory)
+                if cpu == memory == math.inf:
                     break
         if best is None:
             return None
-        node, room = best
-        short = (r for r in RESOURCES if room.get(r, 0) < wanted[r])
-        return {r: self._ceiling(node, r, max(room.get(r, 0), 0), now) for r in short}
+        left = {resource: max(amount, 0) for resource, amount in zip(RESOURCES, best_room, strict=True)}
+        return {
+            r: self._ceiling(best, r, int(amount), now) for r, amount in left.items() if amount < wanted[r]
+        }
 
     def candidates(self) -> Iterable[NodeRoom]:
         if not self._named:
@@ -89,21 +91,23 @@ class Placement:
         return bool(self._named) or node.node.is_eligible_for(self._pod)
 
     def _fitting(self, wanted: Mapping[str, Amount], now: bool) -> Iterator[Mapping[str, int]]:
-        cpu, memory = wanted[CPU], wanted[MEMORY]
-        for node in self.candidates():
-            room = self._room(node, now)
-            has_room = max(room.get(CPU, 0), 0) >= cpu and max(room.get(MEMORY, 0), 0) >= memory
-            if has_room and self.is_eligible(node):
+        # A node that is overdrawn in one resource still takes a pod that asks for none of it.
+        cpu, memory = wanted[CPU] or -math.inf, wanted[MEMORY] or -math.inf
+        for node, room in self._rooms(now):
+            if room[CPU] >= cpu and room[MEMORY] >= memory and self.is_eligible(node):
                 yield room
 
-    def _room(self, node: NodeRoom, now: bool) -> Mapping[str, int]:
-        room = node.free if now else node.usable
-        if not self._existing or node.node.metadata.name != self._vacated:
-            return room
-        owner = self._existing.metadata.controller
-        if not now and not (owner and owner.kind == "DaemonSet"):
-            return room
-        return {r: room.get(r, 0) + reserved(self._existing, r) for r in RESOURCES}
+    def _rooms(self, now: bool) -> Iterator[tuple[NodeRoom, Mapping[str, int]]]:
+        existing = self._existing
+        owner = existing.metadata.controller if existing else None
+        # Only a DaemonSet's pod has been taken off a node's usable room.
+        is_counted = now or (owner is not None and owner.kind == "DaemonSet")
+        vacated = self._nodes.get(existing.spec.node_name) if existing and is_counted else None
+        for node in self.candidates():
+            room = node.free if now else node.usable
+            if node is vacated and existing:
+                room = {resource: room[resource] + reserved(existing, resource) for resource in RESOURCES}
+            yield node, room
 
     def _ceiling(self, node: NodeRoom, resource: str, amount: int, now: bool) -> Ceiling:
         reason, what = (Reason.NODE_FREE_ROOM, "free room") if now else (Reason.NODE_CAPACITY, "capacity")

@@ -1,14 +1,16 @@
 """ResourceQuotas: which apply to a pod, what it counts for, and how much of them it may take."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
+from vpa_core.api.footprint import sum_containers
 from vpa_core.api.namespace_limits import ResourceQuota, ScopeRequirement
-from vpa_core.api.pod import Pod
+from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.selector import Requirement
 from vpa_core.api.surroundings import Surroundings
-from vpa_core.sizing.column import Ceiling, larger_of
-from vpa_core.sizing.layout import LIMIT, POD, REQUEST, Layout, describe, layout_of, pod_total, size_in
+from vpa_core.sizing.column import Ceiling
+from vpa_core.sizing.layout import LIMIT, POD, REQUEST, Layout, describe, layout_of, size_in
 from vpa_core.sizing.qos import BEST_EFFORT, pod_level_resources, qos_class
 from vpa_core.sizing.result import Note, Reason
 
@@ -45,8 +47,8 @@ def quota_ceilings(
 def _share(
     room: Amount, quota: ResourceQuota, name: str, pod: Pod, existing: Pod | None, surroundings: Surroundings
 ) -> tuple[Amount, int]:
-    own = existing.key if existing else None
-    others = [other for other in surroundings.pods if not other.is_finished and other.key != own]
+    own = existing.metadata.name if existing else None
+    others = [other for other in surroundings.pods if not other.is_finished and other.metadata.name != own]
     live = 1 + sum(other.is_live for other in others)
     pods = max(surroundings.replicas + surroundings.surge, live)
     even = (room + _total_usage(others, quota, name)) // pods
@@ -91,6 +93,7 @@ def _remaining(quota: ResourceQuota, name: str) -> Amount:
     return _hard(quota, name) - (quota.status.used.exact(name) or 0)
 
 
+@lru_cache(maxsize=256)
 def _counted(name: str) -> tuple[str, int] | None:
     """The pod resource and side that a quota entry counts."""
     prefix, _, resource = name.partition(".")
@@ -100,16 +103,25 @@ def _counted(name: str) -> tuple[str, int] | None:
 
 
 def usage(pod: Pod, name: str) -> Amount:
+    """What a pod counts for under one entry of a quota: during a resize, its larger size."""
     if name in _POD_COUNTS:
         return 1
     counted = _counted(name)
     if counted is None:
         return 0
     resource, side = counted
-    layout, held = layout_of(pod, resource), _held(pod, resource)
     pending = pod.condition("PodResizePending")
-    layout = layout | held if pending and pending.reason == "Infeasible" else larger_of(layout, held)
-    total = pod_total(pod, layout, side)
+    is_infeasible = pending is not None and pending.reason == "Infeasible"
+
+    def amount_in(resources: Resources) -> Amount | None:
+        return (resources.limits if side == LIMIT else resources.requests).exact(resource)
+
+    def counted_for(container: Container) -> Amount:
+        running = amount_in(pod.effective_resources(container)) or 0
+        return running if is_infeasible else max(running, amount_in(container.resources) or 0)
+
+    pod_level = amount_in(pod.spec.resources) if pod.spec.resources else None
+    total = sum_containers(pod, counted_for) if pod_level is None else pod_level
     return total + (pod.spec.overhead.exact(resource) or 0) if total or side == REQUEST else 0
 
 

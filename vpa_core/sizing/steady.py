@@ -39,6 +39,8 @@ class Arrival:
     def refusal(self, pod: Pod) -> Note | None:
         """Why the API server would refuse the pod at this size."""
         limit_ranges = self.surroundings.limit_ranges
+        if not limit_ranges and not self.surroundings.quotas:
+            return None
         if pod.spec.resources and self.surroundings.server_version < POD_LEVEL_RESOURCES:
             # The webhook sees the field, and then the server drops it.
             pod = replace(pod, spec=replace(pod.spec, resources=None))
