@@ -9,6 +9,7 @@ from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.surroundings import NodeRoom, Surroundings
 from vpa_core.sizing.column import Ceiling
 from vpa_core.sizing.layout import REQUEST, describe, layout_of, pod_total
+from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.result import Reason
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -28,7 +29,7 @@ def fits_some_node(pod: Pod, surroundings: Surroundings, *, now: bool) -> bool:
     """
     if not surroundings.nodes:
         return True
-    existing = next((other for other in surroundings.pods if other.key == pod.key), pod)
+    existing = next((other for other in surroundings.pods if other.key == pod.key), None) or as_running(pod)
     return Placement(pod, surroundings, existing, node_name="").fits(needs(pod), now=now)
 
 
