@@ -62,7 +62,9 @@ class Lookups:
         self._on_change = on_change
         self._lookups: dict[tuple[str, Ref], Lookup] = {}
         self._discovered: dict[str, tuple[float, ApiResources]] = {}
-        self._queue = WorkQueue[tuple[str, Ref]]("owners")
+        # Apart, so that slow custom kinds never hold up the ReplicaSet that a new pod waits for.
+        self._built_in = WorkQueue[tuple[str, Ref]]("owners")
+        self._custom = WorkQueue[tuple[str, Ref]]("custom owners")
 
     def peek(self, namespace: str, ref: Ref) -> Workload | None:
         lookup = self._lookups.get((namespace, ref))
@@ -74,19 +76,24 @@ class Lookups:
         if lookup.used_at >= lookup.fresh_until:
             lookup.fresh_until = float("inf")
             lookup.answered.clear()
-            self._queue.add((namespace, ref))
+            self._queue_for(ref).add((namespace, ref))
         return lookup
 
     async def settle(self) -> None:
-        await self._queue.join()
+        await self._built_in.join()
+        await self._custom.join()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._queue.run(self._refresh, _WORKERS))
+            for queue in (self._built_in, self._custom):
+                tasks.create_task(queue.run(self._refresh, _WORKERS))
             while True:
                 await asyncio.sleep(_UNUSED_SECONDS)
                 oldest = time.monotonic() - _UNUSED_SECONDS
                 self._lookups = {key: entry for key, entry in self._lookups.items() if entry.used_at > oldest}
+
+    def _queue_for(self, ref: Ref) -> WorkQueue[tuple[str, Ref]]:
+        return self._built_in if watched_kind(ref) else self._custom
 
     async def _refresh(self, key: tuple[str, Ref]) -> None:
         lookup = self._lookups.get(key)
@@ -98,7 +105,7 @@ class Lookups:
         except ApiError as error:
             lookup.error = error
             if error.is_transient:
-                self._queue.add_after(key, _FAILURE_SECONDS)
+                self._queue_for(key[1]).add_after(key, _FAILURE_SECONDS)
             else:
                 lookup.workload = None
         lookup.fresh_until = time.monotonic() + (_FAILURE_SECONDS if lookup.error else _ANSWER_SECONDS)
