@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from admission.metrics import Failure, Metrics
 from admission.rules.advice import warnings_for
-from admission.rules.review import UNCHANGED, Request, Verdict, annotation_operations
+from admission.rules.review import UNCHANGED, Request, Verdict, annotation_operations, remove_annotation
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
 from vpa_core.api.annotations import BOOST_PREFIX
 from vpa_core.api.codec import decode
@@ -21,6 +21,7 @@ from vpa_core.log import get_logger
 from vpa_core.runtime.component import Wiring
 from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import is_sized_already
 from vpa_core.sizing.patch import resource_operations
 from vpa_core.sizing.result import Sizing
 
@@ -95,13 +96,19 @@ class Reviewer:
             return UNCHANGED
         held = with_holds(vpa, read_holds(vpa))
         sizing = size_new_pod(pod, held, self._cluster.surroundings(pod, vpa), self._sizing)
-        if not request.dry_run:
-            self._report(vpa, sizing)
-        annotations = annotation_operations(pod.metadata, sizing.annotations)
-        return Verdict([*resource_operations(pod, sizing.pod), *annotations])
+        withdrawn_boosts = _boosts(pod.metadata.annotations) - _boosts(sizing.annotations)
+        patch = [
+            *resource_operations(pod, sizing.pod),
+            *annotation_operations(pod.metadata, sizing.annotations),
+            *map(remove_annotation, withdrawn_boosts),
+        ]
+        # The API server asks a second time if a later webhook changes the pod; that is not news.
+        if patch and not request.dry_run:
+            self._report(vpa, sizing, is_first_look=not is_sized_already(pod))
+        return Verdict(patch)
 
-    def _report(self, vpa: Vpa, sizing: Sizing) -> None:
-        if any(name.startswith(BOOST_PREFIX) for name in sizing.annotations):
+    def _report(self, vpa: Vpa, sizing: Sizing, *, is_first_look: bool) -> None:
+        if is_first_look and _boosts(sizing.annotations):
             self._metrics.boosted_pods.inc()
         for note in {note.reason: note for note in sizing.notes}.values():
             self._metrics.trims.inc(reason=note.reason)
@@ -119,6 +126,10 @@ def _read_pod(request: Request) -> Pod:
     if len(new.spec.containers) + len(new.spec.init_containers) > MOST_CONTAINERS:
         raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {MOST_CONTAINERS} containers is not sized")
     return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
+
+
+def _boosts(annotations: Iterable[str]) -> set[str]:
+    return {name for name in annotations if name.startswith(BOOST_PREFIX)}
 
 
 def _name(pod: Pod) -> Key:

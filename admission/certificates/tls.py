@@ -49,10 +49,8 @@ class ServingTls:
         try:
             with _as_path(pair.certificate) as certificate, _as_path(pair.key) as key:
                 context.load_cert_chain(certificate, key, password="")
-        except ssl.SSLError as error:
-            is_mismatch = error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
-            problem = "do not belong together" if is_mismatch else "must be unencrypted PEM"
-            raise ValueError(f"the certificate and its key {problem}") from error
+        except OSError as error:
+            raise ValueError("the certificate and key are not a matching pair in unencrypted PEM") from error
         expires = pair.expires
         self._pair, self._loaded = pair, context
         self._expiry.set(expires.timestamp())

@@ -49,6 +49,7 @@ class Webhook(View, frozen=True):
     admission_review_versions: tuple[str, ...] = ()
     side_effects: str = ""
     failure_policy: str = ""
+    reinvocation_policy: str = ""
     timeout_seconds: int = 0
 
 
@@ -76,6 +77,8 @@ class WebhookPlan:
             admission_review_versions=("v1",),
             side_effects="NoneOnDryRun",
             failure_policy="Fail" if self.fail_closed and not self.dry_run else "Ignore",
+            # A later webhook may add a sidecar, and then the pod has to be fitted to its limits again.
+            reinvocation_policy="IfNeeded",
             timeout_seconds=self.timeout_seconds,
         )
 

@@ -73,10 +73,15 @@ def annotation_operations(metadata: Metadata, annotations: Mapping[str, str]) ->
     changed = {name: value for name, value in annotations.items() if metadata.annotations.get(name) != value}
     if changed and metadata.annotations is NO_ANNOTATIONS:
         return [add("/metadata/annotations", changed)]
-    return [
-        add(f"/metadata/annotations/{name.replace('~', '~0').replace('/', '~1')}", value)
-        for name, value in changed.items()
-    ]
+    return [add(_annotation_path(name), value) for name, value in changed.items()]
+
+
+def remove_annotation(name: str) -> Operation:
+    return {"op": "remove", "path": _annotation_path(name)}
+
+
+def _annotation_path(name: str) -> str:
+    return "/metadata/annotations/" + name.replace("~", "~0").replace("/", "~1")
 
 
 def add(path: str, value: object) -> Operation:

@@ -3,13 +3,17 @@
 import asyncio
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from podfit.sandbox import objects
 from podfit.sandbox.objects import boost, container, limit_range, recommendation
 from tests.support.namespace import sizes
 from tests.support.waiting import eventually
 from tests.support.webhook import admitted, dry_run, owned, start_webhook
+from vpa_core.api.codec import convert, encode
 from vpa_core.api.holds import Hold, format_holds
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import Amounts
 from vpa_core.kube import kinds
 
@@ -29,6 +33,16 @@ def case(expected, containers=None, recommended=(USUAL,), limits=None, **vpa):
 
 def guaranteed(name, cpu):
     return container(name, cpu=f"{cpu}/{cpu}", memory="100Mi/100Mi")
+
+
+def three_containers(expected, submitted, **rule):
+    targets = {"a": "4m", "b": "21m", "c": "90m"}
+    return case(
+        [f"{cpu}m/{cpu}m 100Mi/100Mi" for cpu in expected],
+        [guaranteed(name, submitted) for name in targets],
+        [recommendation(name, cpu=cpu) for name, cpu in targets.items()],
+        limit_range(type="Pod", **rule),
+    )
 
 
 SCENARIOS = {
@@ -81,6 +95,14 @@ SCENARIOS = {
         [container(**WIDE), container("b", **WIDE)],
         [recommendation(name, cpu="120m", memory="100Mi") for name in ("app", "b")],
         limit_range(type="Pod", min={"cpu": "100m", "memory": "500Mi"}),
+    ),
+    "rounding up to a pod minimum": three_containers((6, 28, 118), "60m", min={"cpu": "150m"}),
+    "rounding down to a pod maximum": three_containers((2, 14, 62), "60m", max={"cpu": "80m"}),
+    "a pod maximum beside a container with no recommendation": case(
+        ["300m/300m 424Mi/424Mi", "100m/100m 600Mi/600Mi"],
+        [guaranteed("app", "100m"), container("b", cpu="100m/100m", memory="600Mi/600Mi")],
+        [recommendation(cpu="400m", memory="600Mi")],
+        limit_range(type="Pod", max={"cpu": "400m", "memory": "1Gi"}),
     ),
     "a boost by factor": case(["500m 200Mi"], startupBoost=boost(2)),
     "a boost by quantity": case(["750m 200Mi"], **app(startupBoost=boost("500m"))),
@@ -151,6 +173,58 @@ async def test_a_native_sidecar_is_sized_and_an_init_container_is_not(ns, podfit
 
     assert [c.resources.requests["cpu"] for c in pod.spec.init_containers] == [10, 200]
     assert pod.metadata.annotations["vpaObservedContainers"] == "app, proxy"
+
+
+@pytest.fixture
+async def injector(ns, podfit):
+    """A webhook that runs after ours, and adds a Guaranteed sidecar of 300m to each pod."""
+
+    async def inject(request):
+        review = await request.json()
+        patch = [{"op": "add", "path": "/spec/containers/-", "value": guaranteed("mesh", "300m")}]
+        response = {"uid": review["request"]["uid"], "allowed": True, "patchType": "JSONPatch"}
+        return web.Response(
+            body=encode(review | {"response": response | {"patch": encode(patch)}}),
+            content_type="application/json",
+        )
+
+    server = RawTestServer(inject, host="127.0.0.1")
+    await server.start_server(ssl=podfit.credentials.server_context())
+    webhook = {
+        "name": "mesh.example.com",
+        "clientConfig": {
+            "url": str(server.make_url("/")),
+            "caBundle": podfit.credentials.ca_file.read_bytes(),
+        },
+        "rules": [
+            {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+        ],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = kinds.WEBHOOK_CONFIGURATION
+    await ns.create(objects.manifest(kind.api_version, kind.name, f"{ns.name}-later", webhooks=[webhook]))
+    yield
+    await server.close()
+
+
+@pytest.mark.parametrize(
+    ("pod_maximum", "cpu", "is_boosted"), [("2", 1000, True), ("1", 700, True), ("500m", 200, False)]
+)
+async def test_a_pod_is_fitted_again_after_a_later_webhook_adds_a_sidecar(
+    ns, podfit, injector, pod_maximum, cpu, is_boosted
+):
+    await ns.create(limit_range(type="Pod", max={"cpu": pod_maximum}))
+    entries = [recommendation(cpu="250m"), recommendation("mesh", cpu="50m")]
+    owner = await workload_with_vpa(ns, recommended=entries, startupBoost=boost(4))
+    webhook = await start_webhook(podfit, ns)
+
+    pod = convert(await ns.create(owned(objects.pod("new", guaranteed("app", "100m")), owner)), Pod)
+
+    assert (sizes(pod), sizes(pod, container="mesh")) == ((cpu, cpu), (300, 300))
+    assert (pod.metadata.annotations["vpaObservedContainers"], pod.is_boosted) == ("app", is_boosted)
+    assert await webhook.metric("podfit_admission_boosted_pods_total") == 1
 
 
 async def test_a_hold_bounds_new_pods(ns, podfit):
