@@ -34,10 +34,11 @@ async def read_lease_problem(client: KubeClient, key: Key, timeout: float) -> st
 
 async def probe_webhook(client: KubeClient, namespace: str) -> bool:
     """Creates a VPA in a dry run, which needs no right to create pods, and looks for the webhook's mark."""
+    mark = {PROBE: PROBE_QUESTION}
     question = {
         "apiVersion": kinds.VPA.api_version,
         "kind": kinds.VPA.name,
-        "metadata": {"generateName": "podfit-probe-", "annotations": {PROBE: PROBE_QUESTION}},
+        "metadata": {"generateName": "podfit-probe-", "labels": mark, "annotations": mark},
         "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "podfit-probe"}},
     }
     answer = await client.create(kinds.VPA.path(namespace), question, Vpa, DRY_RUN)

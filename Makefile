@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Integration tests mostly wait for the control plane, so more workers than cores pay off.
+TEST_WORKERS ?= 4
+
+.PHONY: demo test lint unit integration e2e manifests lock
+
+demo: $(VENV)/.demo
+	$(BIN)/podfit demo
+
+test: lint
+	$(BIN)/pytest -q -n $(TEST_WORKERS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: $(VENV)/.dev
+	$(BIN)/pytest -q tests/unit
+
+integration: $(VENV)/.dev
+	$(BIN)/pytest -q -n $(TEST_WORKERS) tests/integration
+
+# Needs PODFIT_E2E_KUBECONFIG: see docs/development.md.
+e2e: $(VENV)/.dev
+	$(BIN)/pytest -q tests/e2e
+
+manifests: $(VENV)/.dev
+	$(BIN)/python -m deploy.generate
+
+# Needs uv.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock:
+	$(LOCK) --all-extras -o requirements-dev.lock
+	$(LOCK) -c requirements-dev.lock -o requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit("podfit needs Python 3.11 or newer; set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml requirements-dev.lock | $(BIN)/python
+	$(BIN)/pip install --quiet -c requirements-dev.lock -e '.[demo]'
+	touch $@
+
+$(VENV)/.dev: pyproject.toml requirements-dev.lock | $(BIN)/python
+	$(BIN)/pip install --quiet -c requirements-dev.lock -e '.[demo,report,dev]'
+	touch $@ $(VENV)/.demo
