@@ -1,5 +1,5 @@
 # A JVM needs far more CPU to start than to run. Each new pod gets four times its CPU,
-# and gives it back in place 15 seconds after it is Ready.
+# and gives it back in place 10 seconds after it is Ready.
 apiVersion: autoscaling.k8s.io/v1
 kind: VerticalPodAutoscaler
 metadata:
@@ -9,7 +9,7 @@ spec:
   updatePolicy:
     updateMode: InPlaceOrRecreate
   startupBoost:
-    cpu: {type: Factor, factor: 4, durationSeconds: 15}
+    cpu: {type: Factor, factor: 4, durationSeconds: 10}
   resourcePolicy:
     containerPolicies:
       - containerName: app

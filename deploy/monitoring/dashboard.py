@@ -67,10 +67,14 @@ ADMISSION_LATENCY = "vpa_admission_controller_admission_latency_seconds"
 
 
 def success_rate() -> str:
-    sent, failed = increase(RESIZES, BY_VPA), increase(FAILURES, BY_VPA)
-    # A VPA has no series for an outcome that it has never had.
-    sent_or_0, failed_or_0 = f"({sent} or 0 * {failed})", f"({failed} or 0 * {sent})"
-    return f"sort(bottomk(15, {sent_or_0} / ({sent_or_0} + {failed_or_0} > 0)))"
+    """RESIZES counts what the API server accepted, even if the kubelet then failed it."""
+    accepted = increase(RESIZES, BY_VPA)
+    # A VPA has no series for a failure that it has never had.
+    failed, never_accepted = (
+        f"({increase(FAILURES, BY_VPA, within=within)} or 0 * {accepted})"
+        for within in (VPAS, f'{VPAS}, reason=~"InPlaceUpdate(QoSChange|Unsupported|Refused)|UnboostError"')
+    )
+    return f"sort(bottomk(15, clamp_min(1 - {failed} / ({accepted} + {never_accepted}), 0) >= 0))"
 
 
 NOW = [
@@ -106,7 +110,7 @@ FLEET = [
 OUTCOMES = [
     Panel(
         "In-place success rate by VPA",
-        "Resizes over resizes and failures, in the chosen time range. The 15 worst.",
+        "The share of resizes that did not fail, in the chosen time range. The 15 worst.",
         {VPA_LEGEND: success_rate()},
         "bargauge",
         "percentunit",
@@ -179,7 +183,7 @@ LATENCY = [
     ),
     Panel(
         "Pass latency, p99",
-        "A recommender's round of samples, and a pass of the updater.",
+        "A recommender's round of samples, and the updater's work on one VPA.",
         {
             name: quantile(0.99, f"vpa_{name}_execution_latency_seconds", 'step="total"')
             for name in ("recommender", "updater")
