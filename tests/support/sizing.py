@@ -13,6 +13,7 @@ from vpa_core.api.surroundings import NodeRoom, Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.quota import usage
 
 OPTIONS = SizingOptions()
 MIB = 2**20
@@ -55,6 +56,12 @@ def limit_range(type="Container", **rule):
 def quota(hard, used=None, **spec):
     status = {"hard": hard, "used": dict.fromkeys(hard, "0") | (used or {})}
     return convert(objects.quota(hard, **spec) | {"status": status}, ResourceQuota)
+
+
+def used_by(pods, names):
+    """A quota's `status.used`."""
+    totals = {name: sum(usage(view, name) for view in pods) for name in names}
+    return {name: f"{int(total * (1 if 'cpu' in name else 1000))}m" for name, total in totals.items()}
 
 
 def node(name="node-a", cpu="4", memory="8Gi", *, free=None, lowest_priority=None, capacity=None, pool=None):

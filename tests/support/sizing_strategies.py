@@ -205,5 +205,6 @@ def worlds(draw, boost=None):
         "later": draw(recommendations()),
         "limits": draw(limit_range_items(pod)),
         "quotas": [draw(quota_specs(pod)) for _ in range(draw(st.sampled_from([1, 0, 1, 2, 0])))],
+        "restricted later": draw(one_in(4)),
         "replicas": draw(st.sampled_from([1, 1, 1, 3])),
     }

@@ -119,12 +119,12 @@ class _Fitting:
             total = self._measure(ceiling, requests)
             if total <= rule.amount:
                 continue
-            slots = self.column.slots
             moving = self._moving(requests, side)
-            # No container pays for another's growth with less than it both asked for and needs.
-            floors = {n: min(requests[n], slots[n].clamp(slots[n].original.request or 0)) for n in moving}
-            if self._measure(ceiling, {**requests, **floors}) > rule.amount:
-                floors = {name: slots[name].least for name in moving}
+            # If it can be helped, no container pays for another's growth with what it asked for and needs.
+            for sizes in (self.column.original, self.column.present, dict.fromkeys(moving, NO_SIZE)):
+                floors = self._without_growth(requests, moving, sizes)
+                if self._measure(ceiling, {**requests, **floors}) <= rule.amount:
+                    break
             unmoved = {**self.column.layout(requests), **dict.fromkeys(moving, NO_SIZE), POD: NO_SIZE}
             fixed = sum(unmoved[c.name][side] or 0 for c in self.column.pod.long_running)
             if fixed < rule.amount:
@@ -135,12 +135,12 @@ class _Fitting:
     def _under_ceiling(self, requests: Requests, ceiling: Ceiling) -> Requests:
         if self._measure(ceiling, requests) <= ceiling.amount:
             return requests
-        slots = self.column.slots
-        floors = {
-            name: min(requests[name], slots[name].clamp(slots[name].present.request or 0))
-            for name in self._moving(requests, ceiling.side)
-        }
+        floors = self._without_growth(requests, self._moving(requests, ceiling.side), self.column.present)
         return self._scale_down(requests, floors, ceiling, Fraction(1))
+
+    def _without_growth(self, requests: Requests, names: list[str], sizes: Layout) -> Requests:
+        slots = self.column.slots
+        return {name: min(requests[name], slots[name].clamp(sizes[name].request or 0)) for name in names}
 
     def _moving(self, requests: Requests, side: int) -> list[str]:
         """The containers whose request has a bearing on this side's total."""
@@ -205,10 +205,12 @@ class _Fitting:
         return None
 
     def _retreat(self, requests: Requests, objection: tuple[str, str]) -> Requests:
-        """Goes as far towards the requests as is valid, from the submitted size or else the present one."""
+        """Goes as far towards the requests as is valid, from a size that is."""
         slots = self.column.slots
         reached: Requests = {}
-        for layout in (self.column.original, self.column.present):
+        # The submitted size leads where a new pod would go, but only a LimitRange may force a shrink.
+        origins = [self.column.original] if objection[0] == Reason.LIMIT_RANGE else []
+        for layout in (*origins, self.column.present):
             start = {name: slots[name].clamp(layout[name].request or 0) for name in requests}
             if not self._objection(self.column.layout(start)):
                 reached = self._advance(start, requests)

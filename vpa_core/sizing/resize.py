@@ -62,10 +62,8 @@ class Resize(Draft):
 
     def limit_has_followed(self, container: str, resource: str) -> bool:
         """With no policy to ask: a limit that stayed put while its request moved is taken to be fixed."""
-        present, original = (
-            self.columns[resource].present[container],
-            self.columns[resource].original[container],
-        )
+        column = self.columns[resource]
+        present, original = column.present[container], column.original[container]
         return present.limit != original.limit or present.request == original.request
 
     def spare_inheritors(self) -> None:

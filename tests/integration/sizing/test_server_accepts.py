@@ -10,7 +10,7 @@ from hypothesis import event, given, note, settings
 
 from podfit.sandbox import objects
 from podfit.sandbox.namespace import Namespace
-from tests.support.sizing import OPTIONS, shapes
+from tests.support.sizing import OPTIONS, shapes, used_by
 from tests.support.sizing_strategies import DEPTH, worlds
 from tests.support.waiting import eventually
 from vpa_core.api.codec import convert
@@ -63,20 +63,25 @@ class Trial:
 
     async def run(self):
         await self.ns.create(objects.manifest("v1", "Namespace", self.ns.name))
-        await self.restrict()
+        if not self.world["restricted later"]:
+            await self.restrict()
         if stored := await self.create_sized():
             try:
-                await self.resize(await self.start(stored))
+                pod = await self.start(stored)
+                if self.world["restricted later"]:
+                    await self.restrict(pod)
+                await self.resize(pod)
             finally:
                 await self.ns.delete(kinds.POD, stored["metadata"]["name"])
 
-    async def restrict(self):
+    async def restrict(self, pod=None):
         if self.world["limits"]:
             manifest = objects.manifest("v1", "LimitRange", "limits", spec={"limits": self.world["limits"]})
             self.limit_ranges = [convert(await self.ns.create(manifest), LimitRange)]
         for index, spec in enumerate(self.world["quotas"]):
-            await self.ns.create(objects.quota(name=f"quota-{index}", **spec))
-            status = {"hard": spec["hard"], "used": dict.fromkeys(spec["hard"], "0")}
+            quota = convert(await self.ns.create(objects.quota(name=f"quota-{index}", **spec)), ResourceQuota)
+            counted = [pod] if pod and applies(quota, pod) else []
+            status = {"hard": spec["hard"], "used": used_by(counted, spec["hard"])}
             await self.ns.patch(kinds.RESOURCE_QUOTA, f"quota-{index}", {"status": status}, "status")
 
     async def surroundings(self, *pods):
@@ -160,7 +165,7 @@ class Trial:
         }.items():
             note(f"{what}: {shapes(sizing.pod)} {sizing.notes}")
             report(what, await self.try_resize(pod, sizing.pod), sizing)
-            assert sizing.obstacle is None or "unboosted" not in what
+            assert sizing.obstacle is None or "unboosted" not in what or self.world["restricted later"]
         entries = self.later_vpa.status.recommendation.container_recommendations
         requests = {entry.container_name: {r: entry.target[r] for r in RESOURCES} for entry in entries}
         await self.try_resize(pod, with_requests(pod, requests, around))

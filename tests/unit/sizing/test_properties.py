@@ -14,12 +14,11 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MAX_AMOUNT, RESOURCES, Amounts, format_amount, parse_amount, parse_quantity
 from vpa_core.api.vpa import Recommendation, Vpa
 from vpa_core.sizing.boost import boosted_containers, unboost
-from vpa_core.sizing.layout import layout_of
+from vpa_core.sizing.layout import STEP, layout_of
 from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
 from vpa_core.sizing.new_pod import size_new_pod, size_replacement
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.qos import qos_class
-from vpa_core.sizing.quota import usage
 from vpa_core.sizing.running_pod import restarted_containers, size_running_pod
 
 examples = settings(max_examples=80 * DEPTH)
@@ -38,11 +37,9 @@ class World:
         self.later_vpa = replace(self.vpa, status=later)
 
     def around(self, *pods):
-        quotas = []
-        for spec in self.drawn["quotas"]:
-            used = {name: sum(usage(pod, name) for pod in pods) for name in spec["hard"]}
-            used = {n: f"{int(amount * (1 if 'cpu' in n else 1000))}m" for n, amount in used.items()}
-            quotas.append(build.quota(used=used, **spec))
+        quotas = [
+            build.quota(used=build.used_by(pods, spec["hard"]), **spec) for spec in self.drawn["quotas"]
+        ]
         things = (*self.limit_ranges, *quotas, *pods)
         return build.around(*things, replicas=self.drawn["replicas"], server_version=self.version)
 
@@ -134,3 +131,20 @@ def test_boost_then_unboost_gives_what_no_boost_would_have(drawn, version):
     assert noted(ended).obstacle is None
     assert ended.pod.spec == plain.spec
     assert not restarted_containers(boosted, ended.pod)
+
+
+@examples
+@given(worlds(), versions, st.booleans())
+def test_a_quota_never_turns_growth_into_a_shrink(drawn, version, was_rescued):
+    free = World(drawn | {"limits": [], "quotas": []}, version)
+    pod = free.born(NO_BOOST)
+    if was_rescued:
+        pod = running(applied(free.resized(pod, oom_killed=["app", "worker"])))
+    wanted = free.resized(pod).pod
+    trimmed = World(drawn | {"limits": []}, version).resized(pod)
+    for resource in RESOURCES:
+        for container in pod.long_running:
+            before, goal, after = (
+                layout_of(view, resource)[container.name].request or 0 for view in (pod, wanted, trimmed.pod)
+            )
+            assert after >= min(before, goal) - STEP[resource] * ("QoSClassKept" in build.reasons(trimmed))

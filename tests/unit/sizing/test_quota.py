@@ -169,3 +169,12 @@ def test_one_container_grows_into_what_another_frees_only_once_that_is_done():
     assert shapes(second) == "100m 100Mi, 100m 100Mi"
     third = size_running_pod(second, autoscaler, around(cpu_quota("1", "200m"), second), OPTIONS).pod
     assert shapes(third) == "100m 100Mi, 900m 100Mi"
+
+
+def test_a_rescued_pod_keeps_its_request_when_the_quota_has_no_room_for_its_ratio():
+    bumped, leaky = vpa(target(memory="1200Mi")), running(pod(box(memory="100Mi/1000Mi")))
+    rescued = running(applied(size_running_pod(leaky, bumped, around(), OPTIONS, oom_killed=["app"])))
+    limit = quota({"limits.memory": "2Gi"}, {"limits.memory": "1200Mi"})
+    assert (
+        shapes(size_running_pod(rescued, bumped, around(limit, rescued), OPTIONS).pod) == "100m 1200Mi/1200Mi"
+    )
