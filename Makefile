@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Integration tests mostly wait for the control plane, so more workers than cores pay off.
 TEST_WORKERS ?= 4
+IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration e2e manifests lock
+.PHONY: demo test lint unit integration e2e manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -24,12 +25,18 @@ unit: $(VENV)/.dev
 integration: $(VENV)/.dev
 	$(BIN)/pytest -q -n $(TEST_WORKERS) tests/integration
 
-# Needs PODFIT_E2E_KUBECONFIG: see docs/development.md.
+# Needs PODFIT_E2E_KUBECONFIG, and IMAGE on the nodes: see docs/development.md.
 e2e: $(VENV)/.dev
-	$(BIN)/pytest -q tests/e2e
+	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q tests/e2e
 
 manifests: $(VENV)/.dev
 	$(BIN)/python -m deploy.generate
+
+image:
+	docker build -t $(IMAGE) .
+
+chart:
+	helm package helm/podfit -d dist
 
 # Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

@@ -28,14 +28,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     failurePolicy: {{ ternary "Ignore" .Values.webhook.failurePolicy .Values.dryRun }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
-    clientConfig:
-      service:
-        name: {{ include "podfit.name" . }}-webhook
-        namespace: {{ .Release.Namespace | quote }}
-      {{- /* Otherwise it is filled in at run time. Leaving it out keeps the rendering the same every time. */}}
-      {{- if eq .Values.certificate.source "secret" }}
-      caBundle: {{ b64enc .Values.certificate.caBundle }}
-      {{- end }}
+    {{- include "podfit.clientConfig" . | nindent 4 }}
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - operations: [CREATE, UPDATE]
@@ -46,13 +39,40 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: app.kubernetes.io/name, operator: NotIn, values: [podfit]}
-    {{- /* The updater probes the webhook from the release's namespace, so that is always selected. */}}
-    {{- $ignored := without .Values.ignoredNamespaces .Release.Namespace }}
-    {{- if or .Values.watchNamespace $ignored }}
+    {{- $ignored := .Values.ignoredNamespaces }}
+    {{- $watched := .Values.watchNamespace }}
+    {{- if or $ignored $watched }}
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: {{ if $ignored }}NotIn{{ else }}In{{ end }}
-          values: {{ $ignored | default (list .Values.watchNamespace .Release.Namespace | uniq) | toJson }}
+          values: {{ $ignored | default (list $watched) | toJson }}
     {{- end }}
+  {{- $leavesOutOwnNamespace := or (has .Release.Namespace $ignored) (and $watched (ne $watched .Release.Namespace)) }}
+  {{- if and $leavesOutOwnNamespace (not .Values.dryRun) }}
+  {{- /* The updater probes the webhook from the release's namespace. */}}
+  - name: probe.vpa.k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "podfit.clientConfig" . | nindent 4 }}
+    rules:
+      - {operations: [CREATE], apiGroups: [autoscaling.k8s.io], apiVersions: [v1], resources: [verticalpodautoscalers]}
+    objectSelector:
+      matchLabels: {podfit/probe: ask}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+  {{- end }}
+{{- end }}
+
+{{- define "podfit.clientConfig" -}}
+clientConfig:
+  service:
+    name: {{ include "podfit.name" . }}-webhook
+    namespace: {{ .Release.Namespace | quote }}
+  {{- /* Otherwise it is filled in at run time. Leaving it out keeps the rendering the same every time. */}}
+  {{- if eq .Values.certificate.source "secret" }}
+  caBundle: {{ b64enc .Values.certificate.caBundle }}
+  {{- end }}
 {{- end }}
