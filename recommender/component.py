@@ -1,6 +1,7 @@
 """The running recommender: reacts to VPAs, pods and OOM kills at once, and takes samples in rounds."""
 
 import asyncio
+import gc
 import time
 
 from recommender.context import Context
@@ -55,7 +56,7 @@ class Recommender:
         cluster, settings = self._context.cluster, self._context.settings
         cluster.vpas.subscribe(self._on_vpa)
         cluster.owners.subscribe(self._on_workload)
-        for subscriber in (self._on_pod, self._ooms.on_pod, self._intake.note_unboost):
+        for subscriber in (self._on_pod, self._ooms.on_pod, self._intake.on_pod):
             cluster.pods.subscribe(subscriber)
         async for vpa in paced(cluster.vpas):
             self._follow(vpa.key)
@@ -73,6 +74,8 @@ class Recommender:
                 if not self.is_ready:
                     tasks.create_task(self._publisher.run())
                     self.is_ready = True
+                    # In a large cluster, searching the caches for cycles stops the loop for half a second.
+                    gc.freeze()
                 next_round = max(next_round + settings.recommender_interval, time.monotonic())
                 await asyncio.sleep(next_round - time.monotonic())
 

@@ -3,39 +3,28 @@
 import time
 from typing import Final
 
+from recommender.boosts import Boosts
 from recommender.context import Context
 from recommender.model.tuning import DAY
 from recommender.sources.usage import Sample, Usage
 from recommender.tracked import Tracked, containers_of
-from vpa_core.api.annotations import BOOST_PREFIX
-from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
 
 # A sample from far ahead would outweigh all history, and shut out the true samples after it.
 _MOST_CLOCK_SKEW: Final = DAY
-# The kubelet applies an unboost a moment after it is written.
-_UNBOOST_LAG: Final = 2.0
-_LONGEST_WINDOW: Final = 900.0
 
 
 class Intake:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._metrics = context.metrics
-        self._unboosted_at: dict[tuple[Key, str], float] = {}
+        self.boosts = Boosts()
 
-    def note_unboost(self, old: Pod | None, new: Pod | None) -> None:
-        if old is None or new is None or old.metadata.annotations is new.metadata.annotations:
-            return
-        for annotation in old.metadata.annotations:
-            if annotation.startswith(BOOST_PREFIX) and annotation not in new.metadata.annotations:
-                container = annotation.removeprefix(BOOST_PREFIX)
-                self._unboosted_at[new.key, container] = time.time() + _UNBOOST_LAG
-
-    def forget_old_unboosts(self, now: float) -> None:
-        self._unboosted_at = {key: at for key, at in self._unboosted_at.items() if at > now - _LONGEST_WINDOW}
+    def on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new:
+            self.boosts.note_update(old, new, time.time())
 
     def add(self, vpa: Vpa, tracked: Tracked, usage: Usage, now: float) -> None:
         sidecars = self._context.defaults.sidecars
@@ -59,7 +48,7 @@ class Intake:
         if sample.cpu is None:
             if sample.memory is not None:
                 history.count_sample(name, sample.time)
-        elif self._was_boosted(pod, sample):
+        elif self.boosts.overlap(pod, sample):
             self._metrics.skipped_samples.labels("Boosted").inc()
         elif history.add_cpu(name, sample.time, sample.cpu):
             added.append((CPU, sample.cpu))
@@ -72,10 +61,3 @@ class Intake:
                 target = published.uncapped_target.get(resource, 0) if published else 0
                 self._metrics.quality.note_sample(vpa.mode, resource, used, target)
         return bool(added)
-
-    def _was_boosted(self, pod: Pod, sample: Sample) -> bool:
-        if BOOST_PREFIX + sample.container in pod.metadata.annotations:
-            return True
-        if not self._unboosted_at:
-            return False
-        return sample.time - sample.window < self._unboosted_at.get((pod.key, sample.container), 0.0)

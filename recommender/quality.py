@@ -43,7 +43,11 @@ class BatchHistogram(Collector):
         family = HistogramMetricFamily(self._name, self._documentation, labels=self._labels)
         bounds = [*map(floatToGoString, self._bounds), "+Inf"]
         for labels, (counts, total) in list(self._series.items()):
-            family.add_metric(labels, list(zip(bounds, counts.cumsum().tolist(), strict=True)), total)
+            family.add_metric(labels, list(zip(bounds, counts.cumsum().tolist(), strict=True)), None)
+            # The library would leave these two out of a histogram that has negative buckets.
+            named = dict(zip(self._labels, labels, strict=True))
+            family.add_sample(f"{self._name}_count", named, int(counts.sum()))
+            family.add_sample(f"{self._name}_sum", named, total)
         yield family
 
 

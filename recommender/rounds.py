@@ -75,7 +75,7 @@ class Rounds:
                 if context.settings.container_metrics:
                     sizes += rows(vpa, context.cluster.pods.pods_of(vpa), usage)
         context.metrics.containers.rows = sizes
-        self._intake.forget_old_unboosts(now)
+        self._intake.boosts.forget_old(now)
 
     def _served_pods(self) -> Iterator[Pod]:
         return (pod for vpa, _ in self._context.fleet for pod in self._context.cluster.pods.pods_of(vpa))

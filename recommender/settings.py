@@ -23,7 +23,7 @@ class Settings(ElectedSettings):
     recommender_interval: Interval = flag(60.0, "Time between rounds of samples.")
     update_worker_count: int = flag(10, "Statuses, and checkpoints, written at the same time.", ge=1, le=1000)
     bounds_tolerance: float = flag(
-        0.05,
+        0.1,
         "Leave a status alone while its targets are right and each bound is within this share of its value.",
         ours=True,
         ge=0,

@@ -82,11 +82,6 @@ class PrometheusClient:
     ) -> None:
         await self._session.close()
 
-    async def query(self, expression: str, at: float) -> list[Series]:
-        """`expression` must select a range, such as `up[1h]`."""
-        answer = await self._get("query", {"query": expression, "time": at}, _Answer[_Result])
-        return answer.data.result
-
     async def query_range(self, expression: str, start: float, end: float, step: float) -> list[Series]:
         parameters = {"query": expression, "start": start, "end": end, "step": step}
         return (await self._get("query_range", parameters, _Answer[_Result])).data.result

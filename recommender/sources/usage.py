@@ -5,7 +5,9 @@ from typing import Protocol
 import msgspec
 
 from vpa_core.api.meta import Key
-from vpa_core.api.quantity import parse_amount
+from vpa_core.api.quantity import CPU, MEMORY, parse_amount
+
+_USUAL_FORM = {CPU: ("n", 1, 10**6), MEMORY: ("Ki", 1024, 1)}
 
 
 class Sample(msgspec.Struct, frozen=True, gc=False):
@@ -31,5 +33,10 @@ def read_amount(resource: str, quantity: object) -> int | None:
     """None for a missing or negative value. Raises ValueError for one that is no quantity."""
     if quantity is None:
         return None
-    used = parse_amount(resource, quantity)
+    # metrics-server's own form, which is much faster to read without fractions.
+    suffix, multiplier, divisor = _USUAL_FORM[resource]
+    text = str(quantity)
+    if text.endswith(suffix) and (digits := text.removesuffix(suffix)).isdecimal() and len(digits) < 16:
+        return -(-int(digits) * multiplier // divisor)
+    used = parse_amount(resource, text)
     return used if used >= 0 else None

@@ -111,17 +111,16 @@ class PrometheusStorage:
         if not query:
             return {}
         if not re.search(r"\[[^\[\]{}\"]+\](\s+offset\s+\w+)?$", query):
-            # A subquery works on any expression, and has one point a step instead of one a scrape.
-            step = int(settings.history_resolution)
-            query = f"({query})[{int(settings.history_length)}s:{min(step, 300)}s]"
+            query = f"({query})[{int(settings.history_length)}s:5m]"
         try:
-            found = await client.query(query, now)
+            # Only the labels matter. The points would be megabytes for each hundred pods.
+            found = await client.query_range(f"max_over_time({query})", now, now, 1)
         except PrometheusError as error:
             log.warning("Cannot read --metric-for-pod-labels; matching past pods by name only", error=error)
             return {}
         labels: dict[str, PodLabels] = {}
         prefix = settings.pod_label_prefix
-        async for series in paced(sorted(found, key=lambda series: series.points[-1][0])):
+        async for series in paced(found):
             namespace = series.labels.get(settings.pod_namespace_label) or series.labels.get("namespace")
             pod = series.labels.get(settings.pod_name_label) or series.labels.get("pod")
             own = {

@@ -9,11 +9,14 @@ import msgspec
 import pytest
 
 from recommender.model import checkpoint
-from recommender.model.estimate import estimate
+from recommender.model.estimate import estimate, recommend
 from recommender.model.histogram import CPU_SCALE, MEMORY_SCALE
 from recommender.model.history import History
 from recommender.model.oom import Kill
 from recommender.model.tuning import CPU, MEMORY, MIB, Rules, Tuning
+from recommender.status import plan_status
+from vpa_core.api.codec import encode
+from vpa_core.api.vpa import Vpa
 
 START = 1767225600  # 2026-01-01T00:00:00Z
 TUNING = Tuning()
@@ -122,6 +125,9 @@ def check_vector(vector):
         apply_inputs(vector, histories, clock, expected["time"])
         clock = expected["time"]
         assert numbers(histories) == expected["recommendation"]
+        recommendation = recommend(histories, dict.fromkeys(histories, Rules()))
+        status = plan_status(Vpa(), recommendation, [], 0, clock)
+        assert json.loads(encode(status.recommendation)) == expected["statusRecommendation"]
 
         stored = expected["checkpoints"]
         loaded = {name: checkpoint.load(json.dumps(stored[name]).encode(), None, TUNING) for name in stored}
