@@ -1,5 +1,6 @@
 """History through restarts, missing targets and clean-ups."""
 
+import json
 import signal
 import zlib
 
@@ -197,3 +198,25 @@ async def test_failed_writes_are_retried_and_fetching_history_suspends_them(ns, 
     await eventually(lambda: has_samples(ns, "web-app", 2))
     await recommender.stop()
     assert [item["metadata"]["name"] for item in await ns.items(kinds.CHECKPOINT)] == ["web-app"]
+
+
+async def test_nothing_is_kept_of_pods_and_vpas_that_are_gone(ns, podfit):
+    await ns.create(vpa("web"))
+    first, _ = await ns.deploy("web", behaviour=USAGE)
+    recommender = await podfit.start("recommender", FAST)
+    await recommended(ns, "web")
+    await ns.delete(kinds.POD, first.metadata.name)
+
+    async def only_live_pods_are_remembered():
+        stored = await ns.find(kinds.CHECKPOINT, "web-app")
+        assert stored
+        peaks = json.loads(stored["metadata"]["annotations"]["podfit/history"])["peaks"]
+        return {peak[0] for peak in peaks} == {pod.metadata.name for pod in await ns.pods("web")}
+
+    async def holds_nothing():
+        return await recommender.metric("vpa_recommender_aggregate_container_states_count") == 0
+
+    await eventually(only_live_pods_are_remembered)
+    assert not await holds_nothing()
+    await ns.delete(kinds.VPA, "web")
+    await eventually(holds_nothing)

@@ -1,0 +1,111 @@
+"""--storage=prometheus, against a real Prometheus."""
+
+import time
+
+import pytest
+
+from podfit.sandbox.objects import deployment, vpa
+from podfit.sandbox.processes import free_ports
+from recommender.sources.cadvisor import SeriesNames, discover, read_usage
+from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
+from tests.support.cadvisor_history import container_series, prometheus_with, series
+from tests.support.recommender import FAST, listed, recommended, upstream_checkpoint
+from vpa_core.kube import kinds
+
+MIB = 2**20
+GIB = 2**30
+HALF_A_CORE = {"cpu": 587, "memory": 628694953}
+
+
+def cadvisor(namespace, pod, container="app"):
+    return {"job": "kubelet", "namespace": namespace, "pod": pod, "container": container, "name": "3f9c2a"}
+
+
+async def test_history_loads_with_todays_labels_and_default_flags(ns, podfit):
+    await ns.create(
+        vpa("web"), vpa("renamed"), upstream_checkpoint("orphan"), upstream_checkpoint("web", cpu=9000)
+    )
+    (live,) = await ns.deploy("web", replicas=1)
+    await ns.create(labelled_deployment("renamed"))
+    pod_labels = {
+        "job": "kubernetes-pods",
+        "kubernetes_namespace": ns.name,
+        "kubernetes_pod_name": "some-old-name",
+        "pod_label_app_kubernetes_io_name": "renamed",
+    }
+    lines = [
+        *container_series(cadvisor(ns.name, live.metadata.name), 0.5, 100 * MIB, (24, 0)),
+        *container_series(cadvisor(ns.name, "web-7d4b9c6f8d-x2x9z"), 0.5, 512 * MIB, (48, 24)),
+        *container_series(cadvisor(ns.name, "some-old-name"), 0.5, 512 * MIB),
+        *series("up", pod_labels, lambda _: 1, (48, 1)),
+        *container_series(cadvisor(ns.name, "db-0"), 0.5, 512 * MIB),
+        # None of these is the Deployment's container.
+        *container_series(cadvisor(ns.name, "web-api-7d4b9c6f8d-x2x9z"), 8, 8 * GIB),
+        *container_series(cadvisor("elsewhere", "web-7d4b9c6f8d-x2x9z"), 8, 8 * GIB),
+        *container_series(cadvisor(ns.name, live.metadata.name, ""), 8, 8 * GIB),
+        *container_series(cadvisor(ns.name, live.metadata.name, "POD"), 8, 8 * GIB),
+        *container_series(cadvisor(ns.name, "web-7d4b9c6f8d-nnnnn"), float("nan"), float("nan")),
+    ]
+    async with prometheus_with(lines) as url:
+        flags = ("--storage=prometheus", f"--prometheus-address={url}", "--checkpoints-gc-interval=100ms")
+        recommender = await podfit.start("recommender", FAST, *flags)
+        entry = await recommended(ns, "web")
+        assert dict(entry.target) == HALF_A_CORE
+        # Two days of hourly points give two days of confidence.
+        assert entry.upper_bound["cpu"] == pytest.approx(587 * 1.5, rel=0.02)
+        await listed(ns, "web", "app")
+        assert dict((await recommended(ns, "renamed")).target) == HALF_A_CORE
+
+        await ns.create(vpa("db", kind="StatefulSet"))
+        assert dict((await recommended(ns, "db")).target) == HALF_A_CORE
+        await recommender.stop()
+
+        # Users of upstream have had to put a range on this query.
+        await ns.patch(kinds.VPA, "renamed", {"status": None}, "status")
+        with_range = '--metric-for-pod-labels=up{job=~"kubernetes-[a-z]+"}[8d]'
+        recommender = await podfit.start("recommender", FAST, *flags, with_range)
+        assert dict((await recommended(ns, "renamed")).target) == HALF_A_CORE
+
+    assert await recommender.metric("vpa_recommender_prometheus_client_api_requests_duration_seconds_count")
+    await recommender.stop()
+    assert {item["metadata"]["name"] for item in await ns.items(kinds.CHECKPOINT)} == {
+        "orphan-app",
+        "web-app",
+    }
+
+
+def labelled_deployment(name):
+    labels = {"app.kubernetes.io/name": name}
+    manifest = deployment(name, replicas=0, metadata={"labels": labels})
+    manifest["spec"]["selector"] = {"matchLabels": labels}
+    return manifest
+
+
+async def test_a_prometheus_that_is_down_is_waited_out_and_old_labels_work(ns, podfit):
+    await ns.create(vpa("web"))
+    (live,) = await ns.deploy("web", replicas=1, behaviour={"usage": "cpu=100m,memory=100Mi"})
+    (port,) = free_ports(1)
+    address = f"--prometheus-address=http://reader:hunter2@127.0.0.1:{port}"
+    await podfit.start("recommender", "--recommender-interval=200ms", "--storage=prometheus", address)
+    assert (await recommended(ns, "web")).target["cpu"] == 126
+    assert "Cannot load history" in podfit.log
+    assert "hunter2" not in podfit.log
+
+    labels = {
+        "job": "kubernetes-cadvisor",
+        "namespace": ns.name,
+        "pod_name": live.metadata.name,
+        "name": "app",
+    }
+    async with prometheus_with(container_series(labels, 0.5, 512 * MIB), port) as url:
+        await recommended(ns, "web", lambda entry: dict(entry.target) == HALF_A_CORE)
+
+        async with PrometheusClient(url) as client:
+            start, end = time.time() - 7200, time.time()
+            names = await discover(client, SeriesNames(), start, end)
+            assert await read_usage(client, names, ns.name, start, end, 3600)
+            assert await read_usage(client, names, 'odd"} or {a="\\\n', start, end, 3600) == {}
+            with pytest.raises(PrometheusError, match=r'no series like .*job="say \\"no\\""'):
+                await discover(client, SeriesNames(job='say "no"'), start, end)
+            with pytest.raises(PrometheusError, match=r"answered 400: .*parse error"):
+                await client.query_range("up{", start, end, 60)
