@@ -90,7 +90,8 @@ def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
     lacks_room = scheduled is not None and (
         "Insufficient" in scheduled.message or not fits_some_node(pod, surroundings, now=True)
     )
-    candidates = list(_smaller_sizes(draft, pod)) if lacks_room else []
+    smaller = _smaller_sizes(draft, pod) if lacks_room else ()
+    candidates = [size for size in smaller if fits_some_node(size, surroundings, now=False)]
     if scheduled is None or not candidates:
         return Wait(pod, Reason.STARTING, "the pod is waiting for a node")
     timeout = draft.policy.unschedulable_timeout

@@ -1,5 +1,7 @@
 """Views of the other objects that have a say in a pod's life: PDBs, HPAs and PodGroups."""
 
+from typing import Any
+
 from vpa_core.api.meta import Object, View
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import TargetRef
@@ -55,7 +57,7 @@ class SchedulingPolicy(View, frozen=True):
 
 class PodGroupSpec(View, frozen=True):
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()
-    disruption_mode: str | dict[str, object] | None = None
+    disruption_mode: str | dict[str, Any] | None = None
 
 
 class PodGroup(Object, frozen=True):

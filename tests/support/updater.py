@@ -1,0 +1,75 @@
+"""Helpers for tests in which recommendations are written by hand and the updater acts on them."""
+
+from datetime import UTC, datetime, timedelta
+
+from podfit.sandbox import objects
+from tests.support.namespace import runs_with
+from tests.support.waiting import eventually, stays
+from vpa_core.api.meta import find_condition
+from vpa_core.kube import kinds
+from vpa_core.kube.client import STRATEGIC_PATCH
+
+FAILED = "vpa_updater_failed_in_place_update_attempts_total"
+WITHOUT_WEBHOOK = "--use-admission-controller-status=false"
+
+
+async def start_both(podfit, *flags, **options):
+    """The webhook, then the updater, which is returned."""
+    await podfit.start("admission")
+    return await podfit.start("updater", *flags, **options)
+
+
+async def manage(ns, name="web", mode="InPlaceOrRecreate", *, cpu="200m", memory="200Mi", **options):
+    await ns.create(objects.vpa(name, mode, **options))
+    await ns.recommend(name, **{r: size for r, size in (("cpu", cpu), ("memory", memory)) if size})
+
+
+def uids(pods):
+    return {pod.metadata.uid for pod in pods}
+
+
+async def all_at(ns, count, app="web", **requests):
+    return await ns.wait_pods(app, count, lambda pod: pod.is_ready and runs_with(pod, **requests))
+
+
+async def left_alone(ns, pods, app="web", seconds=1.5):
+    def sizes(found):
+        return {pod.metadata.uid: [c.resources for c in pod.long_running] for pod in found}
+
+    async def unchanged():
+        return sizes(await ns.pods(app)) == sizes(pods)
+
+    await stays(unchanged, seconds)
+
+
+async def condition(ns, kind, reason=None, vpa="web"):
+    """Waits for the VPA to show it."""
+
+    async def shown():
+        found = find_condition((await ns.vpa(vpa)).status.conditions, kind)
+        assert found, f"no condition {kind}"
+        assert reason in (None, found.reason), found
+        return found
+
+    return await eventually(shown)
+
+
+async def counted(component, name, at_least=1, **labels):
+    async def reached():
+        return (await component.metric(name, **labels) or 0) >= at_least
+
+    await eventually(reached)
+
+
+async def pod_with(ns, where, app="web"):
+    async def found():
+        return next(filter(where, await ns.pods(app)), None)
+
+    return await eventually(found)
+
+
+async def backdate(ns, pod, kind, seconds):
+    """Makes one of the pod's conditions look this old."""
+    since = (datetime.now(UTC) - timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    status = {"conditions": [{"type": kind, "lastTransitionTime": since}]}
+    await ns.patch(kinds.POD, pod.metadata.name, {"status": status}, "status", STRATEGIC_PATCH)

@@ -1,0 +1,184 @@
+import pytest
+
+from podfit.sandbox import objects
+from tests.support.plans import (
+    NOW,
+    condition,
+    outcomes,
+    plan,
+    pod,
+    room,
+    settled,
+    sizes_record,
+    step_for,
+    vpa,
+)
+from updater.plan.policy import Policy
+from updater.plan.snapshot import Webhook
+from vpa_core.api.codec import convert
+from vpa_core.api.meta import Ref
+from vpa_core.api.neighbours import Pdb, PodGroup
+
+RECREATE = vpa("Recreate")
+MEMBER = {"schedulingGroup": {"podGroupName": "gang"}}
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [{"karpenter.sh/do-not-disrupt": "true"}, {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}],
+)
+def test_a_protected_pod_is_resized_but_neither_evicted_nor_restarted(annotations):
+    assert outcomes(plan(RECREATE, pod(annotations=annotations), settled()))["a"] == "DoNotDisrupt"
+    assert (
+        outcomes(plan(vpa(), pod(annotations=annotations, restart_for=["cpu"]), settled()))["a"]
+        == "DoNotDisrupt"
+    )
+    assert outcomes(plan(vpa(), pod(annotations=annotations), settled()))["a"] == "Resize"
+
+
+@pytest.mark.parametrize(
+    ("change", "request_", "outcome"),
+    [
+        ("TargetHigherThanRequests", "100m", "Evict"),
+        ("TargetHigherThanRequests", "500m", "EvictionRequirementsNotMet"),
+        ("TargetLowerThanRequests", "500m", "Evict"),
+        ("TargetLowerThanRequests", None, "Evict"),
+    ],
+)
+def test_eviction_requirements(change, request_, outcome):
+    the_vpa = vpa(
+        "Recreate", update={"evictionRequirements": [{"resources": ["cpu"], "changeRequirement": change}]}
+    )
+    assert outcomes(plan(the_vpa, pod(cpu=request_), settled()))["a"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("windows", "outcome", "until"),
+    [
+        ("Mon 11:00-13:00", "Evict", None),
+        ("Mon-Fri 22:00-06:00", "OutsideDisruptionWindow", NOW + 10 * 3600),
+        ("whenever", "OutsideDisruptionWindow", None),
+    ],
+)
+def test_windows_confine_evictions(windows, outcome, until):
+    the_vpa = vpa("Recreate", annotations={"podfit/disruption-windows": windows})
+    found = plan(the_vpa, pod(), settled(), policy=Policy(windows="Sun 00:00-01:00"))
+    assert (outcomes(found)["a"], found.review_at) == (outcome, until)
+
+
+@pytest.mark.parametrize(
+    ("spec", "evictions"),
+    [
+        (None, 0),
+        ({"disruptionMode": "PodGroup"}, 0),
+        ({"disruptionMode": {"all": {}}}, 0),
+        ({"disruptionMode": "Pod", "schedulingPolicy": {"gang": {"minCount": 4}}}, 0),
+        ({"disruptionMode": {"single": {}}, "schedulingPolicy": {"gang": {"minCount": 3}}}, 1),
+        ({"schedulingPolicy": {"basic": {}}}, 1),
+    ],
+)
+def test_a_gang_is_resized_in_place_and_never_broken(spec, evictions):
+    groups = {} if spec is None else {"gang": convert({"spec": spec}, PodGroup)}
+
+    def count(outcome, mode, **options):
+        members = [pod(name, **MEMBER, **options) for name in "abcd"]
+        return list(outcomes(plan(vpa(mode), *members, pod_groups=groups)).values()).count(outcome)
+
+    assert count("Evict", "Recreate") == evictions
+    assert bool(count("Resize", "InPlace", restart_for=["cpu"])) == bool(evictions)
+    assert count("Resize", "InPlace") == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "ready", "outcome"),
+    [
+        ({"disruptionsAllowed": 0}, True, "BlockedByPDB"),
+        ({"disruptionsAllowed": 1}, True, "Evict"),
+        ({"currentHealthy": 1, "desiredHealthy": 1}, False, "Evict"),
+        ({"currentHealthy": 1, "desiredHealthy": 2}, False, "BlockedByPDB"),
+    ],
+)
+def test_pdbs(status, ready, outcome):
+    pdbs = [convert(objects.pdb("web") | {"status": status}, Pdb), convert(objects.pdb("other"), Pdb)]
+    assert outcomes(plan(RECREATE, pod(ready=ready), settled(), pdbs=pdbs))["a"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("webhook", "outcome"),
+    [
+        (Webhook("stale Lease"), "WebhookUnavailable"),
+        (Webhook(is_reached=False), "WebhookUnavailable"),
+        (Webhook(is_reached=None), "CheckingWebhook"),
+    ],
+)
+def test_an_eviction_needs_the_webhook(webhook, outcome):
+    assert outcomes(plan(RECREATE, pod(), settled(), webhook=webhook))["a"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("working_sets", "outcome"),
+    [
+        ({}, "CheckingUsage"),
+        ({"a": {}}, "Evict"),
+        ({"a": {"app": 95 * 2**20}}, "EvictionWithoutGain"),
+        ({"a": {"app": 2**20}}, "Evict"),
+    ],
+)
+def test_a_replacement_must_have_room_for_the_working_set(working_sets, outcome):
+    assert (
+        outcomes(plan(RECREATE, pod(memory="1Gi/1Gi"), settled(), working_sets=working_sets))["a"] == outcome
+    )
+
+
+def test_a_replacement_of_the_same_size_is_no_gain():
+    capped = vpa("Recreate", policies=[{"containerName": "*", "controlledValues": "RequestsOnly"}])
+    assert outcomes(plan(capped, pod(cpu="100m/100m"), settled()))["a"] == "EvictionWithoutGain"
+
+
+def evicted(seconds_ago, strikes=0, **size):
+    record = {"at": int(NOW - seconds_ago), "pod": "gone", "sizes": sizes_record(**size), "strikes": strikes}
+    return vpa("Recreate", annotations={"podfit/last-eviction": record | {"newest": int(NOW - 3000)}})
+
+
+@pytest.mark.parametrize(
+    ("the_vpa", "webhook", "outcome", "until"),
+    [
+        (evicted(10), Webhook(), "ReplacementUnchanged", NOW + 590),
+        (evicted(600), Webhook(), "Evict", None),
+        (evicted(600, strikes=2), Webhook(), "ReplacementUnchanged", NOW + 1800),
+        (evicted(10), Webhook(last_failure=NOW - 5), "Evict", None),
+    ],
+)
+def test_an_unchanged_replacement_pauses_evictions_with_back_off(the_vpa, webhook, outcome, until):
+    found = plan(the_vpa, pod(), pod("new", age=5), webhook=webhook)
+    assert (outcomes(found)["a"], found.review_at) == (outcome, until)
+
+
+def test_a_replacement_that_never_comes_holds_the_workload_at_the_size_that_was_accepted():
+    pods = [pod(name) for name in "abcde"]
+    assert outcomes(plan(evicted(10), *pods, replicas=6))["a"] == "AwaitingReplacement"
+    found = plan(evicted(61), *pods, replicas=6)
+    assert [(hold.bound, dict(hold.requests)) for hold in found.holds] == [("ceiling", {"cpu": 100})]
+    assert "Evict" not in outcomes(found).values()
+
+
+@pytest.mark.parametrize(("age", "floors"), [(30, []), (600, [{"cpu": 500}])])
+def test_a_smaller_replacement_that_is_not_ready_spares_the_others(age, floors):
+    old = [pod(name, cpu="500m") for name in "abcde"]
+    found = plan(evicted(age, cpu="500m"), *old, settled("new", age=age, ready=False))
+    assert [dict(hold.requests) for hold in found.holds] == floors
+    assert all(outcomes(found)[name] != "Evict" for name in "abcde")
+
+
+def test_no_second_pod_is_evicted_while_one_waits_for_a_node():
+    stranded = settled(
+        "new", nodeName="", conditions=[condition("PodScheduled", "Unschedulable", status="False")]
+    )
+    found = outcomes(plan(RECREATE, *(pod(name) for name in "abcde"), stranded))
+    assert {found[name] for name in "abcde"} == {"ReplacementUnschedulable"}
+
+
+def test_a_daemon_sets_pod_is_not_evicted_for_room_that_its_node_lacks():
+    pods = [pod(name, owner=Ref("apps/v1", "DaemonSet", "web")) for name in "ab"]
+    step = step_for(plan(vpa("Recreate", cpu="3"), *pods, nodes=room(free_cpu="1")))
+    assert step.reason in ("ReplacementUnschedulable", "EvictionWithoutGain")

@@ -1,0 +1,48 @@
+"""These texts are what released versions have written. Every later release has to read them."""
+
+from tests.support.plans import outcomes, plan, pod, vpa
+from updater.plan.records import (
+    failed_resize,
+    first_ready,
+    format_record,
+    last_eviction,
+    last_resize,
+    unreadable_records,
+)
+from vpa_core.api.holds import format_holds, read_holds
+
+SIZES = (
+    '{"containers":{"app":{"requests":{"cpu":"50m"},"limits":{"memory":"1Gi"}}},"pod":{"limits":{"cpu":"2"}}}'
+)
+RESIZE = f'{{"at":1767614000,"before":{SIZES},"watched":true,"restartsAtRescue":{{"app":3}}}}'
+FAILURE = '{"at":1767614000,"reason":"InPlaceUpdateInfeasible","message":"too large","requests":{"cpu":"9"}}'
+EVICTION = (
+    f'{{"at":1767614000,"pod":"u","sizes":{SIZES},"newest":1767610000,'
+    '"peers":["ab"],"strikes":2,"sameSizeHelps":true}'
+)
+HOLDS = (
+    '[{"container":"app","bound":"ceiling","requests":{"cpu":"1"},"target":{"cpu":"9"},'
+    '"since":1767614000,"nodes":"1f"}]'
+)
+
+
+def test_stored_records_open_whole():
+    the_pod = pod(
+        annotations={
+            "podfit/last-resize": RESIZE,
+            "podfit/failed-resize": FAILURE,
+            "podfit/first-ready": "17",
+        }
+    )
+    the_vpa = vpa(annotations={"podfit/last-eviction": EVICTION, "podfit/holds": HOLDS})
+    assert format_record(last_resize(the_pod)) == RESIZE
+    assert format_record(failed_resize(the_pod)) == FAILURE
+    assert first_ready(the_pod) == 17
+    assert format_record(last_eviction(the_vpa)) == EVICTION
+    assert format_holds(read_holds(the_vpa)) == HOLDS
+
+
+def test_a_record_that_does_not_decode_is_named_and_stops_nothing():
+    the_pod = pod(annotations={"podfit/last-resize": "{", "podfit/failed-resize": '{"at":"noon"}'})
+    assert unreadable_records(the_pod.metadata) == ["podfit/last-resize", "podfit/failed-resize"]
+    assert outcomes(plan(vpa(annotations={"podfit/holds": "[1]"}), the_pod, pod("b")))["a"] == "Resize"

@@ -1,0 +1,149 @@
+import pytest
+
+from tests.support.plans import (
+    NOW,
+    condition,
+    oom,
+    outcomes,
+    plan,
+    pod,
+    resized,
+    room,
+    sizes_record,
+    step_for,
+    vpa,
+)
+from updater.plan.policy import Policy
+from updater.plan.snapshot import Neighbour
+
+SKIP = Policy(skip_budget=True)
+SMALL = vpa(cpu="100m")
+
+
+def unready(since):
+    return [condition("Ready", since=since, status="False")]
+
+
+def requests(step):
+    return dict(step.goal.spec.containers[0].resources.requests)
+
+
+@pytest.mark.parametrize(
+    ("the_pod", "reason"),
+    [
+        (pod(annotations=resized(100, memory="500Mi"), status=oom(finished=50)), "ShrinkUndone"),
+        (pod(annotations=resized(100, memory="500Mi"), status=oom(finished=150)), "Settled"),
+        (pod(annotations=resized(600, memory="500Mi"), status=oom(finished=50)), "Settled"),
+        (pod(annotations=resized(100, cpu="500m"), status=oom(finished=50)), "Settled"),
+        (pod(annotations=resized(100, cpu="500m"), conditions=unready(10)), "ShrinkUndone"),
+        (pod(annotations=resized(100, cpu="500m"), conditions=unready(9)), "ShrinkOnTrial"),
+        (
+            pod(annotations=resized(100, cpu="500m"), conditions=unready(90), restart_for=["cpu"]),
+            "ShrinkOnTrial",
+        ),
+        (pod(annotations=resized(100, cpu="500m", watched=False), conditions=unready(90)), "Settled"),
+        (pod(annotations=resized(100, cpu="50m"), conditions=unready(90)), "Settled"),
+    ],
+)
+def test_when_a_shrink_is_undone(the_pod, reason):
+    assert step_for(plan(SMALL, the_pod)).reason == reason
+
+
+def test_an_undo_gives_back_only_what_was_taken_and_spares_the_siblings_in_the_same_plan():
+    harmed = pod(annotations=resized(100, cpu="500m", memory="50Mi"), conditions=unready(30))
+    found = plan(SMALL, harmed, pod("b", cpu="500m"), policy=SKIP)
+    assert requests(step_for(found)) == {"cpu": 500, "memory": 100 * 2**20}
+    assert outcomes(found)["b"] == "Settled"
+
+
+def held(bound, amount, target, since=0, nodes="other"):
+    hold = {"container": "app", "bound": bound, "requests": {"cpu": amount}, "target": {"cpu": target}}
+    return {"podfit/holds": [hold | {"since": int(NOW - since), "nodes": nodes}]}
+
+
+@pytest.mark.parametrize(
+    ("the_vpa", "nodes", "is_kept"),
+    [
+        (vpa(cpu="50m", annotations=held("floor", "100m", "50m", since=86399)), {}, True),
+        (vpa(cpu="50m", annotations=held("floor", "100m", "50m", since=86400)), {}, False),
+        (vpa(cpu="9", annotations=held("ceiling", "100m", "9")), room(), True),
+        (vpa(cpu="9500m", annotations=held("ceiling", "100m", "9")), room(), True),
+        (vpa(cpu="6", annotations=held("ceiling", "100m", "9")), room(), False),
+        (vpa(cpu="9", annotations=held("ceiling", "100m", "9")), room() | room("big", "16"), False),
+    ],
+)
+def test_how_long_a_hold_lasts(the_vpa, nodes, is_kept):
+    assert bool(plan(the_vpa, pod(), pod("b"), nodes=nodes).holds) == is_kept
+
+
+def test_a_ceiling_does_not_shrink_a_pod_that_runs_above_it():
+    the_vpa = vpa(cpu="9", annotations=held("ceiling", "100m", "9"))
+    assert set(outcomes(plan(the_vpa, pod(cpu="2"), pod("b"), nodes=room())).values()) == {"Settled"}
+
+
+def test_one_replica_tries_lower_limits_first():
+    def found(*first):
+        others = [pod(name, cpu="500m/1") for name in "bcd"]
+        return list(outcomes(plan(SMALL, *first, *others, policy=SKIP)).values()).count("Resize")
+
+    assert found() == 1
+    assert found(pod(cpu="100m/200m", annotations=resized(29, cpu="500m/1"))) == 0
+    assert found(pod(cpu="100m/200m", annotations=resized(30, cpu="500m/1"))) == 3
+
+
+def pending(since, cpu="9", message="Insufficient cpu", submitted="100m"):
+    shown = [condition("PodScheduled", "Unschedulable", since, "False", message=message)]
+    originals = {"podfit/original-resources": sizes_record(cpu=submitted)}
+    return pod(cpu=cpu, memory="300Mi", nodeName="", conditions=shown, annotations=originals)
+
+
+@pytest.mark.parametrize(
+    ("the_pod", "outcome"),
+    [
+        (pending(299), "ReplacementUnschedulable"),
+        (pending(300), "Resize"),
+        (pending(300, cpu="200m", message="volume not found"), "Starting"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["Initial", "Recreate", "InPlace"])
+def test_when_a_stranded_pod_is_shrunk(the_pod, outcome, mode):
+    assert outcomes(plan(vpa(mode, cpu="9"), the_pod, nodes=room()))["a"] == outcome
+
+
+def test_a_stranded_pod_takes_a_siblings_size_for_the_resource_that_does_not_fit():
+    found = plan(vpa("Recreate", cpu="9", memory="300Mi"), pending(300), pod("b", cpu="1"), nodes=room())
+    assert requests(step_for(found)) == {"cpu": 1000, "memory": 300 * 2**20}
+    assert [(hold.bound, dict(hold.requests)) for hold in found.holds] == [("ceiling", {"cpu": 1000})]
+
+
+def test_a_pod_that_its_owner_made_too_large_is_not_ours_to_shrink():
+    found = plan(vpa("Off"), pending(300, submitted="9"), nodes=room())
+    assert (outcomes(found)["a"], found.holds) == ("Starting", ())
+
+
+GUARANTEED = {"cpu": "100m/100m", "memory": "100Mi/100Mi"}
+
+
+@pytest.mark.parametrize(
+    ("other", "its_target", "free", "queued_since", "outcome"),
+    [
+        (pod("n", priority=5), "1", "1", {}, "NodeContended"),
+        (pod("n", priority=5), "1", "2", {}, "Resize"),
+        (pod("n", priority=-5), "1", "1", {}, "Resize"),
+        (pod("n", **GUARANTEED), "1", "1", {}, "NodeContended"),
+        (pod("n"), "1", "1", {"n-uid": NOW - 5}, "NodeContended"),
+        (pod("n", priority=5), "1", "1", {"a-uid": NOW - 10}, "Resize"),
+        (pod("n", cpu="2", priority=-5), "100m", "500m", {}, "NodeContended"),
+    ],
+)
+def test_order_on_a_contended_node(other, its_target, free, queued_since, outcome):
+    neighbours = [Neighbour(other, vpa(cpu=its_target))]
+    found = plan(
+        vpa(cpu="1"),
+        pod(),
+        policy=SKIP,
+        nodes=room(free_cpu=free),
+        neighbours=lambda _: neighbours,
+        queued_since=queued_since,
+    )
+    assert outcomes(found)["a"] == outcome
