@@ -9,6 +9,7 @@ from msgspec.structs import replace as replace_field
 from updater.plan.budget import Budget
 from updater.plan.need import Gap, Need
 from updater.plan.policy import Policy
+from updater.plan.reasons import Reason
 from updater.plan.replacement import Verdict, judge_last_eviction
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.holds import Hold, read_holds, with_holds
@@ -75,6 +76,11 @@ class Case:
     killed: frozenset[str]
     """Containers that were OOM-killed lately."""
     is_crash_looping: bool
+
+    @property
+    def only_follows(self) -> bool:
+        """All that it lacks is an adaptive target, which is never worth a restart or an eviction."""
+        return self.need is not None and self.need.reason is Reason.ADAPTIVE
 
 
 def _lifted(hold: Hold, running: Pod) -> Hold:

@@ -7,7 +7,7 @@ from updater.plan.disruption import disruption_ban
 from updater.plan.draft import Case, Draft
 from updater.plan.eviction import Cause, consider_eviction
 from updater.plan.failures import describe_failure, failure_reason, retry_time, still_applies
-from updater.plan.need import assess
+from updater.plan.need import assess, distance
 from updater.plan.oom import failed_rescues, restarts_at_rescue
 from updater.plan.progress import Progress
 from updater.plan.reasons import Reason
@@ -19,6 +19,7 @@ from updater.plan.records import (
     failed_resize,
     format_record,
     last_resize,
+    unchanged_since,
 )
 from updater.plan.repair import watched_shrinks
 from updater.plan.sizes import Change, Sizes, changes_between, describe, gaps_toward
@@ -110,8 +111,8 @@ def _after_failure(draft: Draft, case: Case, failure: FailedResize) -> Action | 
     fallback = _fall_back(draft, case, cause)
     if isinstance(fallback, Evict) or fallback.reason in _QUESTIONS:
         return fallback
-    if case.killed:
-        # Whatever else does not fit, the memory that does is better than none.
+    if case.killed or case.only_follows:
+        # Whatever else does not fit, the part that does is better than none.
         modest = _size(draft, case, free_room_only=True)
         if not _known_failure(draft, case, modest.pod) and _is_needed(draft, case, modest):
             return _resize(draft, case, modest, is_second_best=True)
@@ -120,6 +121,8 @@ def _after_failure(draft: Draft, case: Case, failure: FailedResize) -> Action | 
 
 def _may_fall_back(case: Case, reason: Reason) -> bool:
     """A new pod would need the memory just as much, so a stuck decrease is only ever taken back."""
+    if case.only_follows and reason is not Reason.INEFFECTIVE:
+        return False
     return case.vpa.mode.evicts and reason is not Reason.MEMORY_IN_USE
 
 
@@ -140,7 +143,7 @@ def _size(draft: Draft, case: Case, *, free_room_only: bool = False, may_restart
         free_room_only=free_room_only
         or case.vpa.metadata.annotations.get(GROWTH, default_growth) == "free-room",
         oom_killed=case.killed,
-        may_restart=may_restart,
+        may_restart=may_restart and not case.only_follows,
     )
 
 
@@ -150,6 +153,11 @@ def _is_needed(draft: Draft, case: Case, sizing: Sizing) -> bool:
         return False
     if case.pod is not case.running:
         return True  # any better size beats the one that is pending
+    if case.only_follows:
+        # A trimmed size can creep, and each step would be a resize outside the budget.
+        reachable = gaps_toward(case.gaps, sizing.pod)
+        arrives = any(gap in case.gaps and gap.request != gap.target for gap in reachable)
+        return arrives or distance(reachable) >= draft.policy.update_threshold
     age = 0.0 if case.need and case.need.reason is Reason.OUT_OF_RANGE else draft.policy.drift_after
     return (
         assess(gaps_toward(case.gaps, sizing.pod), age, draft.policy, quick_oom=bool(case.killed)) is not None
@@ -190,7 +198,8 @@ def _obstacle(draft: Draft, case: Case, goal: Pod, changed: list[Change], *, res
     is_rescue = case.is_crash_looping or (bool(case.killed) and not restarts)
     if draft.snapshot.webhook.problem and not is_rescue:
         return Wait(pod, Reason.WEBHOOK_DOWN, draft.snapshot.webhook.problem)
-    is_free = is_rescue or not changed or (not restarts and (draft.policy.skip_budget or not pod.is_ready))
+    skips_budget = draft.policy.skip_budget or any(gap.is_adaptive for gap in case.gaps)
+    is_free = is_rescue or not changed or (not restarts and (skips_budget or not pod.is_ready))
     if not is_free and (refusal := draft.budget.refusal(pod, evicts=False)):
         return refusal
     if _lowers_a_limit(changed) and not is_rescue and (trial := _shrink_on_trial(draft, pod)):
@@ -224,6 +233,7 @@ def _annotations(draft: Draft, case: Case, sizing: Sizing, changed: list[Change]
         before=Sizes.of(case.running),
         watched=case.pod.is_ready and not case.pod.is_boosted,
         restarts_at_rescue=restarts_at_rescue(case.pod, raised, draft.now),
+        drifting_since=int(unchanged_since(case.pod, draft.now)) if case.only_follows else 0,
     )
     return {
         **sizing.annotations,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from vpa_core.api.quantity import RESOURCES, describe_amount
+from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
 
 
 class Gap(NamedTuple):
@@ -18,13 +18,15 @@ class Gap(NamedTuple):
     target: int
     lower: int | None = None
     upper: int | None = None
+    is_adaptive: bool = False
+    """The recommender times and counts this target's moves, so each is followed, but only in place."""
 
     @property
     def is_outside(self) -> bool:
         return (
             self.request is None
             or (self.lower is not None and self.request < self.lower)
-            or (self.upper is not None and self.request > self.upper)
+            or (self.upper is not None and self.request > self.upper and not self.is_adaptive)
         )
 
     def toward(self, reachable: int) -> "Gap":
@@ -62,18 +64,25 @@ def distance(gaps: Sequence[Gap]) -> float:
     return total
 
 
+def _classic_distance(gaps: Sequence[Gap]) -> float:
+    return distance([gap for gap in gaps if not gap.is_adaptive])
+
+
 def assess(
     gaps: Sequence[Gap], unchanged_for: float, policy: Policy, *, quick_oom: bool = False
 ) -> Need | None:
     """`unchanged_for` counts from the pod's start or its last resize."""
-    if all(gap.request == gap.target for gap in gaps):
+    unmet = [gap for gap in gaps if gap.request != gap.target]
+    if not unmet:
         return None
-    if quick_oom:
+    if quick_oom and any(gap.resource == MEMORY or not gap.is_adaptive for gap in unmet):
         reason = Reason.OOM_KILLED
     elif any(gap.is_outside for gap in gaps):
         reason = Reason.OUT_OF_RANGE
-    elif unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
+    elif unchanged_for >= policy.drift_after and _classic_distance(gaps) >= policy.update_threshold:
         reason = Reason.DRIFT
+    elif any(gap.is_adaptive for gap in unmet):
+        reason = Reason.ADAPTIVE
     else:
         return None
     return Need(reason, any((gap.request or 0) < gap.target for gap in gaps), distance(gaps))

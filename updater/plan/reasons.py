@@ -7,6 +7,7 @@ class Reason(StrEnum):
     # Why a pod is changed
     OUT_OF_RANGE = "OutOfRange"
     DRIFT = "Drift"
+    ADAPTIVE = "Adaptive"
     OOM_KILLED = "OOMKilled"
     SHRINK_UNDONE = "ShrinkUndone"
     STRANDED = "Stranded"

@@ -8,7 +8,7 @@ from typing import Any, Final, TypeVar
 from updater.plan.sizes import Sizes
 from vpa_core.api.codec import Malformed, decode, encode
 from vpa_core.api.holds import HOLDS_ANNOTATION, Hold
-from vpa_core.api.meta import Metadata, View
+from vpa_core.api.meta import Metadata, View, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
 from vpa_core.api.vpa import Vpa
@@ -30,6 +30,8 @@ class LastResize(View, frozen=True):
     """The pod was Ready, so harm that follows is held against the resize."""
     restarts_at_rescue: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
+    drifting_since: int = 0
+    """Set by an adaptive resize, which must not restart the clock for the classic resources."""
 
 
 class FailedResize(View, frozen=True):
@@ -61,6 +63,13 @@ class LastEviction(View, frozen=True):
 def last_resize(pod: Pod) -> LastResize | None:
     record = _read(pod.metadata, RESIZE_ANNOTATION, LastResize)
     return record if record and record.before != Sizes.of(pod) else None
+
+
+def unchanged_since(pod: Pod, now: float) -> float:
+    record = last_resize(pod)
+    if record is None:
+        return unix_time(pod.status.start_time) or now
+    return record.drifting_since or record.at
 
 
 def failed_resize(pod: Pod) -> FailedResize | None:

@@ -95,7 +95,7 @@ def total_requests(pod: Pod) -> Mapping[str, int]:
 
 def gaps_of(pod: Pod, vpa: Vpa, options: SizingOptions) -> list[Gap]:
     """The pod's spec against the recommendation. The policy wins, as a status can lag an edit of it."""
-    gaps = []
+    gaps, adaptive = [], vpa.adaptive_resources
     for container in managed_containers(pod, vpa, options):
         recommended, policy = vpa.recommendation_for(container.name), vpa.policy_for(container.name)
         for resource in policy.controlled:
@@ -109,6 +109,7 @@ def gaps_of(pod: Pod, vpa: Vpa, options: SizingOptions) -> list[Gap]:
                         _within(recommended.target[resource], least, most),
                         _within(recommended.lower_bound.get(resource, 0), least, most),
                         _within(recommended.upper_bound.get(resource, MAX_AMOUNT), least, most),
+                        is_adaptive=resource in adaptive,
                     )
                 )
     return gaps

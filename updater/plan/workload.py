@@ -9,7 +9,7 @@ from updater.plan.oom import is_crash_looping, quickly_killed, recent_kills
 from updater.plan.policy import Policy
 from updater.plan.progress import outstanding_changes, progress_of
 from updater.plan.reasons import Reason
-from updater.plan.records import last_resize
+from updater.plan.records import unchanged_since
 from updater.plan.repair import free_stranded_pod, is_unschedulable, undo_harmful_shrink
 from updater.plan.sizes import gaps_of
 from updater.plan.snapshot import Snapshot
@@ -67,17 +67,12 @@ def _examine(draft: Draft, pod: Pod) -> Case:
     gaps = [_no_lower(gap) if gap.resource == MEMORY and gap.container in killed else gap for gap in gaps]
     own_threshold = vpa.spec.update_policy.evict_after_oom_seconds if draft.policy.per_vpa_config else None
     quick_oom = bool(quickly_killed(pod, own_threshold or draft.policy.quick_oom) & sized)
-    need = assess(gaps, draft.now - _unchanged_since(pod, draft.now), draft.policy, quick_oom=quick_oom)
+    need = assess(gaps, draft.now - unchanged_since(pod, draft.now), draft.policy, quick_oom=quick_oom)
     return Case(pod, running, vpa, gaps, need, killed, is_crash_looping(pod, draft.now))
 
 
 def _no_lower(gap: Gap) -> Gap:
     return gap.toward(max(gap.target, gap.request or 0))
-
-
-def _unchanged_since(pod: Pod, now: float) -> float:
-    record = last_resize(pod)
-    return record.at if record else unix_time(pod.status.start_time) or now
 
 
 def _decide(draft: Draft, case: Case) -> Action | Wait:
@@ -93,7 +88,7 @@ def _decide(draft: Draft, case: Case) -> Action | Wait:
         return awaiting
     if in_place:
         return _decide_in_place(draft, case)
-    if case.need is None:
+    if case.need is None or case.only_follows:
         return _at_rest(draft, case)
     return consider_eviction(draft, case, Cause(case.need.reason, _CAUSES[case.need.reason]))
 
@@ -126,6 +121,6 @@ def _at_rest(draft: Draft, case: Case) -> Wait:
         return Wait(case.pod, Reason.NO_RECOMMENDATION, "there is no recommendation for its containers")
     if distance(case.gaps) < draft.policy.update_threshold:
         return Wait(case.pod, Reason.SETTLED, "its requests are at or near the target")
-    due = _unchanged_since(case.pod, draft.now) + draft.policy.drift_after
+    due = unchanged_since(case.pod, draft.now) + draft.policy.drift_after
     message = "its requests are within the recommended range, so it moves to the target only later"
     return Wait(case.pod, Reason.SETTLED, message, due if due > draft.now else None)
