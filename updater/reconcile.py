@@ -14,6 +14,7 @@ from updater.pace import Pace
 from updater.plan.findings import HPA_CONFLICT, findings_of
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
+from updater.plan.records import EVICTION_ANNOTATION
 from updater.plan.snapshot import Snapshot, Webhook
 from updater.plan.steps import Action, Evict, GiveUp, Plan, Resize, Step, Wait
 from updater.plan.workload import plan_workload
@@ -178,7 +179,9 @@ class Reconciler:
         try:
             holds = format_holds(plan.holds)
             if holds != subject.vpa.metadata.annotations.get(HOLDS_ANNOTATION):
-                await self.writes.urgent().annotate_vpa(subject.vpa, {HOLDS_ANNOTATION: holds})
+                # Other holds give new pods another size, so they say nothing about the last eviction.
+                changes = {HOLDS_ANNOTATION: holds, EVICTION_ANNOTATION: None}
+                await self.writes.urgent().annotate_vpa(subject.vpa, changes)
             async with asyncio.TaskGroup() as tasks:
                 for step in batch:
                     tasks.create_task(self._actor.carry_out(subject, step))

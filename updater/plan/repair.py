@@ -100,9 +100,7 @@ def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
     record = last_resize(pod)
     due = max(scheduled.since, record.at if record else 0) + timeout
     if draft.now < due or pod.status.nominated_node_name:
-        message = (
-            f"pod {pod.metadata.name} fits no node yet; it will be shrunk unless a node autoscaler answers"
-        )
+        message = "it fits no node yet, and will be shrunk unless a node autoscaler answers"
         return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message, due if draft.now < due else None)
     goal = next((size for size in candidates if fits_some_node(size, surroundings, now=True)), None)
     if goal is None:

@@ -54,12 +54,12 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
     newcomers = [pod for pod in snapshot.pods if pod.is_live and _is_newer(pod, record)]
     if not newcomers:
         return _judge_absence(record, evicted, now)
-    newest = max(newcomers, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
-    resized = last_resize(newest)
-    born_with = resized.before if resized else Sizes.of(newest)
-    if born_with.requests() == record.sizes.requests() and not record.same_size_helps:
+    changed = [
+        pod for pod in newcomers if record.same_size_helps or _born_with(pod) != record.sizes.requests()
+    ]
+    if not changed:
         return _judge_futility(record, snapshot, now)
-    return _judge_change(record, newest, policy, now)
+    return _judge_change(record, min(changed, key=_created), policy, now)
 
 
 def record_eviction(
@@ -95,19 +95,24 @@ def _judge_futility(record: LastEviction, snapshot: Snapshot, now: float) -> Ver
     return Verdict(strikes=record.strikes + 1)
 
 
-def _judge_change(record: LastEviction, newest: Pod, policy: Policy, now: float) -> Verdict:
+def _judge_change(record: LastEviction, replacement: Pod, policy: Policy, now: float) -> Verdict:
     if now >= record.at + _PROOF_SECONDS:
         return Verdict()
-    shrunk = [change for change in changes(record.sizes, Sizes.of(newest)) if change.is_shrink]
-    killed = recent_kills(newest, now)
+    shrunk = [change for change in changes(record.sizes, Sizes.of(replacement)) if change.is_shrink]
+    killed = recent_kills(replacement, now)
     if any(change.resource == MEMORY and change.container in killed for change in shrunk):
-        return Verdict(Outcome.HARMED, None, record, newest)
-    if shrunk and not newest.is_ready and newest.spec.node_name:
-        trial_ends = _created(newest) + policy.shrink_watch
+        return Verdict(Outcome.HARMED, None, record, replacement)
+    if shrunk and not replacement.is_ready and replacement.spec.node_name:
+        trial_ends = _created(replacement) + policy.shrink_watch
         if now < trial_ends:
-            return Verdict(Outcome.ON_TRIAL, trial_ends, record, newest)
-        return Verdict(Outcome.HARMED, None, record, newest)
-    return Verdict(Outcome.CHANGED, None, record, newest)
+            return Verdict(Outcome.ON_TRIAL, trial_ends, record, replacement)
+        return Verdict(Outcome.HARMED, None, record, replacement)
+    return Verdict(Outcome.CHANGED, None, record, replacement)
+
+
+def _born_with(pod: Pod) -> dict[str, dict[str, int]]:
+    resized = last_resize(pod)
+    return (resized.before if resized else Sizes.of(pod)).requests()
 
 
 def _created(pod: Pod) -> int:
