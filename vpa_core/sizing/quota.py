@@ -52,8 +52,10 @@ def _share(
     live = 1 + sum(other.is_live for other in others)
     pods = max(surroundings.replicas + surroundings.surge, live)
     even = (room + _total_usage(others, quota, name)) // pods
-    # Siblings may hold more than their part. Those yet to come need only match this pod's present size.
-    spare = room - (pods - live) * min(usage(pod, name), max(even, 0))
+    # Siblings may hold more than their part. Those yet to come need only match this pod's present size,
+    # and will have what terminating pods give back.
+    leaving = _total_usage([other for other in others if not other.is_live], quota, name)
+    spare = room + leaving - (pods - live) * min(usage(pod, name), max(even, 0))
     return min(even, spare, room), pods
 
 
