@@ -3,6 +3,7 @@
 import time
 from typing import Final
 
+from recommender.adaptive import pilot
 from recommender.boosts import Boosts
 from recommender.context import Context
 from recommender.model.tuning import DAY
@@ -28,6 +29,7 @@ class Intake:
 
     def add(self, vpa: Vpa, tracked: Tracked, usage: Usage, now: float) -> None:
         sidecars = self._context.defaults.sidecars
+        used: dict[str, dict[str, list[int]]] = {}
         for pod in self._context.cluster.pods.pods_of(vpa):
             samples = usage.get(pod.key)
             if not samples:
@@ -36,11 +38,14 @@ class Intake:
             for sample in samples:
                 if sample.time > now + _MOST_CLOCK_SKEW:
                     self._metrics.skipped_samples.labels("Future").inc()
-                elif sample.container in names and self._add_sample(vpa, tracked, pod, sample):
-                    tracked.unsaved_since.setdefault(sample.container, now)
+                elif sample.container in names:
+                    for resource, amount in self._add_sample(vpa, tracked, pod, sample):
+                        tracked.unsaved_since.setdefault(sample.container, now)
+                        used.setdefault(sample.container, {}).setdefault(resource, []).append(amount)
+        pilot.advance(self._context, vpa, tracked, used, now)
 
-    def _add_sample(self, vpa: Vpa, tracked: Tracked, pod: Pod, sample: Sample) -> bool:
-        """True if the history has changed."""
+    def _add_sample(self, vpa: Vpa, tracked: Tracked, pod: Pod, sample: Sample) -> list[tuple[str, int]]:
+        """Returns the resources and amounts that were new to the history."""
         tuning = self._context.defaults.tuning_for(vpa, sample.container)
         history = tracked.history(sample.container, tuning)
         name = pod.metadata.name
@@ -60,4 +65,4 @@ class Intake:
             for resource, used in added:
                 target = published.uncapped_target.get(resource, 0) if published else 0
                 self._metrics.quality.note_sample(vpa.mode, resource, used, target)
-        return bool(added)
+        return added

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from recommender import status
+from recommender.adaptive import pilot
 from recommender.context import Context
 from recommender.metrics import VpaState
 from recommender.model.estimate import Recommendation, recommend
@@ -83,6 +84,7 @@ class Publisher:
         pods = context.cluster.pods.pods_of(vpa)
         tracked.note_containers(vpa, pods, sidecars=context.defaults.sidecars)
         recommendation = recommend(tracked.histories, context.defaults.rules(vpa, tracked.containers))
+        recommendation, adaptive = pilot.review(context, vpa, tracked, recommendation, time.time())
         started = sum(pod.status.phase != "Pending" for pod in pods)
         problem = context.cluster.owners.target_problem(vpa) or ""
         conditions = list(
@@ -92,6 +94,8 @@ class Publisher:
         )
         if capped := status.growth_capped(recommendation, tracked.histories):
             conditions.append(capped)
+        if adaptive:
+            conditions.append(adaptive)
         tolerance = context.settings.bounds_tolerance
         to_write = status.plan_status(vpa, recommendation, conditions, tolerance, time.time())
         return _Review(recommendation, started, bool(problem), to_write)

@@ -1,11 +1,11 @@
 """The recommender's flags."""
 
 import re
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from recommender.model.tuning import DAY, MIB, ResourceTuning, Tuning, amount
+from recommender.model.tuning import DAY, DEFAULT_RESIZE_BUDGET, MIB, ResourceTuning, Tuning, amount
 from recommender.policy import Defaults
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.runtime.flags import Bytes, Duration, Interval, Millicores, PrometheusDuration, flag, inert
@@ -33,6 +33,17 @@ class Settings(ElectedSettings):
         False, "Export each container's request, target and usage: six series a VPA and container.", ours=True
     )
     memory_saver: bool = inert(False, "Only the pods of a VPA's target are ever tracked.")
+
+    default_algorithm: Literal["classic", "adaptive"] = flag(
+        "classic", "`classic` or `adaptive`, for VPAs without the annotation podfit/algorithm.", ours=True
+    )
+    adaptive_resize_budget: int = flag(
+        DEFAULT_RESIZE_BUDGET,
+        "The most times that the adaptive algorithm resizes a workload in any 24 hours.",
+        ours=True,
+        ge=1,
+        le=288,
+    )
 
     storage: str = flag("", "Where history comes from: `prometheus`, or anything else for checkpoints.")
     checkpoints_interval: Interval = flag(

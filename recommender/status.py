@@ -9,13 +9,20 @@ from recommender.model.history import History
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
-from vpa_core.api.vpa import ContainerPolicy, ContainerRecommendation, Recommendation, Vpa, VpaStatus
+from vpa_core.api.vpa import (
+    ADAPTIVE,
+    ContainerPolicy,
+    ContainerRecommendation,
+    Recommendation,
+    Vpa,
+    VpaStatus,
+)
 
 PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
 UNSUPPORTED: Final = "ConfigUnsupported"
 OOM_GROWTH_CAPPED: Final = "OOMGrowthCapped"
-_OWNED: Final = frozenset((PROVIDED, NO_PODS, UNSUPPORTED, OOM_GROWTH_CAPPED, "ConfigDeprecated"))
+_OWNED: Final = frozenset((PROVIDED, NO_PODS, UNSUPPORTED, OOM_GROWTH_CAPPED, ADAPTIVE, "ConfigDeprecated"))
 
 _NO_PODS_MESSAGE: Final = "No pods match this VPA object"
 _IS_PROVIDED: Final = Condition(PROVIDED, "True")

@@ -78,8 +78,10 @@ class CpuForecast(msgspec.Struct, gc=False):
         before = self.outlook(time)
         self.age += seconds
 
+        # A surge that was met only because it was known counts again, or it would be forgotten.
+        foreseen = max(before.expected + self.margin, max(self.bursts, default=0.0) + _BURST_MARGIN)
         lasting = self._note_burst(used, seconds)
-        surge = lasting if lasting > before.wanted + _SURGE_MARGIN else 0.0
+        surge = lasting if lasting > foreseen + _SURGE_MARGIN else 0.0
         self.pattern.add(time, used, surge, seconds, self.age)
         gap = min(used - self.pattern.lift(time) - self.level, _LARGEST_CLIMB)
         self.level -= gap * math.expm1(-seconds / (_RISE_SECONDS if gap > 0 else _FALL_SECONDS))
@@ -122,5 +124,5 @@ class CpuForecast(msgspec.Struct, gc=False):
         self.recent = [*self.recent[-window:], used]
         lasting = min(self.recent) if len(self.recent) > window else 0.0
         # One quiet minute does not end a burst.
-        self.bursts = [*self.bursts, lasting][-window:]
+        self.bursts = [*self.bursts, lasting][1 - 2 * window :]
         return lasting

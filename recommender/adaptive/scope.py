@@ -5,12 +5,11 @@ from typing import Final, NamedTuple
 
 from recommender.model.history import History
 from recommender.model.tuning import Rules
-from vpa_core.api.neighbours import Hpa
+from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.hpa import hpa_conflicts
 from vpa_core.sizing.platform import resize_obstacle
 from vpa_core.sizing.qos import BURSTABLE, qos_class
 
@@ -28,7 +27,6 @@ def exclusions(
     pods: Collection[Pod],
     histories: Mapping[str, History],
     rules: Mapping[str, Rules],
-    hpas: list[Hpa],
     server_version: tuple[int, int],
     now: float,
 ) -> dict[str, Exclusion]:
@@ -41,9 +39,6 @@ def exclusions(
     for name in sorted(rules):
         if (history := histories.get(name)) and _was_killed(history, now - rules[name].tuning.retention):
             found.setdefault(MEMORY, Exclusion("OOMKilled", f"container {name} has run out of memory"))
-    for conflict in hpa_conflicts(vpa, hpas):
-        message = f"HorizontalPodAutoscaler {conflict.hpa} scales on its utilization"
-        found.setdefault(conflict.resource, Exclusion("HPAConflict", message))
     restarting = {
         (resource, container.name)
         for pod in live
@@ -60,6 +55,9 @@ def exclusions(
 def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: Surroundings) -> Exclusion | None:
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
+    # The updater reports this. Faster targets would only make the two chase each other faster.
+    if (conflict := find_condition(vpa.status.conditions, "HPAConflict")) and conflict.is_true:
+        return Exclusion("HPAConflict", "a HorizontalPodAutoscaler scales on utilization")
     if not pods:
         return Exclusion("NoPods", "there are no pods")
     for pod in pods:

@@ -11,10 +11,8 @@ from recommender.adaptive.state import AdaptiveState, Held
 from recommender.adaptive.wishes import Wish
 from recommender.model.estimate import Recommendation, apply_policy
 from recommender.model.history import History
-from recommender.model.tuning import CPU, DAY, Rules
+from recommender.model.tuning import CPU, DAY, DEFAULT_RESIZE_BUDGET, Rules
 from vpa_core.api.vpa import Vpa
-
-DEFAULT_BUDGET: Final = 24
 
 # Regret is a loss summed over time, in units of this.
 _REGRET_SECONDS: Final = 5 * MINUTE
@@ -140,7 +138,7 @@ def _wishes(
 
 def _price(spent: int, budget: int) -> float:
     """Regret grows with the square of the time between resizes, and so does the price."""
-    scale = _PRICE_AT_HALF_BUDGET * (DEFAULT_BUDGET / budget) ** 2
+    scale = _PRICE_AT_HALF_BUDGET * (DEFAULT_RESIZE_BUDGET / budget) ** 2
     return scale * math.exp(_PRICE_STEEPNESS * (min(max(spent / budget, _LEAST_SPENT), 1) - 0.5))
 
 

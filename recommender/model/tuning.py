@@ -11,6 +11,7 @@ RESOURCES: Final = (CPU, MEMORY)
 MIB: Final = 1024 * 1024
 DAY: Final = 86400.0
 MAX_AMOUNT: Final = 10**14
+DEFAULT_RESIZE_BUDGET: Final = 24
 
 
 def amount(value: float) -> int:
