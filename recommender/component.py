@@ -4,11 +4,13 @@ import asyncio
 import gc
 import time
 
+from recommender.attach import Attacher
 from recommender.context import Context
 from recommender.intake import Intake
 from recommender.metrics import Metrics
 from recommender.oom_watch import OomWatch
 from recommender.pacing import paced
+from recommender.published import NAME, Published
 from recommender.publisher import Publisher
 from recommender.rounds import Rounds
 from recommender.settings import Settings
@@ -21,6 +23,8 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.published import publish
+from vpa_core.runtime.settings import own_namespace
 
 # Pods come and go in bursts, and each look at a VPA goes through all of its pods.
 _POD_BURST_SECONDS = 1.0
@@ -62,6 +66,9 @@ class Recommender:
             self._follow(vpa.key)
 
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._publish_settings())
+            if settings.attach_by_label:
+                tasks.create_task(Attacher(self._context).run())
             tasks.create_task(self._storage.run())
             tasks.create_task(self._rescues.run(self._publish_kills, settings.update_worker_count))
             await self._storage.settle()
@@ -82,6 +89,17 @@ class Recommender:
     async def drain(self) -> None:
         await self._rescues.join()
         await self._storage.save_all()
+
+    async def _publish_settings(self) -> None:
+        settings = self._context.settings
+        published = Published(
+            recommender_name=settings.recommender_name,
+            defaults=self._context.defaults,
+            has_checkpoints=settings.storage != "prometheus",
+            only_namespace=settings.scope.only,
+            ignored_namespaces=tuple(sorted(settings.scope.ignored)),
+        )
+        await publish(self._context.client, Key(own_namespace(), settings.own_name(NAME)), published)
 
     async def _publish_kills(self, key: Key) -> None:
         # Saved first: once the updater has raised the limit, a restart could not tell which limit was hit.

@@ -32,6 +32,11 @@ class Settings(ElectedSettings):
     container_metrics: bool = flag(
         False, "Export each container's request, target and usage: six series a VPA and container.", ours=True
     )
+    attach_by_label: bool = flag(
+        False,
+        "Keep a VPA for each workload that has, or whose namespace has, the label podfit/mode.",
+        ours=True,
+    )
     memory_saver: bool = inert(False, "Only the pods of a VPA's target are ever tracked.")
 
     default_algorithm: Literal["classic", "adaptive"] = flag(

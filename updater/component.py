@@ -7,7 +7,7 @@ from updater.conditions import ConditionWriter
 from updater.ledger import Ledger
 from updater.metrics import Metrics
 from updater.pace import Pace
-from updater.published import NAME, Published, publish
+from updater.published import NAME, Published
 from updater.reconcile import Reconciler
 from updater.report import Reporter
 from updater.schedule import Schedule
@@ -18,6 +18,7 @@ from updater.writes import Writes
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
 
 

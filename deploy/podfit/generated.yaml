@@ -521,6 +521,21 @@ metadata:
   namespace: podfit
 rules:
 - apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resourceNames:
+  - podfit-recommender-settings
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases

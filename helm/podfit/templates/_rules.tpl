@@ -39,6 +39,15 @@ watched:
       {{- end }}
 {{- end }}
 
+{{/* A component publishes its settings for `podfit explain`. Takes (list root component). */}}
+{{- define "podfit.rules.settings" }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podfit-{{ last . }}-settings{{ include "podfit.dryRunSuffix" (first .) }}]
+    verbs: [get, update]
+{{- end }}
+
 {{- define "podfit.rules.recommender" -}}
 watched:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
@@ -59,6 +68,7 @@ cluster:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- end }}
 own:
+  {{- include "podfit.rules.settings" (list . "recommender") }}
   {{- include "podfit.rules.election" (list . "vpa-recommender-lease") }}
 {{- end }}
 
@@ -79,12 +89,7 @@ own:
     resources: [leases]
     resourceNames: [vpa-admission-controller{{ include "podfit.dryRunSuffix" . }}]
     verbs: [get]
-  {{- /* It publishes its settings for `podfit explain`. */}}
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [podfit-updater-settings{{ include "podfit.dryRunSuffix" . }}]
-    verbs: [get, update]
+  {{- include "podfit.rules.settings" (list . "updater") }}
   {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
   {{- if not .Values.dryRun }}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create]}

@@ -1,0 +1,58 @@
+"""A running component's settings, in a ConfigMap, so that `podfit explain` can decide as it does."""
+
+import asyncio
+from typing import TypeVar
+
+from vpa_core.api.codec import decode, encode
+from vpa_core.api.meta import Key, Object, View
+from vpa_core.api.scope import Scope
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.kinds import CONFIG_MAP
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+NAME_LABEL = "app.kubernetes.io/name"
+_DATA_KEY = "settings.json"
+_RETRY_SECONDS = 5
+
+
+class PublishedSettings(View, frozen=True):
+    only_namespace: str = ""
+    ignored_namespaces: tuple[str, ...] = ()
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.only_namespace, frozenset(self.ignored_namespaces))
+
+
+P = TypeVar("P", bound=PublishedSettings)
+
+
+class SettingsConfigMap(Object, frozen=True):
+    data: dict[str, str] | None = None
+
+    def read(self, model: type[P]) -> P:
+        """Raises Malformed."""
+        return decode((self.data or {}).get(_DATA_KEY, ""), model)
+
+
+async def publish(client: KubeClient, key: Key, published: PublishedSettings) -> None:
+    """Tries until it has a definite answer."""
+    metadata = {"name": key.name, "labels": {NAME_LABEL: "podfit"}}
+    body = {"metadata": metadata, "data": {_DATA_KEY: encode(published).decode()}}
+    while True:
+        try:
+            if await client.find(CONFIG_MAP.path(*key), Object):
+                await client.update(CONFIG_MAP.path(*key), body, Object)
+            else:
+                await client.create(CONFIG_MAP.path(key.namespace), body, Object)
+        except ApiError as error:
+            if error.is_transient or error.is_conflict:
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            log.warning(
+                "Cannot publish the settings, so `podfit explain` will assume the defaults", error=error
+            )
+        return
