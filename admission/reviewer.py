@@ -60,8 +60,10 @@ class Reviewer:
     async def review(self, request: Request, deadline: float) -> Verdict:
         """Raises `Unreviewable` or `Malformed`. The deadline is in the event loop's time."""
         subject = request.subject
+        if subject in ("VPA", "Pod") and (answer := answer_probe(request)):
+            return answer
         if subject == "VPA":
-            return answer_probe(request) or self._review_vpa(request)
+            return self._review_vpa(request)
         # The cache holds no VPA that is out of scope, so this checks the scope too.
         if subject == "Pod" and self._cluster.vpas.in_namespace(request.namespace):
             return await self._review_pod(request, deadline)

@@ -35,7 +35,7 @@ class _Presence(View, frozen=True):
 
 
 def answer_probe(request: Request) -> Verdict | None:
-    """The answer if this is the updater asking whether the API server reaches us."""
+    """The answer if this is the updater, or `podfit doctor`, asking whether the API server reaches us."""
     if request.dry_run:
         metadata = decode(request.object, _Submitted).metadata
         if metadata.annotations.get(PROBE) == PROBE_QUESTION:

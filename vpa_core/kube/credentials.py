@@ -9,10 +9,16 @@ import aiohttp
 import yaml
 from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
-from kubernetes_asyncio.config import ConfigException, load_incluster_config, load_kube_config
+from kubernetes_asyncio.config import (
+    ConfigException,
+    list_kube_config_contexts,
+    load_incluster_config,
+    load_kube_config,
+)
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from vpa_core.failure import Fatal
+from vpa_core.kube.errors import ApiError
 
 _KUBECONFIG_TOKEN_SECONDS = 60
 
@@ -31,8 +37,12 @@ class Credentials:
         return session
 
     async def authorization(self) -> str | None:
-        token: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
-        return token
+        try:
+            token: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
+        except (ConfigException, OSError) as error:
+            raise ApiError(0, f"cannot renew the credentials: {error}") from error
+        # A token file usually ends with a newline, which no header may hold.
+        return token and token.strip()
 
 
 async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentials:
@@ -50,12 +60,23 @@ async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentia
     except (ConfigException, OSError) as error:
         source = f"kubeconfig {path}" if path else "the service account"
         raise Fatal(f"cannot read {source}: {error} Pass --kubeconfig or set KUBECONFIG.") from error
-    except (yaml.YAMLError, TypeError, AttributeError):
+    except (yaml.YAMLError, TypeError, AttributeError, ValueError):
         # The parser's own message quotes the file, which holds secrets.
         raise Fatal(f"{path} is not a valid kubeconfig") from None
     _keep_token_fresh(configuration, loader)
     active_context = loader.current_context or {}
     return Credentials(configuration, active_context.get("context", {}).get("namespace") or "default")
+
+
+def context_names(kubeconfig: str = "") -> list[str]:
+    """Empty if there is no usable kubeconfig."""
+    try:
+        contexts, _ = list_kube_config_contexts(
+            kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        )
+    except (ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError):
+        return []
+    return [context["name"] for context in contexts]
 
 
 def _keep_token_fresh(configuration: Configuration, loader: KubeConfigLoader) -> None:

@@ -1,0 +1,1 @@
+"""`podfit doctor`: checks a cluster and the install on it."""

@@ -1,0 +1,93 @@
+"""Checks for two things that size the same pods: two VPAs, or two autoscalers."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from admission.rules.configuration import ClientConfig, Configuration, WebhookPlan
+from podfit.doctor.install import Deployment, Install
+from podfit.doctor.results import Result, failed, ok, warning
+from podfit.kubectl.output import counted
+from podfit.kubectl.session import Session
+from vpa_core.api.meta import Key, Object
+from vpa_core.api.scope import Scope
+from vpa_core.api.vpa import Vpa, controlling_vpa
+from vpa_core.cluster.caches import Cluster
+from vpa_core.kube import kinds
+
+_ONE_INSTALL = "Two autoscalers undo each other's work. Remove one, or run podfit with dryRun=true."
+
+
+async def vpas(session: Session, _: Install) -> AsyncIterator[Result]:
+    cluster = Cluster(session.client, Scope(session.namespace))
+    await cluster.load()
+    problems = [*_overlaps(cluster)]
+    for key, why in sorted(cluster.vpas.unreadable.items()):
+        problems.append(
+            failed(f"VPA {key} is unreadable: {why}", "Mend it; until then its pods are left alone.")
+        )
+    for vpa in cluster.vpas:
+        if problem := cluster.owners.target_problem(vpa):
+            problems.append(warning(f"VPA {vpa.key}: {problem}", "Mend its targetRef, or delete it."))
+    for result in problems or [
+        ok(f"{counted(len(cluster.vpas), 'VPA')}; none overlap, and each has its target")
+    ]:
+        yield result
+
+
+def _overlaps(cluster: Cluster) -> Iterator[Result]:
+    groups: dict[frozenset[Key], list[Vpa]] = {}
+    for vpa in cluster.vpas:
+        above = cluster.pods.vpas_above(vpa.metadata.namespace, cluster.owners.target_of(vpa))
+        if len(above) > 1:
+            groups[frozenset(other.key for other in above)] = above
+    for group in groups.values():
+        names = ", ".join(sorted(vpa.metadata.name for vpa in group))
+        message = f"VPAs {names} in namespace {group[0].metadata.namespace} cover the same pods"
+        acting = [vpa for vpa in group if controlling_vpa([vpa])]
+        if len(acting) > 1 and (winner := controlling_vpa(acting)):
+            yield failed(f"{message}, and only {winner.metadata.name} takes effect", "Delete all but one.")
+        else:
+            yield warning(
+                message, "No harm is done, as at most one is not Off. Delete those you do not need."
+            )
+
+
+async def rivals(session: Session, install: Install) -> AsyncIterator[Result]:
+    if install.denial:
+        raise install.denial
+    problems = [
+        failed(f"{other.key} runs upstream's {component} beside podfit's {ours.key}", _ONE_INSTALL)
+        for other in install.upstream
+        for component in other.components
+        if (ours := next((d for d in install.ours if _competes(d, other, component)), None))
+    ]
+    configurations = list(await session.read_all(kinds.WEBHOOK_CONFIGURATION, Configuration, ""))
+    namespaces = [session.namespace] if session.namespace else await _namespaces(session)
+    doubled = {
+        tuple(names) for name in namespaces if len(names := _sizing_webhooks(configurations, name)) > 1
+    }
+    problems += [
+        failed(f"MutatingWebhookConfigurations {', '.join(names)} size the same pods", _ONE_INSTALL)
+        for names in sorted(doubled)
+    ]
+    for result in problems or [ok("no two autoscalers size the same pods")]:
+        yield result
+
+
+def _competes(ours: Deployment, other: Deployment, component: str) -> bool:
+    only = ours.scope.only or other.scope.only
+    shares_namespaces = not only or (only in ours.scope and only in other.scope)
+    names = {deployment.flag("recommender-name", "default") for deployment in (ours, other)}
+    shares_vpas = component != "recommender" or len(names) == 1
+    return component in ours.components and not ours.is_dry_run and shares_namespaces and shares_vpas
+
+
+async def _namespaces(session: Session) -> list[str]:
+    return [namespace.metadata.name for namespace in await session.read_all(kinds.NAMESPACE, Object, "")]
+
+
+def _sizing_webhooks(configurations: list[Configuration], namespace: str) -> list[str]:
+    """To a webhook that is registered nowhere, each of them is a rival."""
+    outsider = WebhookPlan(
+        ClientConfig(), Scope(namespace), timeout_seconds=0, fail_closed=False, dry_run=False
+    )
+    return outsider.rivals(configurations, own_name="")

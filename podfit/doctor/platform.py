@@ -1,0 +1,114 @@
+"""Checks of what the cluster offers."""
+
+from collections.abc import AsyncIterator
+
+from podfit.doctor.install import Install
+from podfit.doctor.results import Result, failed, ok, warning
+from podfit.kubectl.session import Session
+from vpa_core.api.meta import View
+from vpa_core.api.vpa import UpdateMode
+from vpa_core.cluster.capabilities import read_server_version
+from vpa_core.cluster.lookups import ApiResources
+from vpa_core.kube import kinds
+from vpa_core.kube.client import Page
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.kinds import Kind, discovery_path
+
+_IN_PLACE_SINCE = (1, 33)
+_CRD = Kind(
+    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False
+)
+_INSTALL_CRDS = "Run: kubectl apply --server-side -f deploy/crds"
+
+
+class _Schema(View, frozen=True):
+    properties: dict[str, "_Schema"] | None = None
+    enum: tuple[object, ...] = ()
+
+    def at(self, *path: str) -> "_Schema | None":
+        child = (self.properties or {}).get(path[0])
+        return child.at(*path[1:]) if child and path[1:] else child
+
+
+class _CrdVersion(View, frozen=True):
+    name: str
+    schema: dict[str, _Schema] | None = None
+
+
+class _CrdSpec(View, frozen=True):
+    versions: tuple[_CrdVersion, ...] = ()
+
+
+class _Crd(View, frozen=True):
+    spec: _CrdSpec = _CrdSpec()
+
+
+async def server_version(session: Session, _: Install) -> AsyncIterator[Result]:
+    version = await read_server_version(session.client)
+    name = "Kubernetes {}.{}".format(*version)
+    if version >= _IN_PLACE_SINCE:
+        yield ok(name)
+    else:
+        yield failed(
+            f"{name} is older than 1.33",
+            "Upgrade the cluster. Until then, use modes Off, Initial or Recreate.",
+        )
+
+
+async def resize_support(session: Session, _: Install) -> AsyncIterator[Result]:
+    if "pods/resize" in await _served(session, kinds.POD):
+        yield ok("the API server offers pods/resize")
+    else:
+        yield failed(
+            "the API server does not offer pods/resize, so no pod is resized in place and no boost can end",
+            "Turn on the feature gate InPlacePodVerticalScaling on the control plane and on every kubelet.",
+        )
+
+
+async def crds(session: Session, _: Install) -> AsyncIterator[Result]:
+    served = await _served(session, kinds.VPA)
+    needed = (kinds.VPA.plural, f"{kinds.VPA.plural}/status", kinds.CHECKPOINT.plural)
+    if missing := [name for name in needed if name not in served]:
+        yield failed(f"{kinds.VPA.api_version} does not serve {', '.join(missing)}", _INSTALL_CRDS)
+        return
+    try:
+        crd = await session.client.get(_CRD.path(name=str(kinds.VPA)), _Crd)
+    except ApiError as error:
+        if not error.is_unauthorized:
+            raise
+        yield ok("both are served; you may not read them, so their age is unknown")
+        return
+    schemas = (schema for v in crd.spec.versions if v.name == "v1" for schema in (v.schema or {}).values())
+    if lacking := _lacking(next(schemas, _Schema())):
+        yield warning(f"the VPA CRD is from an older release, and lacks {', '.join(lacking)}", _INSTALL_CRDS)
+    else:
+        yield ok("both are served, with every mode and startupBoost")
+
+
+def _lacking(schema: _Schema) -> list[str]:
+    modes = schema.at("spec", "updatePolicy", "updateMode")
+    lacking = [f"mode {mode}" for mode in UpdateMode if modes and modes.enum and mode not in modes.enum]
+    return lacking if schema.at("spec", "startupBoost") else [*lacking, "startupBoost"]
+
+
+async def metrics_api(session: Session, install: Install) -> AsyncIterator[Result]:
+    advice = "Install or mend metrics-server, until `kubectl top pods -A` works."
+    try:
+        page = await session.client.get(kinds.POD_METRICS.path(session.namespace), Page)
+    except ApiError as error:
+        if error.is_unauthorized:
+            raise
+        has_other_source = any(d.flag("use-external-metrics") == "true" for d in install.ours)
+        yield (warning if has_other_source else failed)(f"metrics.k8s.io does not answer: {error}", advice)
+        return
+    if page.items:
+        yield ok("metrics.k8s.io reports usage")
+    else:
+        yield warning(
+            f"metrics.k8s.io has usage for no pod in {session.place}", f"If pods run there: {advice}"
+        )
+
+
+async def _served(session: Session, kind: Kind) -> set[str]:
+    found = await session.client.find(discovery_path(kind.api_version), ApiResources)
+    return {resource.name for resource in found.resources} if found else set()

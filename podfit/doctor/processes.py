@@ -1,0 +1,176 @@
+"""Checks of podfit's own processes: that they run, lead and have their permissions."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from podfit.doctor.install import Deployment, Install
+from podfit.doctor.results import Result, failed, ok, skipped, warning
+from podfit.kubectl.output import counted, rough_duration
+from podfit.kubectl.session import Session
+from podfit.survey.installs import DRY_RUN_SUFFIX
+from vpa_core.api.meta import Key, View, unix_time
+from vpa_core.kube import kinds
+from vpa_core.kube.kinds import Kind
+from vpa_core.kube.lease import Lease
+
+_ACCESS_REVIEW = Kind(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
+)
+_ELECTIONS = {"recommender": "vpa-recommender-lease", "updater": "vpa-updater"}
+_CLOCK_SKEW_SECONDS = 30
+
+
+class _Right(NamedTuple):
+    verb: str
+    kind: Kind
+    subresource: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.kind}{f'/{self.subresource}' if self.subresource else ''}"
+
+
+def _watching(*watched: Kind) -> list[_Right]:
+    return [_Right(verb, kind) for kind in watched for verb in ("list", "watch")]
+
+
+_COMMON = _watching(kinds.VPA, kinds.POD, *kinds.WORKLOAD_KINDS.values())
+_ESSENTIAL = {
+    "recommender": [
+        *_watching(kinds.CHECKPOINT),
+        _Right("list", kinds.POD_METRICS),
+        _Right("create", kinds.CHECKPOINT),
+        _Right("patch", kinds.CHECKPOINT),
+        _Right("patch", kinds.VPA, "status"),
+    ],
+    "updater": [
+        *_watching(kinds.LIMIT_RANGE),
+        _Right("patch", kinds.POD),
+        _Right("patch", kinds.POD, "resize"),
+        _Right("create", kinds.POD, "eviction"),
+    ],
+    "admission": _watching(kinds.LIMIT_RANGE),
+}
+
+
+class _Decision(View, frozen=True):
+    allowed: bool = False
+
+
+class _Review(View, frozen=True):
+    status: _Decision = _Decision()
+
+
+async def components(_: Session, install: Install) -> AsyncIterator[Result]:
+    if install.denial:
+        raise install.denial
+    if not install.ours:
+        if install.is_absent and not install.upstream:
+            yield failed(
+                "neither podfit nor another VPA is installed", "Install the chart: see docs/install.md."
+            )
+        elif install.is_absent:
+            yield warning("podfit is not installed; upstream's VPA is", "To move over, see docs/install.md.")
+        else:
+            yield warning(
+                "podfit has no Deployment here, but has left its settings",
+                "Ignore this if it runs outside the cluster.",
+            )
+    for deployment in install.ours:
+        ready, wanted = deployment.status.ready_replicas, deployment.spec.replicas
+        message = (
+            f"{deployment.key}: {ready} of {wanted} ready{', in a dry run' if deployment.is_dry_run else ''}"
+        )
+        if ready and ready >= wanted:
+            yield ok(message)
+        else:
+            yield (warning if ready else failed)(
+                message, _read_logs(deployment) if wanted else "Scale it up."
+            )
+
+
+async def leaders(session: Session, install: Install) -> AsyncIterator[Result]:
+    expected = {
+        key: d for d in install.ours for component in d.components if (key := _lease_of(d, component))
+    }
+    for key, deployment in expected.items():
+        lease = await session.client.find(kinds.LEASE.path(*key), Lease)
+        if lease and _is_held(lease):
+            yield ok(f"{lease.spec.holder_identity} holds {key}")
+        elif lease and lease.spec.renew_time:
+            age = rough_duration(time.time() - unix_time(lease.spec.renew_time))
+            yield failed(f"nobody holds Lease {key}; it was last renewed {age} ago", _read_logs(deployment))
+        else:
+            yield failed(f"nobody has taken Lease {key}", _read_logs(deployment))
+    if not expected:
+        yield skipped("no Deployment of podfit's that elects a leader was found")
+
+
+def _lease_of(deployment: Deployment, component: str) -> Key | None:
+    if component not in _ELECTIONS or deployment.flag("leader-elect") != "true":
+        return None
+    name = deployment.flag("leader-elect-resource-name")
+    if name and len(deployment.components) > 1:
+        name += f"-{component}"
+    name = name or _ELECTIONS[component]
+    if deployment.flag("shard-count", "1") != "1":
+        name += f"-shard-{deployment.flag('shard-index', '0')}"
+    suffix = DRY_RUN_SUFFIX if deployment.is_dry_run else ""
+    return Key(deployment.flag("leader-elect-resource-namespace", "kube-system"), name + suffix)
+
+
+def _is_held(lease: Lease) -> bool:
+    ends = unix_time(lease.spec.renew_time) + (lease.spec.lease_duration_seconds or 0)
+    return bool(lease.spec.holder_identity) and time.time() < ends + _CLOCK_SKEW_SECONDS
+
+
+async def permissions(session: Session, install: Install) -> AsyncIterator[Result]:
+    if not install.ours:
+        yield skipped("no Deployment of podfit's was found")
+    for deployment in {_account(d): d for d in install.ours}.values():
+        rights = [
+            *_COMMON,
+            *(right for component in deployment.components for right in _ESSENTIAL.get(component, ())),
+        ]
+        rights = [
+            r for r in dict.fromkeys(rights) if r.verb in ("list", "watch") or not deployment.is_dry_run
+        ]
+        async with asyncio.TaskGroup() as tasks:
+            answers = [tasks.create_task(_is_allowed(session, deployment, right)) for right in rights]
+        account = f"ServiceAccount {_account(deployment)}"
+        if lacking := [
+            str(right) for right, answer in zip(rights, answers, strict=True) if not answer.result()
+        ]:
+            yield failed(
+                f"{account} may not {', '.join(lacking)}",
+                "Restore its roles: run `helm upgrade`, or apply the manifests again.",
+            )
+        else:
+            yield ok(f"{account} has the {counted(len(rights), 'right')} that it cannot do without")
+
+
+def _account(deployment: Deployment) -> Key:
+    return Key(deployment.metadata.namespace, deployment.spec.template.spec.service_account_name)
+
+
+async def _is_allowed(session: Session, deployment: Deployment, right: _Right) -> bool:
+    namespace, name = _account(deployment)
+    spec = {
+        "user": f"system:serviceaccount:{namespace}:{name}",
+        "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
+        "resourceAttributes": {
+            "namespace": deployment.scope.only,
+            "verb": right.verb,
+            "group": right.kind.group,
+            "resource": right.kind.plural,
+            "subresource": right.subresource,
+        },
+    }
+    return (await session.client.create(_ACCESS_REVIEW.path(), {"spec": spec}, _Review)).status.allowed
+
+
+def _read_logs(deployment: Deployment) -> str:
+    return (
+        f"Find out why: kubectl logs -n {deployment.metadata.namespace} deployment/{deployment.metadata.name}"
+    )

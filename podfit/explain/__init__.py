@@ -1,0 +1,1 @@
+"""`podfit explain`: how a target came about, and what happens next to each pod."""

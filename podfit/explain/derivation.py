@@ -1,0 +1,112 @@
+"""How each target came about: the recommender's own calculation, repeated on its checkpoints."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from podfit.kubectl.output import Data
+from recommender.model.estimate import estimate
+from recommender.model.histogram import Histogram
+from recommender.model.history import History
+from recommender.model.tuning import Rules
+from vpa_core.api.meta import api_time
+from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.api.vpa import Vpa
+
+
+class Bucket(Data, frozen=True):
+    start: int
+    end: int
+    share: float
+
+
+class OomKill(Data, frozen=True):
+    time: datetime
+    limit: int
+    floor: int
+
+
+class Calculation(Data, frozen=True):
+    """Amounts are millicores or bytes."""
+
+    history_seconds: int
+    samples: int
+    last_sample: datetime | None
+    half_life_seconds: int
+    histogram: list[Bucket]
+    percentile: float
+    at_percentile: int
+    margin: float
+    with_margin: int
+    minimum: int
+    oom_kill: OomKill | None
+    uncapped_target: int
+    cap: str | None
+    target: int
+
+
+class Derivation(Data, frozen=True):
+    """The first amounts are those in the VPA's status, which is what pods are sized by."""
+
+    container: str
+    resource: str
+    target: int | None
+    lower_bound: int | None
+    upper_bound: int | None
+    is_adaptive: bool
+    calculation: Calculation | None
+
+
+def derive(vpa: Vpa, histories: Mapping[str, History], rules: Mapping[str, Rules]) -> list[Derivation]:
+    derivations = []
+    for container, own_rules in rules.items():
+        entry, history = vpa.recommendation_for(container), histories.get(container)
+        derivations += [
+            Derivation(
+                container=container,
+                resource=resource,
+                target=entry.target.get(resource) if entry else None,
+                lower_bound=entry.lower_bound.get(resource) if entry else None,
+                upper_bound=entry.upper_bound.get(resource) if entry else None,
+                is_adaptive=resource in vpa.adaptive_resources,
+                calculation=_calculate(history, resource, own_rules, len(rules)) if history else None,
+            )
+            for resource in own_rules.resources
+        ]
+    return derivations
+
+
+def _calculate(history: History, resource: str, rules: Rules, containers: int) -> Calculation | None:
+    result = estimate(history, resource, rules, containers)
+    if not result.measured:
+        return None
+    tuning = rules.tuning
+    histogram, knobs = (history.cpu, tuning.cpu) if resource == CPU else (history.memory, tuning.memory)
+    floor = history.floor if resource == MEMORY else None
+    return Calculation(
+        history_seconds=int((history.last_sample or 0) - (history.first_sample or history.last_sample or 0)),
+        samples=history.samples,
+        last_sample=api_time(history.last_sample) if history.last_sample else None,
+        half_life_seconds=int(knobs.half_life),
+        histogram=_buckets(histogram),
+        percentile=knobs.target_percentile,
+        at_percentile=result.percentile,
+        margin=tuning.margin,
+        with_margin=result.with_margin,
+        minimum=result.minimum,
+        oom_kill=OomKill(time=api_time(floor.killed_at), limit=floor.limit, floor=floor.amount)
+        if floor
+        else None,
+        uncapped_target=result.uncapped_target,
+        cap=result.cap,
+        target=result.target,
+    )
+
+
+def _buckets(histogram: Histogram) -> list[Bucket]:
+    low, high = histogram.live_range()
+    weights: list[float] = histogram.weights[low:high].tolist()
+    scale, total = histogram.scale, sum(weights)
+    return [
+        Bucket(start=scale.starts[index], end=scale.ends[index], share=round(weight / total, 6))
+        for index, weight in enumerate(weights, low)
+    ]

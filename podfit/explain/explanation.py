@@ -1,0 +1,87 @@
+"""Everything that `explain` has to say about one VPA, as data."""
+
+from datetime import datetime
+
+from podfit.explain.derivation import Derivation
+from podfit.kubectl.output import Data
+from podfit.survey.outlook import Outlook, outlook_of
+from podfit.survey.survey import Assessment
+from updater.plan.steps import Evict, GiveUp, Resize, Step, Unboost
+from vpa_core.api.meta import api_time
+from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.vpa import ADAPTIVE
+
+_ACTIONS: dict[type[Step], str] = {Resize: "resize", Evict: "evict", GiveUp: "take back", Unboost: "unboost"}
+
+
+class Remark(Data, frozen=True):
+    reason: str
+    message: str
+
+
+class PodPlan(Outlook, frozen=True, kw_only=True):
+    name: str
+    node: str
+    requests: dict[str, dict[str, int]]
+    """In force, by container."""
+    action: str
+    trims: list[Remark]
+
+
+class Explanation(Data, frozen=True):
+    time: datetime
+    namespace: str
+    name: str
+    workload: str
+    mode: str
+    targets: list[Derivation]
+    pods: list[PodPlan]
+    findings: list[Remark]
+    notes: list[str]
+
+
+def explain(assessment: Assessment, targets: list[Derivation], notes: list[str], now: float) -> Explanation:
+    vpa = assessment.vpa
+    pods = [_pod_plan(step) for step in assessment.steps]
+    return Explanation(
+        time=api_time(now),
+        namespace=vpa.metadata.namespace,
+        name=vpa.metadata.name,
+        workload=str(vpa.target),
+        mode=vpa.mode.value,
+        targets=targets,
+        pods=pods,
+        findings=_findings(assessment, pods),
+        notes=notes,
+    )
+
+
+def _pod_plan(step: Step) -> PodPlan:
+    pod, outlook = step.pod, outlook_of(step)
+    in_force = {container.name: pod.effective_resources(container).requests for container in pod.long_running}
+    return PodPlan(
+        name=pod.metadata.name,
+        node=pod.spec.node_name,
+        requests={name: {r: own[r] for r in RESOURCES if r in own} for name, own in in_force.items()},
+        action=_ACTIONS.get(type(step), "wait"),
+        state=outlook.state,
+        reason=outlook.reason,
+        message=outlook.message,
+        until=outlook.until,
+        trims=[Remark(reason=str(note.reason), message=note.message) for note in step.notes],
+    )
+
+
+def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
+    """The plan's findings, and those in the VPA's status: only the updater knows what it was refused."""
+    found: dict[str, str] = {}
+    if assessment.target_problem:
+        found["ConfigUnsupported"] = assessment.target_problem
+    if winner := assessment.overridden_by:
+        found["Overridden"] = f"VPA {winner.metadata.name} controls these pods, so this one changes none"
+    for condition in (*assessment.findings, *assessment.vpa.status.conditions):
+        if condition.message and (condition.is_true or condition.type == ADAPTIVE):
+            name = condition.type if condition.type == ADAPTIVE else condition.reason or condition.type
+            found.setdefault(str(name), condition.message)
+    said = {pod.reason for pod in pods} | {trim.reason for pod in pods for trim in pod.trims}
+    return [Remark(reason=reason, message=message) for reason, message in found.items() if reason not in said]

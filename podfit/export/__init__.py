@@ -1,0 +1,1 @@
+"""`podfit export`: the targets as kustomize patches."""

@@ -1,0 +1,81 @@
+"""Gathers the patches into one kustomize Component."""
+
+from collections import defaultdict
+
+import yaml
+
+from podfit.export.patches import Json, Templated, patch_for
+from podfit.kubectl.output import remark, show_data
+from podfit.kubectl.selection import Selection
+from podfit.kubectl.session import Session
+from vpa_core.api.meta import Key
+from vpa_core.api.namespace_limits import LimitRange
+from vpa_core.api.vpa import Vpa, controlling_vpa
+from vpa_core.failure import Fatal
+from vpa_core.kube import kinds
+
+
+class _BlockDumper(yaml.SafeDumper):
+    """Writes each patch as a block of lines, so that a new size is a one-line diff."""
+
+    def represent_text(self, value: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+
+
+_BlockDumper.add_representer(str, _BlockDumper.represent_text)
+
+
+async def run(session: Session) -> int:
+    selection = await Selection.read(session)
+    remark(*selection.problems())
+    vpas = _one_for_each_target(selection.vpas())
+    limit_ranges = await session.read_all(kinds.LIMIT_RANGE, LimitRange, session.namespace)
+    workloads = {
+        name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
+        for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
+    }
+    patches = []
+    for vpa in vpas:
+        namespace, target = vpa.metadata.namespace, vpa.target
+        kind = kinds.WORKLOAD_KINDS.get(target.kind)
+        if kind is None or "." in target.group:
+            remark(f"Skipping {vpa.key}: only built-in workloads can be patched, not {target}.")
+        elif (workload := workloads[kind.name].get(Key(namespace, target.name))) is None:
+            remark(f"Skipping {vpa.key}: its target {target} does not exist.")
+        else:
+            patch, notes = patch_for(kind, workload, vpa, tuple(limit_ranges.in_namespace(namespace)))
+            remark(*(f"{vpa.key}: {note.message}" for note in notes))
+            if patch:
+                patches.append(_entry(patch, "" if session.namespace else namespace))
+            else:
+                remark(f"Skipping {vpa.key}: it has no recommendation for the containers of {target}.")
+    if not patches:
+        raise Fatal(f"found no targets to export in {session.place}")
+    component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches}
+    if session.options.output == "json":
+        show_data(component, "json")
+    else:
+        print(yaml.dump(component, Dumper=_BlockDumper, sort_keys=False), end="")
+    return 0
+
+
+def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
+    by_target = defaultdict(list)
+    for vpa in vpas:
+        by_target[vpa.metadata.namespace, vpa.target.kind, vpa.target.name].append(vpa)
+    chosen = []
+    for rivals in by_target.values():
+        winner = controlling_vpa(rivals) or rivals[0]
+        remark(
+            *(f"Skipping {vpa.key}: {winner.key} has the same target." for vpa in rivals if vpa is not winner)
+        )
+        chosen.append(winner)
+    return chosen
+
+
+def _entry(patch: Json, namespace: str) -> Json:
+    """A base often names no namespace, so a target does so only when it must. Its name is a pattern."""
+    target = {"kind": patch["kind"], "name": patch["metadata"]["name"].replace(".", r"\.")}
+    if namespace:
+        target["namespace"] = namespace
+    return {"target": target, "patch": yaml.safe_dump(patch, sort_keys=False)}

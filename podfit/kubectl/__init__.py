@@ -1,0 +1,1 @@
+"""What the commands for people share: kubectl's flags, connection, output and completion."""

@@ -1,0 +1,1 @@
+"""`podfit migrate`: moves VPAs from evictions to in-place resizes, and back."""

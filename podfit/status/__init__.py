@@ -1,0 +1,1 @@
+"""`podfit status`: requests, targets, usage and state, one row a container."""

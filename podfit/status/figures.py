@@ -1,0 +1,174 @@
+"""From assessments to the rows and totals that every form of the status shows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from podfit.kubectl.output import Data
+from podfit.survey.outlook import STATE_STYLES, Outlook, outlook_of
+from podfit.survey.survey import Assessment, Usage
+from vpa_core.api.meta import Key, api_time
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
+from vpa_core.sizing.boost import boosted_containers
+
+HOURS_A_MONTH = 730
+PRICED_UNITS = {CPU: 1000, MEMORY: 2**30}
+_URGENCY = {state: rank for rank, state in enumerate(STATE_STYLES)}
+
+
+class Sizes(Data, frozen=True):
+    """Millicores or bytes. Request and usage are means over the pods."""
+
+    request: int | None
+    target: int | None
+    usage: int | None
+    freed: int = 0
+    """This and the next are sums over the pods."""
+    lacking: int = 0
+
+
+class Row(Outlook, frozen=True, kw_only=True):
+    namespace: str
+    vpa: str
+    container: str
+    mode: str
+    pods: int
+    pods_in_state: int
+    cpu: Sizes
+    memory: Sizes
+
+    def sizes(self, resource: str) -> Sizes:
+        return self.cpu if resource == CPU else self.memory
+
+
+class Balance(Data, frozen=True):
+    freed: float
+    lacking: float
+
+
+class Status(Data, frozen=True):
+    time: datetime
+    items: list[Row]
+    totals: dict[str, Balance]
+    """By resource, and `monthlyCost` if there are prices."""
+    notes: list[str]
+
+
+def summarize(
+    assessments: Iterable[Assessment], usage: Usage, prices: Mapping[str, float], notes: list[str], now: float
+) -> Status:
+    """`prices` are for a core or a GiB and an hour."""
+    counted: set[tuple[Key, str, str]] = set()
+    rows = [
+        _row(assessment, container, usage, counted)
+        for assessment in assessments
+        for container in _container_names(assessment)
+    ]
+    totals = {
+        resource: Balance(
+            freed=sum(row.sizes(resource).freed for row in rows),
+            lacking=sum(row.sizes(resource).lacking for row in rows),
+        )
+        for resource in RESOURCES
+    }
+    if prices:
+        monthly = {
+            resource: prices[resource] * HOURS_A_MONTH / PRICED_UNITS[resource] for resource in RESOURCES
+        }
+        totals["monthlyCost"] = Balance(
+            freed=round(sum(totals[resource].freed * monthly[resource] for resource in RESOURCES), 2),
+            lacking=round(sum(totals[resource].lacking * monthly[resource] for resource in RESOURCES), 2),
+        )
+    return Status(time=api_time(now), items=rows, totals=totals, notes=notes)
+
+
+def _container_names(assessment: Assessment) -> list[str]:
+    """A VPA with neither pods nor targets still gets a row."""
+    running = [container.name for pod in assessment.pods for container in pod.long_running]
+    entries = assessment.vpa.status.recommendation.container_recommendations
+    return list(dict.fromkeys(running or [entry.container_name for entry in entries])) or [""]
+
+
+def _row(assessment: Assessment, container: str, usage: Usage, counted: set[tuple[Key, str, str]]) -> Row:
+    vpa = assessment.vpa
+    pods = [pod for pod in assessment.pods if any(c.name == container for c in pod.long_running)]
+    outlook, pods_in_state = _outlook(assessment, container, pods)
+    return Row(
+        namespace=vpa.metadata.namespace,
+        vpa=vpa.metadata.name,
+        container=container,
+        mode=vpa.mode.value,
+        pods=len(pods),
+        cpu=_sizes(assessment, container, CPU, pods, usage, counted),
+        memory=_sizes(assessment, container, MEMORY, pods, usage, counted),
+        state=outlook.state,
+        pods_in_state=pods_in_state,
+        reason=outlook.reason,
+        message=outlook.message,
+        until=outlook.until,
+    )
+
+
+def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod]) -> tuple[Outlook, int]:
+    """The most pressing state among the pods, and how many are in it."""
+    vpa, keys = assessment.vpa, {pod.key for pod in pods}
+    if problem := assessment.target_problem:
+        return Outlook(state="held", reason="ConfigUnsupported", message=problem), len(pods)
+    if winner := assessment.overridden_by:
+        return Outlook(state="overridden", message=f"VPA {winner.metadata.name} controls these pods"), len(
+            pods
+        )
+    outlooks = [outlook_of(step) for step in assessment.steps if step.pod.key in keys]
+    if not outlooks:
+        return Outlook(state="idle", message="the target has no pods"), 0
+    if not any(container in boosted_containers(pod) for pod in pods):
+        if vpa.policy_for(container).is_off:
+            return Outlook(state="off", message="the container's policy has mode Off"), len(pods)
+        if vpa.recommendation_for(container) is None:
+            return Outlook(state="learning", message="there is no recommendation yet"), len(pods)
+    first = min(outlooks, key=lambda outlook: _URGENCY[outlook.state])
+    return first, sum(outlook.state == first.state for outlook in outlooks)
+
+
+def _sizes(
+    assessment: Assessment,
+    container: str,
+    resource: str,
+    pods: Sequence[Pod],
+    usage: Usage,
+    counted: set[tuple[Key, str, str]],
+) -> Sizes:
+    """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
+    vpa = assessment.vpa
+    entry = vpa.recommendation_for(container)
+    target = (
+        entry.target.get(resource) if entry and resource in vpa.policy_for(container).controlled else None
+    )
+    requests = [_request(pod, container, resource) for pod in pods]
+    surpluses = []
+    for pod, request in zip(pods, requests, strict=True):
+        # A boost is given back anyway, so it is no saving.
+        is_boost = resource == CPU and container in boosted_containers(pod)
+        key = (pod.key, container, resource)
+        if target is not None and not (is_boost or assessment.overridden_by or key in counted):
+            counted.add(key)
+            surpluses.append((request or 0) - target)
+    used = [usage.get(pod.key, {}).get(container) for pod in pods]
+    return Sizes(
+        request=_mean(requests),
+        target=target,
+        usage=_mean([amounts.get(resource) for amounts in used if amounts]),
+        freed=sum(surplus for surplus in surpluses if surplus > 0),
+        lacking=-sum(surplus for surplus in surpluses if surplus < 0),
+    )
+
+
+def _request(pod: Pod, name: str, resource: str) -> int | None:
+    container = next(container for container in pod.long_running if container.name == name)
+    request: int | None = pod.effective_resources(container).requests.get(resource)
+    return request
+
+
+def _mean(amounts: Sequence[int | None]) -> int | None:
+    known = [amount for amount in amounts if amount is not None]
+    return round(sum(known) / len(known)) if known else None

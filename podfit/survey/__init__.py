@@ -1,0 +1,1 @@
+"""Looks at VPAs as the running components do, with read permissions only."""

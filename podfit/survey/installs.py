@@ -1,0 +1,97 @@
+"""Finds the settings that the running updater and recommender have published."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic
+
+from podfit.kubectl.session import Session
+from recommender import published as recommender
+from updater import published as updater
+from vpa_core.api.codec import Malformed
+from vpa_core.api.meta import Key
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.kinds import CONFIG_MAP
+from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
+
+OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
+DRY_RUN_SUFFIX = "-dry-run"
+_USUAL_NAMESPACES = ("podfit", "kube-system")
+
+
+@dataclass(frozen=True)
+class Found(Generic[P]):
+    source: Key
+    settings: P
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.source.name.endswith(DRY_RUN_SUFFIX)
+
+
+@dataclass(frozen=True)
+class Installs:
+    """Each list has first the install with the best claim: a real one, confined to a namespace."""
+
+    updaters: list[Found[updater.Published]]
+    recommenders: list[Found[recommender.Published]]
+    is_complete: bool
+    """False if there may be settings that this user cannot read."""
+
+    def updater_of(self, namespace: str) -> Found[updater.Published] | None:
+        return next((found for found in self.updaters if namespace in found.settings.scope), None)
+
+    def recommender_of(self, vpa: Vpa) -> Found[recommender.Published] | None:
+        names = [entry.name for entry in vpa.spec.recommenders] or ["default"]
+        for found in self.recommenders:
+            if vpa.metadata.namespace in found.settings.scope and found.settings.recommender_name in names:
+                return found
+        return None
+
+    def why_assumed(self, component: str) -> str:
+        if self.is_complete:
+            return f"No podfit {component} has published settings that cover this VPA"
+        return f"Found no ConfigMap podfit-{component}-settings that you may read (see --podfit-namespace)"
+
+
+async def find_installs(session: Session) -> Installs:
+    maps, is_complete = await _read_config_maps(session)
+    return Installs(
+        _ranked(maps, updater.NAME, updater.Published),
+        _ranked(maps, recommender.NAME, recommender.Published),
+        is_complete,
+    )
+
+
+async def _read_config_maps(session: Session) -> tuple[list[SettingsConfigMap], bool]:
+    """ConfigMaps can hold secrets, so many users may read ours only by name."""
+    given = session.options.podfit_namespace
+    try:
+        return list(await session.read_all(CONFIG_MAP, SettingsConfigMap, given, OURS)), True
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    maps = []
+    for key in _likely_keys([given] if given else [session.namespace, *_USUAL_NAMESPACES]):
+        try:
+            maps.append(await session.client.get(CONFIG_MAP.path(*key), SettingsConfigMap))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+    return maps, False
+
+
+def _likely_keys(namespaces: list[str]) -> Iterator[Key]:
+    for namespace in dict.fromkeys(filter(None, namespaces)):
+        for name in (updater.NAME, recommender.NAME):
+            yield from (Key(namespace, name), Key(namespace, name + DRY_RUN_SUFFIX))
+
+
+def _ranked(maps: list[SettingsConfigMap], name: str, model: type[P]) -> list[Found[P]]:
+    found = []
+    for config_map in maps:
+        if config_map.metadata.name.removesuffix(DRY_RUN_SUFFIX) == name:
+            with contextlib.suppress(Malformed):
+                found.append(Found(config_map.key, config_map.read(model)))
+    return sorted(found, key=lambda one: (one.is_dry_run, not one.settings.only_namespace, one.source))
