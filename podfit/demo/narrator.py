@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from podfit.sandbox.namespace import Namespace
-from vpa_core.api.meta import Object, View
+from vpa_core.api.annotations import UPDATES
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import Vpa
@@ -19,17 +19,13 @@ from vpa_core.kube import kinds
 from vpa_core.kube.informer import Informer
 from vpa_core.kube.store import Store
 
-COLOURS = {"webhook": "magenta", "recommender": "blue", "updater": "cyan", "kubelet": "yellow", "demo": "dim"}
-
-
-class _Involved(View, frozen=True):
-    kind: str = ""
-
-
-class _Event(Object, frozen=True):
-    involved_object: _Involved = _Involved()
-    reason: str = ""
-    message: str = ""
+COLOURS = {
+    "webhook": "magenta",
+    "recommender": "blue",
+    "updater": "cyan",
+    "kubelet": "yellow",
+    "event": "dim",
+}
 
 
 class Narrator:
@@ -40,16 +36,13 @@ class Narrator:
         self._started = time.monotonic()
 
     async def run(self) -> None:
-        vpas, events = Store[Vpa](), Store[_Event]()
+        vpas = Store[Vpa]()
         self.pods.subscribe(self._on_pod)
         vpas.subscribe(self._on_vpa)
-        events.subscribe(self._on_event)
         client, name = self._namespace.client, self._namespace.name
-        from_updater = {"fieldSelector": "source=vpa-updater"}
         informers: list[Informer[Any]] = [
             Informer(client, kinds.POD, Pod, self.pods, namespace=name),
             Informer(client, kinds.VPA, Vpa, vpas, namespace=name),
-            Informer(client, kinds.EVENT, _Event, events, namespace=name, params=from_updater),
         ]
         async with asyncio.TaskGroup() as tasks:
             for informer in informers:
@@ -68,21 +61,19 @@ class Narrator:
         line = Table.grid(padding=(0, 2))
         line.add_column(width=6, justify="right", style="dim")
         line.add_column(width=11, style=COLOURS[who])
-        line.add_row(f"{time.monotonic() - self._started:.1f}s", who, Text(what))
+        line.add_row(
+            f"{time.monotonic() - self._started:.1f}s", who, Text(what, "dim" if who == "event" else "")
+        )
         self._console.print(line)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.is_live:
+        if new:
             for who, what in _news(old, new):
                 self.say(who, what)
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
         if (target := _target(new)) and target != _target(old):
             self.say("recommender", f"recommends {describe(target)}")
-
-    def _on_event(self, old: _Event | None, new: _Event | None) -> None:
-        if new and old is None and new.involved_object.kind == "Pod" and "Evict" in new.reason:
-            self.say("updater", new.message)
 
 
 def describe(requests: Mapping[str, int]) -> str:
@@ -96,9 +87,11 @@ def requests_in_force(pod: Pod) -> Mapping[str, int]:
 def _news(old: Pod | None, new: Pod) -> Iterator[tuple[str, str]]:
     name, wanted = new.metadata.name, new.spec.containers[0].resources.requests
     if old is None:
-        if new.is_boosted or "vpaUpdates" in new.metadata.annotations:
+        if new.is_boosted or UPDATES in new.metadata.annotations:
             yield "webhook", f"{'boosts' if new.is_boosted else 'sizes'} new pod {name}: {describe(wanted)}"
         return
+    if new.condition("DisruptionTarget") and not old.condition("DisruptionTarget"):
+        yield "updater", f"evicts {name}"
     if new.is_ready and not old.is_ready:
         yield "kubelet", f"{name} is Ready on {new.spec.node_name}, requesting {describe(wanted)}"
     if wanted != old.spec.containers[0].resources.requests:

@@ -136,9 +136,10 @@ async def _fall_back(stage: Stage, scene: Fallback) -> None:
         app,
         lambda pod: pod.key != first.key and pod.is_ready and _cpu(pod) >= BUSY_MILLICORES,
     )
+    await stage.see_event(first, scene.reason)
     await stage.see_counted(FAILURES, vpa_name=app, reason=scene.reason)
     await stage.see_counted(EVICTIONS, vpa_name=app)
-    stage.narrator.close_scene(f"Replaced at the right size, and counted as {scene.reason}")
+    stage.narrator.close_scene("Replaced at the right size")
 
 
 def _deny_resizes(apps: Sequence[str]) -> list[Json]:

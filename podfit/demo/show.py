@@ -64,6 +64,7 @@ async def _demo(console: Console, version: str, *, keep: bool) -> int:
     async with open_sandbox([objects.node("node-1")], version=version) as sandbox:
         namespace = Namespace(sandbox.client, NAMESPACE)
         await namespace.create(objects.manifest("v1", "Namespace", NAMESPACE))
+        await namespace.behave(window_seconds=1)
         with console.status("Starting podfit"):
             flags = [*HASTE, *webhook_flags(sandbox.control_plane.credentials)]
             podfit = Component(sandbox.processes, "run", flags, sandbox.kubeconfig, NAMESPACE)

@@ -8,6 +8,7 @@ from podfit.demo.narrator import Narrator
 from podfit.sandbox.component import Component
 from podfit.sandbox.namespace import Namespace
 from vpa_core.api.pod import Pod
+from vpa_core.kube import kinds
 
 PATIENCE_SECONDS = 60
 
@@ -36,6 +37,16 @@ class Stage:
         deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
         while self.podfit.process.poll() is not None or not await self.podfit.metric(metric, **labels):
             await self._pause(f"{metric} to count {labels}", deadline)
+
+    async def see_event(self, pod: Pod, reason: str) -> None:
+        """Waits for the pod's Event that gives `reason`, and prints it."""
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        while True:
+            for event in await self.namespace.items(kinds.EVENT):
+                if event["involvedObject"].get("uid") == pod.metadata.uid and reason in event["message"]:
+                    self.narrator.say("event", event["message"])
+                    return
+            await self._pause(f"an Event that says {reason}", deadline)
 
     async def _pause(self, what: str, deadline: float) -> None:
         if (status := self.podfit.process.poll()) is not None:

@@ -25,6 +25,7 @@ class ResizeAnswer(StrEnum):
 @dataclass(frozen=True)
 class Behaviour:
     usage: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    window_seconds: float = 15
     resize: ResizeAnswer = ResizeAnswer.REAL
     resize_seconds: float = 0
     ready_seconds: float = 0

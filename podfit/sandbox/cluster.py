@@ -10,7 +10,7 @@ import yaml
 
 from podfit.sandbox import DEFAULT_VERSION, SandboxError, metrics_api
 from podfit.sandbox.binaries import find_binaries
-from podfit.sandbox.control_plane import START_TIMEOUT_SECONDS, ControlPlane
+from podfit.sandbox.control_plane import ControlPlane
 from podfit.sandbox.namespace import Namespace
 from podfit.sandbox.objects import Json
 from podfit.sandbox.processes import ProcessGroup
@@ -19,6 +19,8 @@ from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.errors import ApiError
+
+SERVED_WITHIN_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def crds() -> list[Json]:
 
 
 async def wait_until_served(client: KubeClient, *paths: str) -> None:
-    deadline = asyncio.get_running_loop().time() + START_TIMEOUT_SECONDS
+    deadline = asyncio.get_running_loop().time() + SERVED_WITHIN_SECONDS
     for path in paths:
         while True:
             try:

@@ -15,6 +15,11 @@ RESIZE_PENDING = "PodResizePending"
 RESIZE_IN_PROGRESS = "PodResizeInProgress"
 # A memory decrease that cannot be applied shows no reason at first, then Error.
 SECONDS_TO_RESIZE_ERROR = 1.0
+MESSAGES = {
+    "Deferred": "the node has too little free room",
+    "Infeasible": "the node is too small",
+    "Error": "the runtime did not apply it",
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Room:
 class SimulatedPod:
     def __init__(self, pod: Json, room: Room, now: float) -> None:
         self._pod = pod
-        self._behaviour = Behaviour()
+        self.behaviour = Behaviour()
         self._started = now
         self._pending_reason: str | None = None
         self._progress_reason: str | None = None
@@ -55,12 +60,12 @@ class SimulatedPod:
 
     def usage(self) -> dict[str, Mapping[str, int]]:
         """By container. Empty until a usage annotation is set, as for a pod that has not been scraped yet."""
-        if self.finished or not self._behaviour.usage:
+        if self.finished or not self.behaviour.usage:
             return {}
-        return {c.name: c.usage(self._behaviour) for c in self.containers if c.running}
+        return {c.name: c.usage(self.behaviour) for c in self.containers if c.running}
 
     def sync(self, pod: Json, behaviour: Behaviour, room: Room, now: float) -> None:
-        self._pod, self._behaviour = pod, behaviour
+        self._pod, self.behaviour = pod, behaviour
         if behaviour.frozen and "deletionTimestamp" not in pod["metadata"]:
             return
         if "deletionTimestamp" in pod["metadata"] and self._stopping_since is None:
@@ -78,10 +83,10 @@ class SimulatedPod:
         """When it has to be synced again although nothing else has happened."""
         if self.finished:
             return math.inf
-        moments = [container.next_change(self._behaviour, now) for container in self.containers]
+        moments = [container.next_change(self.behaviour, now) for container in self.containers]
         moments.append(self._stop_time())
         if self._in_progress():
-            moments.append(self._allocated_at + self._behaviour.resize_seconds)
+            moments.append(self._allocated_at + self.behaviour.resize_seconds)
             moments.append(self._allocated_at + SECONDS_TO_RESIZE_ERROR)
         return min((moment for moment in moments if moment > now), default=math.inf)
 
@@ -90,7 +95,7 @@ class SimulatedPod:
         if self._rejected_for:
             message = f"Pod was rejected: the node has too little {self._rejected_for} left"
             return {"phase": "Failed", "reason": f"OutOf{self._rejected_for}", "message": message}
-        by_name = {c.name: c.status(self._behaviour, now) for c in self.containers}
+        by_name = {c.name: c.status(self.behaviour, now) for c in self.containers}
         status: Json = {
             "phase": self._phase(),
             "startTime": timestamp(self._started),
@@ -101,7 +106,7 @@ class SimulatedPod:
             status["initContainerStatuses"] = [
                 by_name.get(spec["name"]) or self._completed_init_status(spec) for spec in init_specs
             ]
-        if self._behaviour.resize != ResizeAnswer.IGNORE:
+        if self.behaviour.resize != ResizeAnswer.IGNORE:
             status["observedGeneration"] = self._generation
         return status
 
@@ -115,9 +120,9 @@ class SimulatedPod:
         if desired == [container.allocated for container in self.containers]:
             return
         requests = self._desired_requests()
-        if self._behaviour.resize == ResizeAnswer.INFEASIBLE or _lacking(requests, room.allocatable):
+        if self.behaviour.resize == ResizeAnswer.INFEASIBLE or _lacking(requests, room.allocatable):
             self._pending_reason = "Infeasible"
-        elif self._behaviour.resize == ResizeAnswer.DEFERRED or _lacking(requests, room.free):
+        elif self.behaviour.resize == ResizeAnswer.DEFERRED or _lacking(requests, room.free):
             self._pending_reason = "Deferred"
         else:
             for container, resources in zip(self.containers, desired, strict=True):
@@ -125,7 +130,7 @@ class SimulatedPod:
             self._allocated_at, self._allocated_generation = now, self._generation
 
     def _actuate(self, now: float) -> None:
-        behaviour = self._behaviour
+        behaviour = self.behaviour
         self._progress_reason = "Error" if behaviour.resize == ResizeAnswer.ERROR else None
         held = behaviour.resize in (ResizeAnswer.ERROR, ResizeAnswer.IN_PROGRESS)
         if held or now < self._allocated_at + behaviour.resize_seconds:
@@ -148,7 +153,7 @@ class SimulatedPod:
         if self._stopping_since is None:
             return math.inf
         grace = float(self._pod["metadata"].get("deletionGracePeriodSeconds", 0))
-        return self._stopping_since + min(self._behaviour.stop_seconds, grace)
+        return self._stopping_since + min(self.behaviour.stop_seconds, grace)
 
     def _phase(self) -> str:
         if not self.finished:
@@ -157,7 +162,7 @@ class SimulatedPod:
         return "Failed" if any(ended["exitCode"] for ended in exits) else "Succeeded"
 
     def _conditions(self, now: float) -> list[Json]:
-        ready = str(all(container.is_ready(self._behaviour, now) for container in self.containers))
+        ready = str(all(container.is_ready(self.behaviour, now) for container in self.containers))
         ours: list[Json] = [
             {"type": "Initialized", "status": "True"},
             {"type": "ContainersReady", "status": ready},
@@ -183,7 +188,7 @@ class SimulatedPod:
             "startedAt": moment,
             "finishedAt": moment,
         }
-        return container.status(self._behaviour, self._started) | {"ready": True}
+        return container.status(self.behaviour, self._started) | {"ready": True}
 
     def _running_specs(self) -> list[Json]:
         sidecars = [
@@ -233,7 +238,7 @@ def _lacking(requests: Mapping[str, int], available: Mapping[str, int]) -> str |
 
 def _resize_condition(kind: str, reason: str | None, generation: int) -> Json:
     condition = {"type": kind, "status": "True", "observedGeneration": generation}
-    return condition | {"reason": reason} if reason else condition
+    return condition | {"reason": reason, "message": MESSAGES[reason]} if reason else condition
 
 
 def _dated(condition: Json, stored: Json, now: float) -> Json:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from podfit.sandbox.container import timestamp
+from podfit.sandbox.credentials import listen_address
 from podfit.sandbox.objects import Json, manifest
 from podfit.sandbox.selectors import Labels, parse_selector
 
 RESOURCE_API = "metrics.k8s.io/v1beta1"
 EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
 EXTERNAL_METRICS = {"container_cpu": "cpu", "container_memory": "memory"}
-WINDOW = "15s"
 SERVICE = {"namespace": "kube-system", "name": "podfit-sandbox-metrics"}
 
 
@@ -25,6 +25,7 @@ class PodUsage:
     labels: Labels
     taken: float
     containers: Mapping[str, Mapping[str, int]]
+    window_seconds: float
 
 
 UsageSource = Callable[[], Awaitable[Iterable[PodUsage]]]
@@ -55,10 +56,10 @@ async def serve_metrics(source: UsageSource, tls: ssl.SSLContext, host: str) -> 
 
 
 def registration(host: str, port: int, apis: Iterable[str]) -> list[Json]:
-    """The Service and APIServices that send `apis` to the server. An ExternalName may point at loopback."""
-    service = manifest("v1", "Service", SERVICE["name"], spec={"type": "ExternalName", "externalName": host})
-    service["metadata"]["namespace"] = SERVICE["namespace"]
-    manifests = [service]
+    """The Service and APIServices that send `apis` to the server."""
+    manifests = _service(host, port)
+    for service in manifests:
+        service["metadata"] |= {**SERVICE, "labels": {"kubernetes.io/service-name": SERVICE["name"]}}
     for api in apis:
         group, version = api.split("/")
         spec = {
@@ -71,6 +72,18 @@ def registration(host: str, port: int, apis: Iterable[str]) -> list[Json]:
         }
         manifests.append(manifest("apiregistration.k8s.io/v1", "APIService", f"{version}.{group}", spec=spec))
     return manifests
+
+
+def _service(host: str, port: int) -> list[Json]:
+    """Only an ExternalName may point at loopback, but --enable-aggregator-routing needs endpoints."""
+    if listen_address(host) == "127.0.0.1":
+        return [manifest("v1", "Service", "", spec={"type": "ExternalName", "externalName": host})]
+    ports = [{"name": "https", "port": port}]
+    endpoints = {"addressType": "IPv4", "endpoints": [{"addresses": [host]}], "ports": ports}
+    return [
+        manifest("v1", "Service", "", spec={"ports": ports}),
+        manifest("discovery.k8s.io/v1", "EndpointSlice", "", **endpoints),
+    ]
 
 
 class _MetricsApi:
@@ -105,7 +118,7 @@ class _MetricsApi:
                 "metricName": metric,
                 "metricLabels": labels,
                 "timestamp": timestamp(pod.taken),
-                "window": int(WINDOW.removesuffix("s")),
+                "window": int(pod.window_seconds),
                 "value": _usage(amounts)[EXTERNAL_METRICS[metric]],
             }
             for pod in await self._pods(request)
@@ -130,7 +143,7 @@ def _pod_metrics(pod: PodUsage) -> Json:
     return {
         "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels},
         "timestamp": timestamp(pod.taken),
-        "window": WINDOW,
+        "window": f"{pod.window_seconds:g}s",
         "containers": [{"name": name, "usage": _usage(amounts)} for name, amounts in pod.containers.items()],
     }
 

@@ -70,7 +70,7 @@ class Simulator:
     async def usage(self) -> list[PodUsage]:
         now = time.time()
         return [
-            PodUsage(key.namespace, key.name, pod.metadata.labels, now, containers)
+            PodUsage(*key, pod.metadata.labels, now, containers, simulated.behaviour.window_seconds)
             for key, simulated in self._running.items()
             if (containers := simulated.usage()) and (pod := self._pods.get(key))
         ]

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from podfit.sandbox.cluster import crds, wait_until_served
+from podfit.sandbox.namespace import kind_of
 from podfit.sandbox.objects import Json
 from tests.support.components import Podfit
 from tests.support.fixtures import background, client  # noqa: F401
@@ -85,5 +87,9 @@ async def metrics_api(client, host, tmp_path):  # noqa: F811
 
 @pytest.fixture
 async def podfit(ns, kubeconfig, caplog, host):
+    for crd in crds():
+        if not await ns.find(kind_of(crd), crd["metadata"]["name"]):
+            await ns.client.request("POST", kind_of(crd).path(), crd)
+    await wait_until_served(ns.client, kinds.VPA.path(), kinds.CHECKPOINT.path())
     async with Podfit(ns, kubeconfig, caplog, host) as podfit:
         yield podfit

@@ -7,7 +7,7 @@ import pytest
 
 from podfit.sandbox import objects
 from tests.support import shared_sandbox
-from tests.support.busybox import IDLE, busybox, hold_memory
+from tests.support.busybox import IDLE, busybox, hold_memory, pod_on
 from tests.support.namespace import Scratch
 from tests.support.waiting import eventually, stays
 from vpa_core.api.codec import convert
@@ -96,12 +96,6 @@ async def place(request, ns, node):
 async def with_neighbour(ns, node):
     await ns.create(pod_on(node, "neighbour", busybox(cpu="10m", memory="16Mi")))
     return ns, node
-
-
-def pod_on(node, name, *containers, **options):
-    return objects.pod(
-        name, *containers, nodeName=node["metadata"]["name"], terminationGracePeriodSeconds=1, **options
-    )
 
 
 async def start_subject(ns, node, case):

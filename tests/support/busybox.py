@@ -26,6 +26,12 @@ def busybox(script=IDLE, name="app", **options):
     return objects.container(name, image=IMAGE, imagePullPolicy="IfNotPresent", command=command, **options)
 
 
+def pod_on(node, name, *containers, **options):
+    return objects.pod(
+        name, *containers, nodeName=node["metadata"]["name"], terminationGracePeriodSeconds=1, **options
+    )
+
+
 async def cgroup_millicores(ns, pod):
     """The CPU limit as a container running REPORT_QUOTA last saw it."""
     path = kinds.POD.path(ns.name, pod.metadata.name, "log")

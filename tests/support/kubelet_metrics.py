@@ -14,6 +14,7 @@ from vpa_core.kube import kinds
 
 CPU_SERIES = "container_cpu_usage_seconds_total"
 MEMORY_SERIES = "container_memory_working_set_bytes"
+WINDOW_SECONDS = 15  # about how often a kubelet takes a reading
 
 
 @contextlib.asynccontextmanager
@@ -49,7 +50,9 @@ class KubeletUsage:
                 taken[key[:2]] = float(sample.timestamp)
         pods = (await self._client.get(kinds.POD.path(), Json))["items"]
         return [
-            metrics_api.PodUsage(*key, pod["metadata"].get("labels", {}), taken[key], containers[key])
+            metrics_api.PodUsage(
+                *key, pod["metadata"].get("labels", {}), taken[key], containers[key], WINDOW_SECONDS
+            )
             for pod in pods
             if (key := (pod["metadata"]["namespace"], pod["metadata"]["name"])) in containers
         ]
