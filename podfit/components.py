@@ -57,5 +57,4 @@ def _serve(command: str, arguments: Sequence[str]) -> int:
 
     from vpa_core.runtime.process import run_until_signalled
 
-    asyncio.run(run_until_signalled(settings, specs_of(command)))
-    return 0
+    return asyncio.run(run_until_signalled(settings, specs_of(command)))

@@ -81,5 +81,6 @@ def configure_logging(level: int, *, as_json: bool) -> None:
     handler.setFormatter(LineFormatter(as_json=as_json))
     # Libraries stay at WARNING at every verbosity: their debug output holds bodies and tokens.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for package in _OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)

@@ -79,6 +79,12 @@ class Lookups:
             self._queue_for(ref).add((namespace, ref))
         return lookup
 
+    def forget(self, namespace: str, ref: Ref) -> None:
+        """For an object that the watch has caught up with. The old answer would outlive its deletion."""
+        lookup = self._lookups.get((namespace, ref))
+        if lookup and lookup.answered.is_set():
+            del self._lookups[namespace, ref]
+
     async def settle(self) -> None:
         await self._built_in.join()
         await self._custom.join()
@@ -122,6 +128,8 @@ class Lookups:
             self._attempt(kind.path(namespace, ref.name, "scale"), Workload),
             self._attempt(kind.path(namespace, ref.name), _Bare),
         )
+        if isinstance(bare, ApiError) and bare.is_transient:
+            raise bare  # the Scale alone would pass for an object that has lost its owner
         if isinstance(scale, Workload):
             return replace(scale, metadata=bare.metadata) if isinstance(bare, _Bare) else scale
         if isinstance(bare, _Bare):

@@ -78,9 +78,9 @@ class Owners:
         if old and new and (old.replicas, old.metadata.controller) == (new.replicas, new.metadata.controller):
             return
         if workload := new or old:
-            self._notify(
-                workload.metadata.namespace, Ref(kind.api_version, kind.name, workload.metadata.name)
-            )
+            ref = Ref(kind.api_version, kind.name, workload.metadata.name)
+            self.lookups.forget(workload.metadata.namespace, ref)
+            self._notify(workload.metadata.namespace, ref)
 
     def _notify(self, namespace: str, ref: Ref) -> None:
         for subscriber in self._subscribers:

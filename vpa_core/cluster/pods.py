@@ -16,7 +16,7 @@ from vpa_core.cluster.lookups import watched_kind
 from vpa_core.cluster.node_load import NodeLoad
 from vpa_core.cluster.owners import Chain, Owners, targetable
 from vpa_core.kube.kinds import WORKLOAD_KINDS
-from vpa_core.kube.store import Grouping, Store, Subscriber
+from vpa_core.kube.store import Grouping, Store, Subscriber, notify
 
 Target = tuple[str, str, str]
 """Namespace, kind and name. As upstream, the apiVersion plays no part in matching."""
@@ -124,7 +124,7 @@ class PodIndex:
     def _store(self, family: _Family, old: Pod | None, pod: Pod) -> None:
         is_of_interest = family.has_vpa or pod.is_boosted
         family.pods[pod.metadata.name] = pod if is_of_interest else zlib.compress(_encode(pod), 1)
-        self._notify(old, pod if is_of_interest else None)
+        notify(self._subscribers, old, pod if is_of_interest else None)
 
     def _remove(self, key: Key) -> None:
         family = self._find_family(key)
@@ -134,17 +134,10 @@ class PodIndex:
         del self._family_of[key.namespace][key.name]
         if not self._family_of[key.namespace]:
             del self._family_of[key.namespace]
-        try:
-            self._notify(old if isinstance(old, Pod) else None, None)
-        finally:
-            if not family.pods:
-                self._set_chain(family, ())
-                del self._families[family.namespace, family.owner]
-
-    def _notify(self, old: Pod | None, new: Pod | None) -> None:
-        if old or new:
-            for subscriber in self._subscribers:
-                subscriber(old, new)
+        notify(self._subscribers, old if isinstance(old, Pod) else None, None)
+        if not family.pods:
+            self._set_chain(family, ())
+            del self._families[family.namespace, family.owner]
 
     def _add_family(self, namespace: str, owner: Ref | None) -> _Family:
         family = self._families[namespace, owner] = _Family(namespace, owner)

@@ -127,9 +127,12 @@ class KubeClient:
         async with self._exchange(method, path, params, data, content_type) as response:
             return await response.read()
 
-    async def lines(self, path: str, params: Params) -> AsyncGenerator[bytes]:
+    async def lines(
+        self, path: str, params: Params, on_open: Callable[[], None] = lambda: None
+    ) -> AsyncGenerator[bytes]:
         """The complete lines of a streamed answer. The client's timeout bounds the whole stream."""
         async with self._exchange("GET", path, params) as response:
+            on_open()
             unfinished = b""
             async for chunk in response.content.iter_any():
                 *complete, unfinished = (unfinished + chunk).split(b"\n")

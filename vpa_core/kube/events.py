@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+import uuid
 from typing import Literal
 
 from vpa_core.api.meta import Object, api_time
 from vpa_core.kube import kinds
-from vpa_core.kube.client import KubeClient
+from vpa_core.kube.client import KubeClient, retry_transient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind
 from vpa_core.log import get_logger
@@ -66,7 +67,7 @@ class EventRecorder:
         metadata = subject.metadata
         now = api_time(time.time())
         return {
-            "metadata": {"generateName": f"{metadata.name[:200].rstrip('.-')}-"},
+            "metadata": {"name": f"{metadata.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}".lstrip(".")},
             "involvedObject": {
                 "apiVersion": kind.api_version,
                 "kind": kind.name,
@@ -87,11 +88,20 @@ class EventRecorder:
                 return
             del self._sent_at[oldest]
 
+    @retry_transient
+    async def _send(self, namespace: str, event: object) -> None:
+        """It has a name of its own, so a conflict means that an earlier attempt arrived."""
+        try:
+            await self._client.request("POST", kinds.EVENT.path(namespace), event)
+        except ApiError as error:
+            if not error.is_conflict:
+                raise
+
     async def _send_backlog(self) -> None:
         while True:
             namespace, event = await self._backlog.get()
             try:
-                await self._client.request("POST", kinds.EVENT.path(namespace), event)
+                await self._send(namespace, event)
                 self._is_failing = False
             except ApiError as error:
                 if not self._is_failing:

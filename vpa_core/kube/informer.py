@@ -64,7 +64,7 @@ class Informer(Generic[T]):
         while True:
             try:
                 if not self._resource_version:
-                    await self.list()
+                    await self._list_or_empty()
                 await self._watch()
             except ApiError as error:
                 await self._recover(error)
@@ -72,7 +72,7 @@ class Informer(Generic[T]):
             self._pause = min(self._pause * 2, _LONGEST_PAUSE)
 
     async def list(self) -> None:
-        """Reads the present state once. An optional kind that cannot be read counts as empty."""
+        """Reads the present state once."""
         vanished = self._sink.known_keys()
         async for page in self._client.pages(self._path, self._params):
             for item in page.items or ():
@@ -81,11 +81,19 @@ class Informer(Generic[T]):
         for key in vanished:
             self._drop(key)
         self._resource_version = page.metadata.resource_version
-        self._note_success()
         self.synced.set()
 
     def can_do_without(self, error: ApiError) -> bool:
         return bool(self._without) and error.status in (403, 404)
+
+    async def _list_or_empty(self) -> None:
+        """What is left of an optional kind that can no longer be read would only grow more wrong."""
+        try:
+            await self.list()
+        except ApiError as error:
+            for key in self._sink.known_keys() if self.can_do_without(error) else ():
+                self._drop(key)
+            raise
 
     async def _watch(self) -> None:
         seconds = random.randint(*_WATCH_SECONDS)
@@ -96,12 +104,12 @@ class Informer(Generic[T]):
             "resourceVersion": self._resource_version,
             "timeoutSeconds": str(seconds),
         }
-        async with aclosing(
-            self._client.within(seconds + _SILENCE_MARGIN).lines(self._path, params)
-        ) as lines:
+        client = self._client.within(seconds + _SILENCE_MARGIN)
+        async with aclosing(client.lines(self._path, params, self._note_success)) as lines:
             async for line in lines:
                 self._apply(line)
-                self._note_success()
+                # Only a watch that delivers ends the back-off: one that fails after each list must not.
+                self._pause = _FIRST_PAUSE
                 await self._rest()
 
     def _apply(self, line: bytes) -> None:
@@ -147,6 +155,9 @@ class Informer(Generic[T]):
             self._resource_version = ""
             return
         self._report(error)
+        if not error.is_transient:
+            # A role that grants list but not watch still gives a cache that follows, if slowly.
+            self._resource_version = ""
         if self.can_do_without(error):
             self.synced.set()
             await asyncio.sleep(_UNAVAILABLE_PAUSE)
@@ -163,7 +174,6 @@ class Informer(Generic[T]):
         self._problem = problem
 
     def _note_success(self) -> None:
-        self._pause = _FIRST_PAUSE
         if self._problem:
             self._problem = ""
             log.info("Reading again", resource=self.kind)

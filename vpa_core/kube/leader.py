@@ -9,12 +9,12 @@ import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from vpa_core.api.meta import Key
+from vpa_core.api.meta import Key, View
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
-from vpa_core.kube.lease import Lease, LeaseSpec, micro_time
+from vpa_core.kube.lease import LeaseSpec, micro_time
 from vpa_core.log import get_logger
 
 log = get_logger(__name__)
@@ -25,6 +25,13 @@ class LeaseTiming:
     duration: float
     renew_deadline: float
     retry_period: float
+
+
+class _Lease(View, frozen=True):
+    """With all of its metadata, so that writing it back keeps the labels and owners that others gave it."""
+
+    metadata: dict[str, object]
+    spec: LeaseSpec = LeaseSpec()
 
 
 class LeadershipLost(Fatal):
@@ -77,7 +84,7 @@ class LeaderElector:
 
     async def _try_to_hold(self) -> bool:
         try:
-            lease = await self._client.find(self._path, Lease)
+            lease = await self._client.find(self._path, _Lease)
             if lease and self._is_held_by_another(lease.spec):
                 self._held_until = -math.inf
                 return False
@@ -101,7 +108,7 @@ class LeaderElector:
             return False
         return now < self._seen_at + (spec.lease_duration_seconds or self._timing.duration)
 
-    async def _write(self, lease: Lease | None) -> None:
+    async def _write(self, lease: _Lease | None) -> None:
         spec: dict[str, object] = {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": math.ceil(self._timing.duration),
@@ -109,24 +116,23 @@ class LeaderElector:
         }
         if lease is None:
             body = {"metadata": {"name": self._key.name}, "spec": spec | {"acquireTime": micro_time()}}
-            await self._client.create(kinds.LEASE.path(self._key.namespace), body, Lease)
+            await self._client.create(kinds.LEASE.path(self._key.namespace), body, _Lease)
             return
         is_takeover = lease.spec.holder_identity != self.identity
         spec["acquireTime"] = micro_time(None if is_takeover else lease.spec.acquire_time)
         spec["leaseTransitions"] = (lease.spec.lease_transitions or 0) + is_takeover
         await self._replace(lease, spec)
 
-    async def _replace(self, lease: Lease, spec: dict[str, object]) -> None:
+    async def _replace(self, lease: _Lease, spec: dict[str, object]) -> None:
         """A PUT, because upstream's roles grant update on the Lease and not patch."""
-        metadata = {"name": self._key.name, "resourceVersion": lease.metadata.resource_version}
-        await self._client.update(self._path, {"metadata": metadata, "spec": spec}, Lease)
+        await self._client.update(self._path, {"metadata": lease.metadata, "spec": spec}, _Lease)
 
     async def _release(self) -> None:
         """Lets a standby start at once instead of waiting for the Lease to expire."""
         self._held_until = -math.inf
         try:
             async with asyncio.timeout(self._timing.retry_period):
-                lease = await self._client.get(self._path, Lease)
+                lease = await self._client.get(self._path, _Lease)
                 if lease.spec.holder_identity == self.identity:
                     spec = {"leaseDurationSeconds": 1, "leaseTransitions": lease.spec.lease_transitions}
                     await self._replace(lease, {**spec, "renewTime": micro_time()})

@@ -1,9 +1,12 @@
 """A cache of one kind of object, which tells subscribers what changed."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Generic, Protocol, TypeVar
 
 from vpa_core.api.meta import Key, Object
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
 
 T = TypeVar("T", bound=Object)
 G = TypeVar("G", bound=Hashable)
@@ -11,6 +14,14 @@ T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 Subscriber = Callable[[T | None, T | None], None]
 """Gets the old and the new object, None for absent. It runs inside the watch, so it should only take note."""
+
+
+def notify(subscribers: Iterable[Subscriber[T]], old: T | None, new: T | None) -> None:
+    """A bug in one subscriber must not leave the others, which include the indexes, behind."""
+    item = new or old
+    for subscriber in subscribers if item else ():
+        with log.surviving("Cannot process a change", name=item and item.metadata.name):
+            subscriber(old, new)
 
 
 class Sink(Protocol[T_contra]):
@@ -64,7 +75,7 @@ class Store(Generic[T]):
             old = None
         self._by_namespace.setdefault(key.namespace, {})[key.name] = item
         if old is None or old.metadata.resource_version != item.metadata.resource_version:
-            self._notify(old, item)
+            notify(self._subscribers, old, item)
 
     def drop(self, key: Key) -> None:
         self.unreadable.pop(key, None)
@@ -79,11 +90,7 @@ class Store(Generic[T]):
         if items and (old := items.pop(key.name, None)):
             if not items:
                 del self._by_namespace[key.namespace]
-            self._notify(old, None)
-
-    def _notify(self, old: T | None, new: T | None) -> None:
-        for subscriber in self._subscribers:
-            subscriber(old, new)
+            notify(self._subscribers, old, None)
 
 
 class Grouping(Generic[G, T]):

@@ -9,6 +9,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics
 
 from vpa_core.cluster.caches import Cluster, Extras
+from vpa_core.failure import Fatal, first_of
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.events import EventRecorder
@@ -145,7 +146,8 @@ class Process:
                 task.cancel()
 
 
-async def run_until_signalled(settings: CommonSettings, specs: Sequence[ComponentSpec]) -> None:
+async def run_until_signalled(settings: CommonSettings, specs: Sequence[ComponentSpec]) -> int:
+    """Returns the exit status. The reason for a failure is logged, so that it too has the chosen format."""
     configure_logging(settings.log_level, as_json=settings.log_format == "json")
     for flag in inert_flags_in_use(settings):
         log.info("This flag has no effect in podfit", flag=flag.name, why=flag.description)
@@ -154,4 +156,10 @@ async def run_until_signalled(settings: CommonSettings, specs: Sequence[Componen
     process = Process(settings, specs)
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, process.stop)
-    await process.run()
+    status = 1
+    try:
+        await process.run()
+        status = 0
+    except* Fatal as failures:
+        log.error(str(first_of(failures)))
+    return status

@@ -42,7 +42,9 @@ def own_namespace() -> str:
 
 
 class CommonSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="PODFIT_", frozen=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(
+        env_prefix="PODFIT_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     kubeconfig: str = flag(
         "", "Credentials file. Else $KUBECONFIG, the pod's service account, ~/.kube/config."

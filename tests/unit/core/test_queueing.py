@@ -1,0 +1,99 @@
+"""The work queue and the rate limit."""
+
+import asyncio
+import contextlib
+import time
+
+from tests.support.waiting import eventually
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.queue import WorkQueue
+from vpa_core.kube.ratelimit import Throttle, TokenBucket
+
+
+@contextlib.asynccontextmanager
+async def serving(queue, work, workers=1):
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(queue.run(work, workers))
+        yield
+        running.cancel()
+
+
+async def test_a_key_waits_once_and_is_never_worked_on_twice_at_a_time():
+    queue, steps = WorkQueue("test"), []
+
+    async def work(key):
+        steps.append("begin")
+        if len(steps) == 1:
+            queue.add(key)
+            queue.add(key)
+        await asyncio.sleep(0.01)
+        steps.append("end")
+
+    queue.add("a")
+    queue.add("a")
+    assert len(queue) == 1
+    async with serving(queue, work, workers=4):
+        await queue.join()
+    assert steps == ["begin", "end", "begin", "end"]
+
+
+async def test_a_failure_is_retried_ever_later_and_holds_up_no_other_key(caplog):
+    queue, attempts = WorkQueue("test"), []
+    failures = [ApiError(500, "down"), KeyError("a bug")]
+
+    async def work(key):
+        attempts.append((key, time.monotonic()))
+        if key == "bad" and failures:
+            raise failures.pop()
+
+    queue.add("bad")
+    queue.add("good")
+    async with serving(queue, work):
+        await eventually(lambda: len(attempts) == 4)
+    assert [key for key, _ in attempts] == ["bad", "good", "bad", "bad"]
+    assert attempts[3][1] - attempts[2][1] >= 0.19
+    assert [record.levelname for record in caplog.records] == ["ERROR", "WARNING"]
+
+
+async def test_the_earliest_deadline_wins():
+    queue, done = WorkQueue("test"), asyncio.Queue()
+    for seconds in (3600, 0.01, 3600):
+        queue.add_after("a", seconds)
+    async with serving(queue, done.put):
+        assert await asyncio.wait_for(done.get(), 60) == "a"
+
+
+async def test_working_on_a_key_cancels_its_deadline():
+    queue, done = WorkQueue("test"), asyncio.Queue()
+    async with serving(queue, done.put):
+        queue.add("warm-up")
+        await queue.join()
+        queue.add_after("a", 0.1)
+        queue.add("a")
+        await asyncio.sleep(0.2)
+        await queue.join()
+    assert done.qsize() == 2
+
+
+def test_a_bucket_gives_its_burst_and_then_its_rate():
+    bucket = TokenBucket(2, 3)
+    assert [bucket.take(0) for _ in range(4)] == [0, 0, 0, 0.5]
+    assert [bucket.take(now) for now in (0.25, 0.5, 0.5)] == [0.25, 0, 0.5]
+    assert [bucket.take(1000) for _ in range(4)] == [0, 0, 0, 0.5]
+
+
+def test_a_rate_of_zero_is_no_limit():
+    bucket = TokenBucket(0, 1)
+    assert not any(bucket.take(0) for _ in range(100))
+
+
+async def test_an_urgent_request_overtakes_all_but_the_front_of_the_line():
+    throttle, order = Throttle(20, 1), []
+
+    async def ask(name):
+        await throttle.wait(urgent=name == "urgent")
+        order.append(name)
+
+    await asyncio.gather(*map(ask, [0, 1, 2, 3, 4, "urgent"]))
+    assert order.index("urgent") <= 3
+    assert [name for name in order if name != "urgent"] == [0, 1, 2, 3, 4]
