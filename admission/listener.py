@@ -1,12 +1,15 @@
 """The HTTPS listener, with bounds on its connections."""
 
 import asyncio
+import logging
 import ssl
+from asyncio.sslproto import SSLProtocol
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from admission.handler import SLOWEST_BODY, Handler
 from vpa_core.failure import Fatal
@@ -16,6 +19,13 @@ MOST_CONNECTIONS = 512
 # Longer than the API server's 90 seconds, so that it never sends a review on a connection as we close it.
 _IDLE_SECONDS = 120.0
 _LAST_ANSWERS_SECONDS = 3.0
+_TLS_BUFFER = 32 * 2**10
+
+# A client that does not speak HTTP gets a 400, and must not fill the log with tracebacks.
+_server_log = logging.getLogger(__name__)
+_server_log.addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+)
 
 
 class _BoundedServer(web.Server):
@@ -24,6 +34,7 @@ class _BoundedServer(web.Server):
     def __init__(self, handler: Handler) -> None:
         super().__init__(
             self._handle,
+            logger=_server_log,
             access_log=None,
             auto_decompress=False,
             keepalive_timeout=_IDLE_SECONDS,
@@ -51,6 +62,8 @@ class _BoundedServer(web.Server):
 
 @asynccontextmanager
 async def listen(handler: Handler, host: str, port: int, tls: ssl.SSLContext) -> AsyncIterator[None]:
+    # asyncio has no option for this buffer, of which each connection holds one: 256 KiB by default.
+    SSLProtocol.max_size = _TLS_BUFFER
     server = _BoundedServer(handler)
     try:
         listener = await asyncio.get_running_loop().create_server(

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from prometheus_client import Gauge
 
@@ -54,7 +55,12 @@ class ServingTls:
         expires = pair.expires
         self._pair, self._loaded = pair, context
         self._expiry.set(expires.timestamp())
-        log.info("Serving a certificate", expires=expires.isoformat())
+        if expires < datetime.now(UTC):
+            log.error(
+                "The certificate has expired, so no pod will be sized. Renew it.", expired=expires.isoformat()
+            )
+        else:
+            log.info("Serving a certificate", expires=expires.isoformat())
 
     def _use_loaded(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _: object) -> None:
         connection.context = self._loaded

@@ -97,6 +97,7 @@ async def test_a_malformed_review_is_allowed_with_no_patch(ns, direct, podfit):
     assert await direct.webhook.metric(ERRORS, reason="Malformed") == len(without_uid) + len(with_uid) + 1
     assert await direct.post(good, Content_Type="text/plain") == (200, b"")
     assert await direct.answer(good.replace(b'"pods"', b'"secrets"')) == {"uid": "the-uid", "allowed": True}
+    assert await status_of(await direct.begin("not a header")) == 400
     assert "patch" in await direct.answer(good)
     assert "Traceback" not in podfit.log
 
