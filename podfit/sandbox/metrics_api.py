@@ -98,14 +98,14 @@ class _MetricsApi:
 
     async def list_pods(self, request: web.Request) -> web.Response:
         selects = _selector(request)
-        items = [_pod_metrics(pod) for pod in await self._pods(request) if selects(pod.labels)]
+        items = [pod_metrics(pod) for pod in await self._pods(request) if selects(pod.labels)]
         return _reply(RESOURCE_API, "PodMetricsList", metadata={}, items=items)
 
     async def get_pod(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
         for pod in await self._pods(request):
             if pod.name == name:
-                return _reply(RESOURCE_API, "PodMetrics", **_pod_metrics(pod))
+                return _reply(RESOURCE_API, "PodMetrics", **pod_metrics(pod))
         return _not_found(f'podmetrics.metrics.k8s.io "{name}" not found')
 
     async def list_external(self, request: web.Request) -> web.Response:
@@ -139,7 +139,7 @@ def _selector(request: web.Request) -> Callable[[Labels], bool]:
         raise web.HTTPBadRequest(text=str(error)) from error
 
 
-def _pod_metrics(pod: PodUsage) -> Json:
+def pod_metrics(pod: PodUsage) -> Json:
     return {
         "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": pod.labels},
         "timestamp": timestamp(pod.taken),
