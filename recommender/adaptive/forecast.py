@@ -80,7 +80,7 @@ class CpuForecast(msgspec.Struct, gc=False):
 
         # A surge that was met only because it was known counts again, or it would be forgotten.
         foreseen = max(before.expected + self.margin, max(self.bursts, default=0.0) + _BURST_MARGIN)
-        lasting = self._note_burst(used, seconds)
+        lasting = self._note_burst(used, seconds, foreseen)
         surge = lasting if lasting > foreseen + _SURGE_MARGIN else 0.0
         self.pattern.add(time, used, surge, seconds, self.age)
         gap = min(used - self.pattern.lift(time) - self.level, _LARGEST_CLIMB)
@@ -118,11 +118,14 @@ class CpuForecast(msgspec.Struct, gc=False):
         risk = self.headroom.risk(held - outlook.expected) - self.headroom.risk(wanted - outlook.expected)
         return idle + SHORTFALL_PRICE * risk
 
-    def _note_burst(self, used: float, seconds: float) -> float:
+    def _note_burst(self, used: float, seconds: float, foreseen: float) -> float:
         """Returns the use that has lasted until this sample."""
         window = math.ceil(_BURST_SECONDS / seconds - 0.1)
         self.recent = [*self.recent[-window:], used]
         lasting = min(self.recent) if len(self.recent) > window else 0.0
+        if lasting > foreseen:
+            # Go straight to where a climb has got to, not up its steps one resize at a time.
+            lasting = min(self.recent[-2:])
         # One quiet minute does not end a burst.
         self.bursts = [*self.bursts, lasting][1 - 2 * window :]
         return lasting

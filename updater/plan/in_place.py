@@ -19,7 +19,6 @@ from updater.plan.records import (
     failed_resize,
     format_record,
     last_resize,
-    unchanged_since,
 )
 from updater.plan.repair import watched_shrinks
 from updater.plan.sizes import Change, Sizes, changes_between, describe, gaps_toward
@@ -178,7 +177,8 @@ def _resize(draft: Draft, case: Case, sizing: Sizing, *, is_second_best: bool = 
     changed = changes_between(case.running, sizing.pod)
     restarts = bool(restarted_containers(case.running, sizing.pod))
     if obstacle := _obstacle(draft, case, sizing.pod, changed, restarts=restarts):
-        return replace(obstacle, notes=sizing.notes)
+        following = _follow_meanwhile(draft, case) if restarts else None
+        return following or replace(obstacle, notes=sizing.notes)
     draft.budget.spend(pod, disrupts=restarts)
     draft.disrupted += [pod] if restarts else []
     draft.has_started_trial |= _lowers_a_limit(changed)
@@ -191,6 +191,16 @@ def _resize(draft: Draft, case: Case, sizing: Sizing, *, is_second_best: bool = 
         is_urgent=bool(case.killed),
         notes=sizing.notes,
     )
+
+
+def _follow_meanwhile(draft: Draft, case: Case) -> Resize | None:
+    """An adaptive target does not wait for a restart that another resource needs."""
+    if case.need is None or case.only_follows or not case.vpa.adaptive_resources:
+        return None
+    following = replace(case, need=replace(case.need, reason=Reason.ADAPTIVE))
+    sizing = _size(draft, following)
+    step = None if _known_failure(draft, following, sizing.pod) else _resize(draft, following, sizing)
+    return step if isinstance(step, Resize) else None
 
 
 def _obstacle(draft: Draft, case: Case, goal: Pod, changed: list[Change], *, restarts: bool) -> Wait | None:
@@ -233,7 +243,6 @@ def _annotations(draft: Draft, case: Case, sizing: Sizing, changed: list[Change]
         before=Sizes.of(case.running),
         watched=case.pod.is_ready and not case.pod.is_boosted,
         restarts_at_rescue=restarts_at_rescue(case.pod, raised, draft.now),
-        drifting_since=int(unchanged_since(case.pod, draft.now)) if case.only_follows else 0,
     )
     return {
         **sizing.annotations,

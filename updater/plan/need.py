@@ -64,10 +64,6 @@ def distance(gaps: Sequence[Gap]) -> float:
     return total
 
 
-def _classic_distance(gaps: Sequence[Gap]) -> float:
-    return distance([gap for gap in gaps if not gap.is_adaptive])
-
-
 def assess(
     gaps: Sequence[Gap], unchanged_for: float, policy: Policy, *, quick_oom: bool = False
 ) -> Need | None:
@@ -79,10 +75,10 @@ def assess(
         reason = Reason.OOM_KILLED
     elif any(gap.is_outside for gap in gaps):
         reason = Reason.OUT_OF_RANGE
-    elif unchanged_for >= policy.drift_after and _classic_distance(gaps) >= policy.update_threshold:
-        reason = Reason.DRIFT
     elif any(gap.is_adaptive for gap in unmet):
         reason = Reason.ADAPTIVE
+    elif unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
+        reason = Reason.DRIFT
     else:
         return None
     return Need(reason, any((gap.request or 0) < gap.target for gap in gaps), distance(gaps))

@@ -30,8 +30,6 @@ class LastResize(View, frozen=True):
     """The pod was Ready, so harm that follows is held against the resize."""
     restarts_at_rescue: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
-    drifting_since: int = 0
-    """Set by an adaptive resize, which must not restart the clock for the classic resources."""
 
 
 class FailedResize(View, frozen=True):
@@ -58,6 +56,8 @@ class LastEviction(View, frozen=True):
     strikes: int = 0
     """How many evictions before this one, in a row, came to nothing."""
     same_size_helps: bool = False
+    is_confirmed: bool = False
+    """A changed replacement has come. What happens to the workload later is not laid on this eviction."""
 
 
 def last_resize(pod: Pod) -> LastResize | None:
@@ -67,9 +67,7 @@ def last_resize(pod: Pod) -> LastResize | None:
 
 def unchanged_since(pod: Pod, now: float) -> float:
     record = last_resize(pod)
-    if record is None:
-        return unix_time(pod.status.start_time) or now
-    return record.drifting_since or record.at
+    return record.at if record else unix_time(pod.status.start_time) or now
 
 
 def failed_resize(pod: Pod) -> FailedResize | None:
