@@ -185,14 +185,14 @@ class _Fitting:
         return raised
 
     def _is_near_present(self, requests: Requests) -> bool:
-        step, layout = STEP[self.column.resource], self.column.layout(requests)
-        pairs = (
-            pair for name in requests for pair in zip(self.column.present[name], layout[name], strict=True)
-        )
-        return not self._objection(self.column.present) and all(
-            was == now or (was and now and abs(now - was) <= max(was * _SETTLED_PERCENT // 100, step))
-            for was, now in pairs
-        )
+        present, layout = self.column.present, self.column.layout(requests)
+        for name in requests:
+            for side in (REQUEST, LIMIT):
+                was, now = present[name][side] or 0, layout[name][side] or 0
+                tolerance = max(was * _SETTLED_PERCENT // 100, STEP[self.column.resource]) if was else 0
+                if not was - tolerance <= now <= was + tolerance:
+                    return False
+        return not self._objection(present)
 
     def _objection(self, layout: Layout) -> tuple[str, str] | None:
         pod = self.column.pod
