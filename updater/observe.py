@@ -53,6 +53,7 @@ def take_snapshot(
         vpa=ledger.vpa(vpa),
         pods=pods,
         surroundings=replace(surroundings, pods=pods),
+        wanted=_replicas(cluster, namespace, cluster.owners.target_of(vpa)),
         replicas={owner: n for owner in owners if (n := _replicas(cluster, namespace, owner)) is not None},
         pdbs=tuple(cluster.pdbs.in_namespace(namespace)),
         pod_groups={

@@ -14,14 +14,12 @@ from updater.pace import Pace
 from updater.plan.findings import HPA_CONFLICT, findings_of
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.records import EVICTION_ANNOTATION
 from updater.plan.snapshot import Snapshot, Webhook
 from updater.plan.steps import Action, Evict, GiveUp, Plan, Resize, Step, Wait
 from updater.plan.workload import plan_workload
 from updater.report import Reporter, Subject
 from updater.webhook import WebhookMonitor
 from updater.writes import Writes
-from vpa_core.api.holds import HOLDS_ANNOTATION, format_holds
 from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.cluster.caches import Cluster
@@ -177,11 +175,8 @@ class Reconciler:
         for step in batch:
             ledger.note_under_way(step.pod)
         try:
-            holds = format_holds(plan.holds)
-            if holds != subject.vpa.metadata.annotations.get(HOLDS_ANNOTATION):
-                # Other holds give new pods another size, so they say nothing about the last eviction.
-                changes = {HOLDS_ANNOTATION: holds, EVICTION_ANNOTATION: None}
-                await self.writes.urgent().annotate_vpa(subject.vpa, changes)
+            if plan.annotations:
+                await self.writes.urgent().annotate_vpa(subject.vpa, plan.annotations)
             async with asyncio.TaskGroup() as tasks:
                 for step in batch:
                     tasks.create_task(self._actor.carry_out(subject, step))

@@ -23,7 +23,6 @@ class Settings(ElectedSettings, SizingSettings):
         _DEFAULT.tolerance,
         "The share of a workload's pods that may be unready or resizing at once.",
         ge=0,
-        le=1,
     )
     eviction_rate_limit: float = flag(
         -1.0, "Evictions a second, and as many resizes; 0 or less for no limit."

@@ -8,6 +8,7 @@ from tests.support.waiting import eventually, stays
 from vpa_core.api.meta import find_condition
 from vpa_core.kube import kinds
 from vpa_core.kube.client import STRATEGIC_PATCH
+from vpa_core.kube.errors import ApiError
 
 FAILED = "vpa_updater_failed_in_place_update_attempts_total"
 WITHOUT_WEBHOOK = "--use-admission-controller-status=false"
@@ -73,3 +74,28 @@ async def backdate(ns, pod, kind, seconds):
     since = (datetime.now(UTC) - timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
     status = {"conditions": [{"type": kind, "lastTransitionTime": since}]}
     await ns.patch(kinds.POD, pod.metadata.name, {"status": status}, "status", STRATEGIC_PATCH)
+
+
+async def deny(ns, resource, operation, expression, forbidden_request):
+    """An admission policy for this namespace. Returns once it is enforced."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": ns.name}}
+    binding = {
+        "policyName": ns.name,
+        "validationActions": ["Deny"],
+        "matchResources": {"namespaceSelector": selector},
+    }
+    group = "admissionregistration.k8s.io/v1"
+    await ns.create(
+        objects.manifest(group, "ValidatingAdmissionPolicy", ns.name, spec=policy),
+        objects.manifest(group, "ValidatingAdmissionPolicyBinding", ns.name, spec=binding),
+    )
+
+    async def is_enforced():
+        try:
+            await forbidden_request()
+        except ApiError as error:
+            return error.status == 422
+
+    await eventually(is_enforced)

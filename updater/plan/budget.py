@@ -47,9 +47,6 @@ class Budget:
             if pod.is_live:
                 self._count(pod, setbacks.get(pod.metadata.uid))
 
-    def is_short_of_pods(self) -> bool:
-        return any(group.live < group.wanted for group in self._groups.values())
-
     def is_serving(self, pod: Pod) -> bool:
         return pod.metadata.uid in self._groups[pod.metadata.controller].serving
 

@@ -10,15 +10,17 @@ from updater.plan.repair import is_unschedulable
 from updater.plan.replacement import Outcome, record_eviction
 from updater.plan.sizes import changes_between, describe, gaps_of, total_requests
 from updater.plan.steps import Evict, Wait
+from vpa_core.api.meta import unix_time
 from vpa_core.api.neighbours import Pdb
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, describe_amount
 from vpa_core.sizing.new_pod import size_replacement
-from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.result import Reason as Trim
 from vpa_core.sizing.result import Sizing
 
 # A limit this close to the working set counts as below it.
 _WORKING_SET_MARGIN = 1.1
+_QUOTA_SETTLE_SECONDS = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,8 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
     sizing = size_replacement(pod, draft.vpa_for_new_pods(), draft.surroundings_of(pod), draft.policy.sizing)
     same_size_helps = cause.reason is Reason.INEFFECTIVE
     obstacle = (
-        _lack_of_gain(draft, case, sizing, same_size_helps=same_size_helps)
+        _quota_in_flux(draft, case, sizing)
+        or _lack_of_gain(draft, case, sizing, same_size_helps=same_size_helps)
         or _last_replacement(draft, case)
         or _lack_of_room(draft, case, sizing.pod)
         or _pdb(draft, pod)
@@ -61,6 +64,20 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
         is_urgent=bool(case.killed),
         notes=sizing.notes,
     )
+
+
+def _quota_in_flux(draft: Draft, case: Case, sizing: Sizing) -> Wait | None:
+    """A quota's count and the pods reach us by two watches. While pods come and go, they can disagree."""
+    if not any(note.reason == Trim.RESOURCE_QUOTA for note in sizing.notes):
+        return None
+    pods = [pod for pod in draft.snapshot.pods if not pod.is_finished]
+    changes = (unix_time(pod.metadata.deletion_timestamp or pod.metadata.creation_timestamp) for pod in pods)
+    quiet_at = max(changes) + _QUOTA_SETTLE_SECONDS
+    if draft.now < quiet_at:
+        return Wait(
+            case.pod, Reason.SIBLINGS_SETTLING, "the quota has yet to count the latest pods", quiet_at
+        )
+    return None
 
 
 def _lack_of_gain(draft: Draft, case: Case, sizing: Sizing, *, same_size_helps: bool) -> Wait | None:
@@ -99,7 +116,7 @@ def _last_replacement(draft: Draft, case: Case) -> Wait | None:
         case Outcome.UNCHANGED:
             message = "the last evicted pod came back at its old size; check that the webhook sees these pods"
             return Wait(pod, Reason.REPLACEMENT_UNCHANGED, message, verdict.until)
-        case Outcome.MISSING if draft.budget.is_short_of_pods():
+        case Outcome.MISSING:
             message = "the last evicted pod has not been replaced; see the Events of its owner"
             return Wait(pod, Reason.REPLACEMENT_REFUSED, message, verdict.until)
         case Outcome.ON_TRIAL if not case.is_crash_looping:
@@ -112,7 +129,7 @@ def _last_replacement(draft: Draft, case: Case) -> Wait | None:
 
 
 def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
-    """Where no node has room, one pod may go, so that a node autoscaler or preemption can answer."""
+    """Larger pods go one at a time, so a lack of room costs one pod, which a node autoscaler can answer."""
     pod = case.pod
     before, after = total_requests(case.running), total_requests(replacement)
     if all(after[resource] <= before[resource] for resource in after):
@@ -121,17 +138,8 @@ def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
         return Wait(
             pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"pod {stranded.metadata.name} is waiting for a node"
         )
-    is_in_flight = bool(draft.evictions) or any(not other.spec.node_name for other in draft.live)
-    surroundings = draft.surroundings_of(pod)
-    owner = pod.metadata.controller
-    if owner and owner.kind == "DaemonSet":
-        if fits_some_node(replacement, surroundings, now=True):
-            return None
-        return Wait(
-            pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"node {pod.spec.node_name} has no room for a larger pod"
-        )
     # Free room is counted for one replacement at a time, so a second might find it taken.
-    if is_in_flight:
+    if draft.evictions or any(not other.spec.node_name for other in draft.live):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")
     return None
 

@@ -53,7 +53,7 @@ def review_holds(draft: Draft) -> None:
     if verdict.outcome is Outcome.HARMED and verdict.replacement:
         shrunk = (c for c in changes(verdict.record.sizes, Sizes.of(verdict.replacement)) if c.is_shrink)
         add_holds(draft, "floor", verdict.record.sizes, shrunk)
-    elif verdict.outcome is Outcome.MISSING and draft.budget.is_short_of_pods():
+    elif verdict.outcome is Outcome.MISSING:
         _hold_at_accepted_size(draft, verdict.record.sizes)
 
 

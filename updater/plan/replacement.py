@@ -25,7 +25,7 @@ class Outcome(Enum):
     """No recent eviction: the next one goes alone."""
     AWAITED = auto()
     MISSING = auto()
-    """The pod has gone, and its owner has made no other."""
+    """The pod has gone, and its owner wants another but has made none."""
     UNCHANGED = auto()
     ON_TRIAL = auto()
     """It came back smaller and is not Ready yet."""
@@ -52,8 +52,10 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
     if evicted and evicted.is_live:
         return Verdict(strikes=record.strikes)
     newcomers = [pod for pod in snapshot.pods if pod.is_live and _is_newer(pod, record)]
+    if record.is_confirmed:
+        return _judge_aftermath(record, newcomers, policy, now)
     if not newcomers:
-        return _judge_absence(record, evicted, now)
+        return _judge_absence(record, evicted, snapshot, now)
     changed = [
         pod for pod in newcomers if record.same_size_helps or _born_with(pod) != record.sizes.requests()
     ]
@@ -77,12 +79,13 @@ def record_eviction(
     )
 
 
-def _judge_absence(record: LastEviction, evicted: Pod | None, now: float) -> Verdict:
+def _judge_absence(record: LastEviction, evicted: Pod | None, snapshot: Snapshot, now: float) -> Verdict:
     """A StatefulSet or a DaemonSet makes the new pod only once the old one has gone."""
     due = max(record.at, unix_time(evicted.metadata.deletion_timestamp) if evicted else 0) + _CREATION_SECONDS
     if now < due:
         return Verdict(Outcome.AWAITED, due, record, strikes=record.strikes)
-    if evicted is None and now < record.at + _PROOF_SECONDS:
+    is_short = sum(pod.is_live for pod in snapshot.pods) < (snapshot.wanted or 0)
+    if evicted is None and is_short and now < record.at + _PROOF_SECONDS:
         return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
     return Verdict(strikes=record.strikes)
 
@@ -96,18 +99,28 @@ def _judge_futility(record: LastEviction, snapshot: Snapshot, now: float) -> Ver
 
 
 def _judge_change(record: LastEviction, replacement: Pod, policy: Policy, now: float) -> Verdict:
-    if now >= record.at + _PROOF_SECONDS:
-        return Verdict()
-    shrunk = [change for change in changes(record.sizes, Sizes.of(replacement)) if change.is_shrink]
+    is_smaller = any(change.is_shrink for change in changes(record.sizes, Sizes.of(replacement)))
+    if replacement.is_ready or not is_smaller or now >= record.at + _PROOF_SECONDS:
+        return _judge_aftermath(record, [replacement], policy, now)
+    trial_ends = _created(replacement) + policy.shrink_watch
+    if _was_killed_for_it(record, replacement, now) or (now >= trial_ends and replacement.spec.node_name):
+        return Verdict(Outcome.HARMED, None, record, replacement)
+    return Verdict(Outcome.ON_TRIAL, trial_ends if now < trial_ends else None, record, replacement)
+
+
+def _judge_aftermath(record: LastEviction, newcomers: Sequence[Pod], policy: Policy, now: float) -> Verdict:
+    for pod in newcomers if now < record.at + policy.shrink_watch else ():
+        if _was_killed_for_it(record, pod, now):
+            return Verdict(Outcome.HARMED, None, record, pod)
+    return Verdict(Outcome.CHANGED, None, record) if now < record.at + _PROOF_SECONDS else Verdict()
+
+
+def _was_killed_for_it(record: LastEviction, replacement: Pod, now: float) -> bool:
     killed = recent_kills(replacement, now)
-    if any(change.resource == MEMORY and change.container in killed for change in shrunk):
-        return Verdict(Outcome.HARMED, None, record, replacement)
-    if shrunk and not replacement.is_ready and replacement.spec.node_name:
-        trial_ends = _created(replacement) + policy.shrink_watch
-        if now < trial_ends:
-            return Verdict(Outcome.ON_TRIAL, trial_ends, record, replacement)
-        return Verdict(Outcome.HARMED, None, record, replacement)
-    return Verdict(Outcome.CHANGED, None, record, replacement)
+    return any(
+        change.is_shrink and change.resource == MEMORY and change.container in killed
+        for change in changes(record.sizes, Sizes.of(replacement))
+    )
 
 
 def _born_with(pod: Pod) -> dict[str, dict[str, int]]:

@@ -45,6 +45,8 @@ class Snapshot:
     pods: Sequence[Pod]
     """Those that this VPA controls, terminating ones included, as our own latest writes left them."""
     surroundings: Surroundings = field(default_factory=Surroundings)
+    wanted: int | None = None
+    """How many pods the VPA's target wants, if it says."""
     replicas: Mapping[Ref | None, int] = field(default_factory=dict)
     """What each direct owner wants, where it says."""
     pdbs: Sequence[Pdb] = ()

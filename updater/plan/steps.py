@@ -74,5 +74,6 @@ class Plan:
     steps: tuple[Action | Wait, ...]
     """One for each live pod, the most pressing first."""
     holds: tuple[Hold, ...]
-    """What the VPA's holds should be. They are written before any step is taken."""
+    annotations: Mapping[str, str | None]
+    """Changes to the VPA's records, to write before any step is taken. None removes one."""
     review_at: float | None

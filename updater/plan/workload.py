@@ -1,5 +1,7 @@
 """The plan for one VPA: a step for each of its pods."""
 
+from msgspec.structs import replace
+
 from updater.plan.draft import Case, Draft
 from updater.plan.eviction import Cause, consider_eviction
 from updater.plan.holds import review_holds
@@ -9,11 +11,13 @@ from updater.plan.oom import is_crash_looping, quickly_killed, recent_kills
 from updater.plan.policy import Policy
 from updater.plan.progress import outstanding_changes, progress_of
 from updater.plan.reasons import Reason
-from updater.plan.records import unchanged_since
+from updater.plan.records import EVICTION_ANNOTATION, format_record, unchanged_since
 from updater.plan.repair import free_stranded_pod, is_unschedulable, undo_harmful_shrink
+from updater.plan.replacement import Outcome
 from updater.plan.sizes import gaps_of
 from updater.plan.snapshot import Snapshot
 from updater.plan.steps import Action, Plan, Wait
+from vpa_core.api.holds import HOLDS_ANNOTATION, format_holds
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
@@ -38,7 +42,18 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float) -> Plan:
     cases.sort(key=lambda case: (case.need is None, case.need and case.need.rank, case.pod.metadata.name))
     ordered = (*steps.values(), *(_decide(draft, case) for case in cases))
     deadlines = [step.until for step in ordered if isinstance(step, Wait)] + [draft.verdict.until]
-    return Plan(ordered, tuple(draft.holds), min(filter(None, deadlines), default=None))
+    return Plan(ordered, tuple(draft.holds), _records(draft), min(filter(None, deadlines), default=None))
+
+
+def _records(draft: Draft) -> dict[str, str | None]:
+    holds, verdict = format_holds(draft.holds), draft.verdict
+    if holds != draft.snapshot.vpa.metadata.annotations.get(HOLDS_ANNOTATION):
+        # Other holds give new pods another size, so those pods say nothing about the last eviction.
+        return {HOLDS_ANNOTATION: holds, EVICTION_ANNOTATION: None}
+    record = verdict.record if verdict.outcome is Outcome.CHANGED else None
+    if record and not record.is_confirmed and not draft.evictions:
+        return {EVICTION_ANNOTATION: format_record(replace(record, is_confirmed=True))}
+    return {}
 
 
 def _resizes(vpa: Vpa, policy: Policy) -> bool:

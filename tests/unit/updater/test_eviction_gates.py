@@ -10,7 +10,6 @@ from tests.support.plans import (
     room,
     settled,
     sizes_record,
-    step_for,
     vpa,
 )
 from updater.plan.policy import Policy
@@ -135,9 +134,12 @@ def test_a_replacement_of_the_same_size_is_no_gain():
     assert outcomes(plan(capped, pod(cpu="100m/100m"), settled()))["a"] == "EvictionWithoutGain"
 
 
-def evicted(seconds_ago, strikes=0, **size):
+def evicted(seconds_ago, strikes=0, confirmed=False, **size):
     record = {"at": int(NOW - seconds_ago), "pod": "gone", "sizes": sizes_record(**size), "strikes": strikes}
-    return vpa("Recreate", annotations={"podfit/last-eviction": record | {"newest": int(NOW - 3000)}})
+    return vpa(
+        "Recreate",
+        annotations={"podfit/last-eviction": record | {"newest": int(NOW - 3000), "isConfirmed": confirmed}},
+    )
 
 
 @pytest.mark.parametrize(
@@ -170,6 +172,18 @@ def test_a_smaller_replacement_that_is_not_ready_spares_the_others(age, floors):
     assert all(outcomes(found)[name] != "Evict" for name in "abcde")
 
 
+def test_the_only_replica_not_coming_back_sets_a_hold_too():
+    assert plan(evicted(61), replicas=1).holds
+
+
+def test_a_changed_replacement_is_confirmed_so_that_later_trouble_is_not_laid_on_the_eviction():
+    found = plan(evicted(10, cpu="500m"), settled(), settled("new", age=5))
+    assert '"isConfirmed":true' in found.annotations["podfit/last-eviction"]
+    confirmed = evicted(900, confirmed=True, cpu="500m")
+    assert not plan(confirmed, settled(), replicas=2).holds
+    assert not plan(confirmed, settled(), settled("new", age=890, ready=False)).holds
+
+
 def test_no_second_pod_is_evicted_while_one_waits_for_a_node():
     stranded = settled(
         "new", nodeName="", conditions=[condition("PodScheduled", "Unschedulable", status="False")]
@@ -178,7 +192,18 @@ def test_no_second_pod_is_evicted_while_one_waits_for_a_node():
     assert {found[name] for name in "abcde"} == {"ReplacementUnschedulable"}
 
 
-def test_a_daemon_sets_pod_is_not_evicted_for_room_that_its_node_lacks():
-    pods = [pod(name, owner=Ref("apps/v1", "DaemonSet", "web")) for name in "ab"]
-    step = step_for(plan(vpa("Recreate", cpu="3"), *pods, nodes=room(free_cpu="1")))
-    assert step.reason in ("ReplacementUnschedulable", "EvictionWithoutGain")
+@pytest.mark.parametrize(("free", "outcome"), [("0", "EvictionWithoutGain"), ("3", "Evict")])
+def test_a_daemon_sets_pod_is_not_evicted_for_room_that_its_node_lacks(free, outcome):
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node"]}]}
+    pinned = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    }
+    pods = [pod(name, owner=Ref("apps/v1", "DaemonSet", "web"), affinity=pinned) for name in "ab"]
+    assert outcomes(plan(vpa("Recreate", cpu="3"), *pods, nodes=room(free_cpu=free)))["a"] == outcome
+
+
+@pytest.mark.parametrize("spec", [{}, {"preemptionPolicy": "Never"}, {"priority": 1000}])
+def test_in_a_full_cluster_one_pod_at_most_is_evicted_to_grow(spec):
+    pods = [settled("new", age=5), *(pod(name, **spec) for name in "abcdefg")]
+    found = outcomes(plan(evicted(10), *pods, nodes=room(free_cpu="0")))
+    assert list(found.values()).count("Evict") == 1
