@@ -85,6 +85,7 @@ def _plan(settings: Settings) -> WebhookPlan:
     by_service = ClientConfig(Service(own_namespace(), settings.webhook_service))
     return WebhookPlan(
         address=ClientConfig(url=settings.webhook_url) if settings.register_by_url else by_service,
+        own_namespace=own_namespace(),
         scope=settings.scope,
         timeout_seconds=settings.webhook_timeout_seconds,
         fail_closed=settings.webhook_failure_policy_fail,

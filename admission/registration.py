@@ -45,7 +45,7 @@ class Registration:
         """Once, at start. Later edits stand, so an administrator can delete it to switch the webhook off."""
 
         async def write() -> None:
-            webhooks = [self._plan.webhook(ca_bundle)]
+            webhooks = self._plan.webhooks(ca_bundle)
             body = {"metadata": {"name": self._name, "labels": labels}, "webhooks": webhooks}
             if await self.read():
                 await self._client.patch(self._path, body, Object)

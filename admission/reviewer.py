@@ -7,10 +7,17 @@ from msgspec.structs import replace
 
 from admission.metrics import Failure, Metrics
 from admission.rules.advice import warnings_for
-from admission.rules.review import UNCHANGED, Request, Verdict, annotation_operations, remove_annotation
+from admission.rules.review import (
+    UNCHANGED,
+    Operation,
+    Request,
+    Verdict,
+    annotation_operations,
+    remove_annotation,
+)
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
-from vpa_core.api.annotations import BOOST_PREFIX
-from vpa_core.api.codec import decode
+from vpa_core.api.annotations import BOOST_PREFIX, TRIMS
+from vpa_core.api.codec import decode, encode
 from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Key, Metadata, View
 from vpa_core.api.pod import Pod, PodSpec
@@ -23,7 +30,7 @@ from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import is_sized_already
 from vpa_core.sizing.patch import resource_operations
-from vpa_core.sizing.result import Sizing
+from vpa_core.sizing.result import Note, Sizing
 
 log = get_logger(__name__)
 
@@ -98,21 +105,16 @@ class Reviewer:
             return UNCHANGED
         held = with_holds(vpa, read_holds(vpa))
         sizing = size_new_pod(pod, held, self._cluster.surroundings(pod, vpa), self._sizing)
-        withdrawn_boosts = _boosts(pod.metadata.annotations) - _boosts(sizing.annotations)
-        patch = [
-            *resource_operations(pod, sizing.pod),
-            *annotation_operations(pod.metadata, sizing.annotations),
-            *map(remove_annotation, withdrawn_boosts),
-        ]
+        patch = _patch(pod, sizing)
         # The API server asks a second time if a later webhook changes the pod; that is not news.
         if patch and not request.dry_run:
             self._report(vpa, sizing, is_first_look=not is_sized_already(pod))
         return Verdict(patch)
 
     def _report(self, vpa: Vpa, sizing: Sizing, *, is_first_look: bool) -> None:
-        if is_first_look and _boosts(sizing.annotations):
+        if is_first_look and any(name.startswith(BOOST_PREFIX) for name in sizing.annotations):
             self._metrics.boosted_pods.inc()
-        for note in {note.reason: note for note in sizing.notes}.values():
+        for note in _trims(sizing):
             self._metrics.trims.inc(reason=note.reason)
             if self._events.record(kinds.VPA, vpa, note.reason, note.message, "Warning", topic=note.reason):
                 log.info("Trimmed a new pod's size", vpa=vpa.key, reason=note.reason, why=note.message)
@@ -130,8 +132,26 @@ def _read_pod(request: Request) -> Pod:
     return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
 
 
-def _boosts(annotations: Iterable[str]) -> set[str]:
-    return {name for name in annotations if name.startswith(BOOST_PREFIX)}
+def _patch(pod: Pod, sizing: Sizing) -> list[Operation]:
+    annotations = dict(sizing.annotations)
+    if sizing.notes:
+        annotations[TRIMS] = encode(_trims(sizing)).decode()
+    # Left by an earlier look at this pod, or by the pod that it was copied from.
+    outdated = (
+        name
+        for name in pod.metadata.annotations
+        if name not in annotations and (name == TRIMS or name.startswith(BOOST_PREFIX))
+    )
+    return [
+        *resource_operations(pod, sizing.pod),
+        *annotation_operations(pod.metadata, annotations),
+        *map(remove_annotation, outdated),
+    ]
+
+
+def _trims(sizing: Sizing) -> list[Note]:
+    """One for each reason."""
+    return list({note.reason: note for note in sizing.notes}.values())
 
 
 def _name(pod: Pod) -> Key:

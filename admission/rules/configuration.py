@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from vpa_core.api.meta import Object, View
+from msgspec.structs import replace
+
+from vpa_core.api.annotations import PROBE, PROBE_QUESTION
+from vpa_core.api.meta import Labels, Object, View
 from vpa_core.api.scope import Scope
 from vpa_core.api.selector import Requirement, Selector
 
@@ -41,11 +44,16 @@ class Rule(View, frozen=True):
     resources: tuple[str, ...] = ()
 
 
+_POD_RULE = Rule(("CREATE",), ("",), ("v1",), ("pods",))
+_VPA_RULE = Rule(("CREATE", "UPDATE"), ("autoscaling.k8s.io",), ("*",), ("verticalpodautoscalers",))
+
+
 class Webhook(View, frozen=True):
     name: str = ""
     client_config: ClientConfig = ClientConfig()
     rules: tuple[Rule, ...] = ()
     namespace_selector: Selector = Selector()
+    object_selector: Selector = Selector()
     admission_review_versions: tuple[str, ...] = ()
     side_effects: str = ""
     failure_policy: str = ""
@@ -64,15 +72,28 @@ class WebhookPlan:
     timeout_seconds: int
     fail_closed: bool
     dry_run: bool
+    own_namespace: str = ""
 
-    def webhook(self, ca_bundle: bytes) -> Webhook:
+    def webhooks(self, ca_bundle: bytes) -> list[Webhook]:
+        """The updater probes from our own namespace. If that is ignored, the probe needs a way in."""
+        main = self.main_webhook(ca_bundle)
+        if self.own_namespace not in self.scope.ignored or self.dry_run:
+            return [main]
+        for_probes = replace(
+            main,
+            name=f"probe.{WEBHOOK_NAME}",
+            rules=(replace(_VPA_RULE, operations=("CREATE",)),),
+            namespace_selector=_selector_for(Scope(self.own_namespace)),
+            object_selector=Selector(Labels.parse({PROBE: PROBE_QUESTION})),
+            failure_policy="Ignore",
+        )
+        return [main, for_probes]
+
+    def main_webhook(self, ca_bundle: bytes) -> Webhook:
         return Webhook(
             name=DRY_RUN_WEBHOOK_NAME if self.dry_run else WEBHOOK_NAME,
             client_config=ClientConfig(self.address.service, self.address.url, ca_bundle),
-            rules=(
-                Rule(("CREATE",), ("",), ("v1",), ("pods",)),
-                Rule(("CREATE", "UPDATE"), ("autoscaling.k8s.io",), ("*",), ("verticalpodautoscalers",)),
-            ),
+            rules=(_POD_RULE, _VPA_RULE),
             namespace_selector=_selector_for(self.scope),
             admission_review_versions=("v1",),
             side_effects="NoneOnDryRun",

@@ -1,6 +1,7 @@
 """Pods as the real API server admits them, with the webhook's patch applied."""
 
 import asyncio
+import json
 
 import pytest
 from aiohttp import web
@@ -267,6 +268,8 @@ async def test_a_trim_is_counted_each_time_and_reported_once_but_never_for_a_dry
     (event,) = await eventually(lambda: vpa_events(ns))
     assert event["involvedObject"]["name"] == "web"
     assert "small" in event["message"]
+    trims = json.loads(pods[0].metadata.annotations["podfit/trims"])
+    assert trims == [{"reason": "BoostTrimmed", "message": event["message"]}]
     assert await webhook.metric("podfit_admission_trims_total", reason=event["reason"]) == 3
     assert await webhook.metric("podfit_admission_boosted_pods_total") == 3
     assert await webhook.metric("vpa_admission_controller_admission_pods_total", applied="true") == 4

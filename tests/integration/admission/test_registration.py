@@ -6,11 +6,14 @@ from functools import partial
 
 import pytest
 
+from admission.rules.configuration import ClientConfig, WebhookPlan
 from podfit.sandbox import objects
 from podfit.sandbox.credentials import kubeconfig as make_kubeconfig
 from tests.support.namespace import Scratch, sizes
 from tests.support.waiting import eventually, stays
-from tests.support.webhook import admitted, is_reached, registered_webhook, start_webhook
+from tests.support.webhook import admitted, ca_bundle, is_reached, registered_webhook, start_webhook
+from updater.webhook import probe_webhook
+from vpa_core.api.scope import Scope
 from vpa_core.kube import kinds
 
 READ = ["get", "list", "watch"]
@@ -105,6 +108,28 @@ async def test_the_handler_keeps_to_its_scope_when_the_selector_does_not(ns, pod
 
         assert sizes(await admitted(other, owner)) == (100, None)
         assert await other.create(objects.vpa("bad", update={"minReplicas": 0}))
+
+
+async def test_the_updaters_probe_gets_through_when_our_own_namespace_is_ignored(ns, podfit):
+    webhook = await start_webhook(podfit, ns)
+    address = ClientConfig(url=f"https://127.0.0.1:{webhook.https_port}")
+    plan = WebhookPlan(
+        address,
+        Scope(ignored=frozenset({ns.name})),
+        30,
+        fail_closed=False,
+        dry_run=False,
+        own_namespace=ns.name,
+    )
+    # The main webhook is left out, because it would take the pods of every other test.
+    _, for_probes = plan.webhooks(await ca_bundle(ns))
+    await ns.patch(kinds.WEBHOOK_CONFIGURATION, ns.name, {"webhooks": [for_probes]})
+
+    async def other_vpas_pass_unseen():
+        return not await is_reached(ns)
+
+    await eventually(other_vpas_pass_unseen)
+    assert await probe_webhook(ns.client, ns.name)
 
 
 async def test_a_rival_and_a_lost_registration_are_reported(ns, podfit):

@@ -17,26 +17,38 @@ from vpa_core.api.scope import Scope
 from vpa_core.failure import Fatal
 from vpa_core.runtime.flags import read_flags
 
-PLAN = WebhookPlan(ClientConfig(Service("podfit", "webhook")), Scope(), 30, fail_closed=False, dry_run=False)
+PLAN = WebhookPlan(
+    ClientConfig(Service("podfit", "webhook")),
+    Scope(),
+    30,
+    fail_closed=False,
+    dry_run=False,
+    own_namespace="podfit",
+)
 UPSTREAM = replace(PLAN, address=ClientConfig(Service("kube-system", "vpa-webhook")))
 NOT_A = Scope(ignored=frozenset({"a"}))
 
 
 def configuration(name, plan, /, **changes):
-    return Configuration(Identity(name=name), (structs.replace(plan.webhook(b""), **changes),))
+    return Configuration(Identity(name=name), (structs.replace(plan.main_webhook(b""), **changes),))
 
 
 @pytest.mark.parametrize(("scope", "selected"), [(Scope(), "ab"), (Scope("a"), "a"), (NOT_A, "b")])
 def test_the_selector_is_the_scope(scope, selected):
-    selector = replace(PLAN, scope=scope).webhook(b"").namespace_selector
+    selector = replace(PLAN, scope=scope).main_webhook(b"").namespace_selector
     assert [name for name in "ab" if selector.matches({"kubernetes.io/metadata.name": name})] == list(
         selected
     )
 
 
+@pytest.mark.parametrize(("ignored", "count"), [("a", 1), ("podfit", 2)])
+def test_the_probe_gets_a_webhook_only_if_our_namespace_is_ignored(ignored, count):
+    assert len(replace(PLAN, scope=Scope(ignored=frozenset({ignored}))).webhooks(b"")) == count
+
+
 def test_a_dry_run_never_fails_closed():
-    assert replace(PLAN, fail_closed=True).webhook(b"").failure_policy == "Fail"
-    assert replace(PLAN, fail_closed=True, dry_run=True).webhook(b"").failure_policy == "Ignore"
+    assert replace(PLAN, fail_closed=True).main_webhook(b"").failure_policy == "Fail"
+    assert replace(PLAN, fail_closed=True, dry_run=True).main_webhook(b"").failure_policy == "Ignore"
 
 
 @pytest.mark.parametrize(
