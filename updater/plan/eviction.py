@@ -67,7 +67,7 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
 
 
 def _quota_in_flux(draft: Draft, case: Case, sizing: Sizing) -> Wait | None:
-    """A quota's count and the pods reach us by two watches. While pods come and go, they can disagree."""
+    """Quotas and pods reach us by two watches, which can disagree while pods come and go."""
     if not any(note.reason == Trim.RESOURCE_QUOTA for note in sizing.notes):
         return None
     pods = [pod for pod in draft.snapshot.pods if not pod.is_finished]

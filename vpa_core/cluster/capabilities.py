@@ -8,6 +8,8 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind, discovery_path
 
+SCHEDULING_GROUP = "scheduling.k8s.io"
+
 
 class _Version(View, frozen=True):
     git_version: str
@@ -42,7 +44,7 @@ async def read_server_version(client: KubeClient) -> tuple[int, int]:
 async def find_pod_group_kind(client: KubeClient) -> Kind | None:
     """PodGroups are behind a feature gate, and their API version changes with each release."""
     groups = await client.get("/apis", _ApiGroups)
-    versions = (v.group_version for g in groups.groups if g.name == "scheduling.k8s.io" for v in g.versions)
+    versions = (v.group_version for g in groups.groups if g.name == SCHEDULING_GROUP for v in g.versions)
     for api_version in versions:
         served = await client.find(discovery_path(api_version), ApiResources)
         if served and any(resource.name == "podgroups" for resource in served.resources):

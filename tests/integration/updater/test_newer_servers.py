@@ -24,12 +24,13 @@ from vpa_core.kube.client import STRATEGIC_PATCH
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind
 
-POD_GROUP = Kind("scheduling.k8s.io/v1alpha2", "PodGroup", "podgroups")
+POD_GROUP = Kind("scheduling.example.com/v1alpha2", "PodGroup", "podgroups")
 
 
 @pytest.fixture
-async def pod_groups(ns, client):
-    """A CRD in place of the built-in API. It stays, as removing it would disturb other tests."""
+async def pod_groups(ns, client, monkeypatch):
+    """A CRD in place of the built-in API, in another group because a built-in one admits no CRD."""
+    monkeypatch.setattr("vpa_core.cluster.capabilities.SCHEDULING_GROUP", POD_GROUP.group)
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": POD_GROUP.group,
@@ -38,7 +39,6 @@ async def pod_groups(ns, client):
         "versions": [{"name": "v1alpha2", "served": True, "storage": True, "schema": schema}],
     }
     crd = objects.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", str(POD_GROUP), spec=spec)
-    crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
     try:
         await client.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, dict)
     except ApiError as error:
@@ -63,7 +63,7 @@ async def test_a_deferred_resize_waits_for_a_victim_of_preemption(ns, podfit):
     await ns.create(objects.manifest("scheduling.k8s.io/v1", "PriorityClass", ns.name, value=1000))
     (victim,) = await ns.deploy("victim", replicas=1, on=node, terminationGracePeriodSeconds=900)
     before = await ns.deploy("web", on=node, priorityClassName=ns.name, behaviour={"resize": "deferred"})
-    await ns.behave(victim.metadata.name, frozen=True)
+    await ns.behave(victim.metadata.name, stop_seconds=900)
     preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     await ns.patch(
         kinds.POD, victim.metadata.name, {"status": {"conditions": [preempted]}}, "status", STRATEGIC_PATCH
