@@ -7,10 +7,15 @@ from updater.plan.reasons import Reason
 from updater.plan.records import unreadable_records
 from updater.plan.snapshot import Snapshot
 from updater.plan.steps import Plan, Wait
+from vpa_core.api.annotations import TRIMS
+from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.holds import Hold
-from vpa_core.api.meta import Condition
+from vpa_core.api.meta import Condition, unix_time
 from vpa_core.api.quantity import describe_amount
+from vpa_core.api.vpa import UpdateMode
 from vpa_core.sizing.hpa import hpa_conflicts
+from vpa_core.sizing.result import Note
+from vpa_core.sizing.result import Reason as Trim
 
 UPDATE_HELD: Final = "UpdateHeld"
 SIZE_TRIMMED: Final = "SizeTrimmed"
@@ -18,6 +23,8 @@ SIZE_HELD: Final = "SizeHeld"
 HPA_CONFLICT: Final = "HPAConflict"
 RECORD_UNREADABLE: Final = "RecordUnreadable"
 CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
+
+_LONGEST_MESSAGE = 1000
 
 
 def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
@@ -34,6 +41,8 @@ def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
         for note in step.notes:
             yield SIZE_TRIMMED, note.reason, note.message
+    for note in _trims_at_birth(snapshot):
+        yield SIZE_TRIMMED, note.reason, note.message
     for bound, reason, why in (
         ("floor", Reason.SHRINK_UNDONE, "A smaller size did harm, so for a day these are the least"),
         (
@@ -49,6 +58,24 @@ def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
         for annotation in unreadable_records(metadata):
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
+
+
+def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
+    """What the webhook withheld from the newest pod, where no plan for a running pod would show it."""
+    if not any(TRIMS in pod.metadata.annotations for pod in snapshot.pods):
+        return []
+    newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
+    try:
+        notes = decode(newest.metadata.annotations.get(TRIMS, "[]"), list[Note])
+    except Malformed:
+        return []
+    vpa = snapshot.vpa
+    of_boost = (Trim.BOOST_TRIMMED, Trim.BOOST_SKIPPED)
+    # Anyone who may create a pod can write this annotation, so only known reasons become labels.
+    shown = {*(of_boost if vpa.has_boost else ())}
+    if vpa.mode is UpdateMode.INITIAL:
+        shown |= set(Trim).difference(of_boost)
+    return [Note(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown]
 
 
 def _describe(hold: Hold) -> str:

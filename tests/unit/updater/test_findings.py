@@ -1,0 +1,34 @@
+import pytest
+
+from podfit.sandbox.objects import boost
+from tests.support.plans import plan, pod, settled, vpa
+from updater.plan.findings import findings_of
+from updater.plan.snapshot import Snapshot
+
+
+def found(the_vpa, *pods):
+    findings = findings_of(Snapshot(vpa=the_vpa, pods=pods), plan(the_vpa, *pods))
+    return [(finding.type, finding.reason) for finding in findings]
+
+
+def trimmed(*reasons, **options):
+    notes = [{"reason": reason, "message": "why"} for reason in reasons]
+    return settled("a", annotations={"podfit/trims": notes}, **options)
+
+
+def test_waiting_ones_turn_is_no_finding_but_a_hold_is():
+    assert found(vpa(), pod(), pod("b")) == []
+    assert found(vpa(), pod()) == [("UpdateHeld", "BelowMinReplicas")]
+
+
+@pytest.mark.parametrize(
+    ("the_vpa", "reasons"),
+    [(vpa(startupBoost=boost(3)), ["BoostTrimmed"]), (vpa("Initial"), ["LimitRange"]), (vpa(), [])],
+)
+def test_what_the_webhook_trimmed_shows_as_a_condition(the_vpa, reasons):
+    newest = trimmed("BoostTrimmed", "LimitRange", "MadeUp", age=1)
+    assert found(the_vpa, newest, settled()) == [("SizeTrimmed", reason) for reason in reasons]
+
+
+def test_a_trim_no_longer_shows_once_a_newer_pod_was_spared_it():
+    assert found(vpa("Initial"), trimmed("LimitRange"), settled(age=1)) == []
