@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from vpa_core.api.meta import Key, View
 from vpa_core.failure import Fatal
@@ -30,7 +31,7 @@ class LeaseTiming:
 class _Lease(View, frozen=True):
     """With all of its metadata, so that writing it back keeps the labels and owners that others gave it."""
 
-    metadata: dict[str, object]
+    metadata: dict[str, Any]
     spec: LeaseSpec = LeaseSpec()
 
 
