@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from podfit.sandbox import objects
 from vpa_core.api.codec import convert
-from vpa_core.api.meta import Annotations
+from vpa_core.api.meta import Annotations, OwnerReference, api_time
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.node import Node
 from vpa_core.api.pod import ContainerState, ContainerStatus, Pod, PodStatus, Running, Terminated
@@ -109,6 +109,15 @@ def running(view, on="node-a", killed=()):
         init_container_statuses=statuses(view.sidecars),
     )
     return replace(view, spec=replace(view.spec, node_name=on), status=status)
+
+
+def owned(view, kind="ReplicaSet"):
+    owners = (OwnerReference("apps/v1", kind, "web", controller=True),)
+    return replace(view, metadata=replace(view.metadata, owner_references=owners))
+
+
+def terminating(view):
+    return replace(view, metadata=replace(view.metadata, deletion_timestamp=api_time(0)))
 
 
 def born(view, autoscaler, surroundings=None, options=OPTIONS):

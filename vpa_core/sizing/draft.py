@@ -28,7 +28,9 @@ class Draft:
             submitted_sizes = present if original is self.start else layout_of(original, resource)
             self.columns[resource] = Column(self.start, resource, present, submitted_sizes)
 
-    def bound_by_quota(self, existing: Pod | None, *, resize: bool = False, share: bool = True) -> None:
+    def bound_by_quota(
+        self, existing: Pod | None, *, resize: bool = False, share: bool = True, overlaps: bool = False
+    ) -> None:
         for column in self.columns.values() if self.surroundings.quotas else ():
             if column.slots:
                 column.ceilings += quota_ceilings(
@@ -38,6 +40,7 @@ class Draft:
                     existing=existing,
                     resize=resize,
                     share=share,
+                    overlaps=overlaps,
                 )
 
     def bound_by_pod_level(self, limit_follows: Callable[[str], bool]) -> None:

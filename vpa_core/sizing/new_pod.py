@@ -21,6 +21,8 @@ from vpa_core.sizing.originals import (
 from vpa_core.sizing.result import Sizing
 from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
 
+_REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
+
 
 def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
     """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
@@ -57,7 +59,9 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
 
 def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
     """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
-    arrival = replacement_of(pod, surroundings, options)
+    owner = pod.metadata.controller
+    overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
+    arrival = replacement_of(pod, surroundings, options, overlaps=overlaps)
     steady = steady_size(arrival, vpa, options)
     spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
     return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))

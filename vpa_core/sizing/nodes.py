@@ -1,7 +1,7 @@
 """What the nodes leave a pod. Every search stops at the first node that will do."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from vpa_core.api.footprint import reserved
 from vpa_core.api.pod import Pod
@@ -30,16 +30,16 @@ def fits_some_node(pod: Pod, surroundings: Surroundings, *, now: bool) -> bool:
     if not surroundings.nodes:
         return True
     existing = next((other for other in surroundings.pods if other.key == pod.key), None) or as_running(pod)
-    return Placement(pod, surroundings, existing, node_name="").fits(needs(pod), now=now)
+    return Placement(pod, surroundings, [existing], node_name="").fits(needs(pod), now=now)
 
 
 class Placement:
-    """The nodes that a pod could be on. `existing` is the pod that it resizes or replaces."""
+    """The nodes that a pod could be on. What the `leaving` pods hold counts as room."""
 
-    def __init__(self, pod: Pod, surroundings: Surroundings, existing: Pod | None, node_name: str) -> None:
+    def __init__(self, pod: Pod, surroundings: Surroundings, leaving: Sequence[Pod], node_name: str) -> None:
         self._pod = pod
         self._nodes = surroundings.nodes
-        self._existing = existing
+        self._leaving = leaving
         self._named = node_name or _pinned_node(pod)
         self.is_bound = bool(self._named) or _HOSTNAME in pod.spec.node_selector
 
@@ -99,16 +99,16 @@ class Placement:
                 yield room
 
     def _rooms(self, now: bool) -> Iterator[tuple[NodeRoom, Mapping[str, int]]]:
-        existing = self._existing
-        owner = existing.metadata.controller if existing else None
-        # Only a DaemonSet's pod has been taken off a node's usable room.
-        is_counted = now or (owner is not None and owner.kind == "DaemonSet")
-        vacated = self._nodes.get(existing.spec.node_name) if existing and is_counted else None
+        vacated: dict[str, dict[str, int]] = {}
+        for pod in self._leaving:
+            owner, node = pod.metadata.controller, self._nodes.get(pod.spec.node_name)
+            # Only a DaemonSet's pod has been taken off a node's usable room.
+            if node and (now or (owner and owner.kind == "DaemonSet")):
+                more = vacated.setdefault(pod.spec.node_name, dict(node.free if now else node.usable))
+                more.update({resource: more[resource] + reserved(pod, resource) for resource in RESOURCES})
         for node in self.candidates():
             room = node.free if now else node.usable
-            if node is vacated and existing:
-                room = {resource: room[resource] + reserved(existing, resource) for resource in RESOURCES}
-            yield node, room
+            yield node, vacated.get(node.node.metadata.name, room) if vacated else room
 
     def _ceiling(self, node: NodeRoom, resource: str, amount: int, now: bool) -> Ceiling:
         reason, what = (Reason.NODE_FREE_ROOM, "free room") if now else (Reason.NODE_CAPACITY, "capacity")

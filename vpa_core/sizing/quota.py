@@ -20,7 +20,14 @@ _BARE_REQUESTS = (CPU, MEMORY, "ephemeral-storage", "hugepages-")
 
 
 def quota_ceilings(
-    pod: Pod, resource: str, surroundings: Surroundings, *, existing: Pod | None, resize: bool, share: bool
+    pod: Pod,
+    resource: str,
+    surroundings: Surroundings,
+    *,
+    existing: Pod | None,
+    resize: bool,
+    share: bool,
+    overlaps: bool,
 ) -> Iterator[Ceiling]:
     """Bounds for a pod that will have requests. `existing` is the pod that it resizes or replaces.
 
@@ -39,6 +46,9 @@ def quota_ceilings(
             if share:
                 room, pods = _share(room, quota, name, pod, existing, surroundings)
                 source += f", with room kept for {pods} pods" if pods > 1 else ""
+            if overlaps and usage(pod, name) <= _remaining(quota, name):
+                # It is admitted at once, beside the terminating pod, and so has only what is left now.
+                room = min(room, _remaining(quota, name))
             amount = room - (pod.spec.overhead.exact(resource) or 0)
             held = _held(pod, resource) if resize else None
             yield Ceiling(counted[1], amount, Reason.RESOURCE_QUOTA, source + ")", held=held)

@@ -94,7 +94,7 @@ class Resize(Draft):
         node_name = self.pod.spec.node_name if own_free_room else ""
         if own_free_room and not node_name:
             return False
-        placement = Placement(self.pod, self.surroundings, self.pod, node_name)
+        placement = Placement(self.pod, self.surroundings, [self.pod], node_name)
         ceilings = placement.ceilings(needs(sized), now=own_free_room) or {}
         for resource, ceiling in ceilings.items():
             self.columns[resource].ceilings.append(ceiling)

@@ -1,5 +1,6 @@
 """The size of a new pod without its boost. The webhook gives it, and the updater foresees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -32,9 +33,21 @@ class Arrival:
     """Those that may be sized."""
     surroundings: Surroundings
     replaces: Pod | None = None
+    overlaps: bool = False
+    """The pod that it replaces is still terminating when it is created."""
 
-    def placement(self) -> Placement:
-        return Placement(self.submitted, self.surroundings, self.replaces, self.submitted.spec.node_name)
+    def placement(self, leaving: Sequence[Pod] = ()) -> Placement:
+        return Placement(self.submitted, self.surroundings, leaving, self.submitted.spec.node_name)
+
+    def predecessors(self) -> list[Pod]:
+        """The workload's pods whose room on a node this pod can count on."""
+        replaced = [self.replaces] if self.replaces else []
+        if self.submitted.spec.node_name:
+            # The scheduler waits for a terminating pod. A kubelet does not.
+            return [] if self.overlaps else replaced
+        own = self.replaces.metadata.name if self.replaces else None
+        terminating = (p for p in self.surroundings.pods if p.metadata.deletion_timestamp)
+        return replaced + [p for p in terminating if not p.is_finished and p.metadata.name != own]
 
     def refusal(self, pod: Pod) -> Note | None:
         """Why the API server would refuse the pod at this size."""
@@ -50,11 +63,13 @@ class Arrival:
         )
 
 
-def replacement_of(pod: Pod, surroundings: Surroundings, options: SizingOptions) -> Arrival:
+def replacement_of(
+    pod: Pod, surroundings: Surroundings, options: SizingOptions, *, overlaps: bool = False
+) -> Arrival:
     submitted, originals = as_submitted(pod), read_originals(pod)
     spec = replace(submitted.spec, node_name=originals.node_name if originals else "")
     submitted = replace(submitted, spec=spec, status=PodStatus())
-    return Arrival(submitted, observed_containers(submitted, options), surroundings, replaces=pod)
+    return Arrival(submitted, observed_containers(submitted, options), surroundings, pod, overlaps)
 
 
 def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
@@ -84,7 +99,7 @@ def _fitted(
             slot.wished_limit = peak
     draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
     restrain_after_oom(draft.columns[MEMORY], vpa, arrival.surroundings.pods)
-    draft.bound_by_quota(arrival.replaces)
+    draft.bound_by_quota(arrival.replaces, overlaps=arrival.overlaps)
     for resource, ceiling in ceilings.items():
         draft.columns[resource].ceilings.append(ceiling)
     return draft.finish(notes)
@@ -93,7 +108,7 @@ def _fitted(
 def _node_ceilings(arrival: Arrival, sized: Pod, options: SizingOptions) -> dict[str, Ceiling] | None:
     if not arrival.surroundings.nodes:
         return None
-    placement = arrival.placement()
+    placement = arrival.placement(arrival.predecessors())
     if placement.is_bound:
         # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
         may_preempt = not sized.spec.node_name and placement.could_preempt()

@@ -2,7 +2,21 @@
 
 import pytest
 
-from tests.support.sizing import OPTIONS, around, born, box, node, pod, reasons, running, shapes, target, vpa
+from tests.support.sizing import (
+    OPTIONS,
+    around,
+    born,
+    box,
+    node,
+    owned,
+    pod,
+    reasons,
+    running,
+    shapes,
+    target,
+    terminating,
+    vpa,
+)
 from vpa_core.api.codec import convert
 from vpa_core.api.neighbours import PodGroup
 from vpa_core.sizing.new_pod import size_new_pod, size_replacement
@@ -66,6 +80,18 @@ def test_a_replacement_names_its_node_only_if_the_pod_did():
             shapes(size_replacement(old, vpa(target("8")), around(BUSY, old), OPTIONS).pod)
             == f"{expected} 100Mi"
         )
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [({"nodeSelector": {"kubernetes.io/hostname": "node-a"}}, "1500m"), ({"nodeName": "node-a"}, "1")],
+)
+def test_a_bound_replacement_is_as_foreseen_while_its_predecessor_terminates(spec, expected):
+    old, autoscaler = owned(born(pod(box("500m"), **spec), vpa())), vpa(target("8"))
+    foreseen = size_replacement(old, autoscaler, around(BUSY, old), OPTIONS)
+    new = pod(box("500m"), name="web-1", **spec)
+    given = size_new_pod(new, autoscaler, around(BUSY, terminating(old)), OPTIONS)
+    assert shapes(foreseen.pod) == shapes(given.pod) == f"{expected} 100Mi"
 
 
 SMALL_NODE = node(memory="7700M")

@@ -1,7 +1,6 @@
 """Growth within ResourceQuotas, with room left for the rest of the workload."""
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.sizing import (
     OPTIONS,
@@ -10,15 +9,16 @@ from tests.support.sizing import (
     born,
     box,
     limit_range,
+    owned,
     pod,
     quota,
     reasons,
     running,
     shapes,
     target,
+    terminating,
     vpa,
 )
-from vpa_core.api.meta import api_time
 from vpa_core.sizing.new_pod import size_new_pod, size_replacement
 from vpa_core.sizing.running_pod import size_running_pod
 
@@ -69,8 +69,7 @@ def test_siblings_above_their_share_do_not_crowd_out_those_to_come():
 
 def test_a_terminating_sibling_takes_room_but_no_share():
     (old,) = replicas("1")
-    old = replace(old, metadata=replace(old.metadata, deletion_timestamp=api_time(0)))
-    assert new_cpu(cpu_quota("4", "1"), old, replicas=1) == "3"
+    assert new_cpu(cpu_quota("4", "1"), terminating(old), replicas=1) == "3"
 
 
 def test_a_full_quota_leaves_the_submitted_size_and_still_allows_a_shrink():
@@ -178,3 +177,18 @@ def test_a_rescued_pod_keeps_its_request_when_the_quota_has_no_room_for_its_rati
     assert (
         shapes(size_running_pod(rescued, bumped, around(limit, rescued), OPTIONS).pod) == "100m 1200Mi/1200Mi"
     )
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+@pytest.mark.parametrize("surge", [0, 1])
+@pytest.mark.parametrize("hard", ["2", "2050m", "2500m", "3", "4", "9"])
+def test_a_replacement_is_as_foreseen_whether_or_not_its_predecessor_has_gone(kind, surge, hard):
+    old, sibling = (owned(born(pod(name=name), vpa(target("1"))), kind) for name in ("web-0", "web-1"))
+    wanted = {"replicas": 2, "surge": surge}
+    foreseen = size_replacement(old, HUNGRY, around(cpu_quota(hard, "2"), old, sibling, **wanted), OPTIONS)
+    # A ReplicaSet tries at once, and has to wait only if not even the submitted 100m fits.
+    if kind == "ReplicaSet" and hard not in ("2", "2050m"):
+        given = new_cpu(cpu_quota(hard, "2"), terminating(old), sibling, **wanted)
+    else:
+        given = new_cpu(cpu_quota(hard, "1"), sibling, **wanted)
+    assert shapes(foreseen.pod) == f"{given} 100Mi"
