@@ -1,7 +1,6 @@
 """Child processes and a scratch directory that cannot outlive their owner, however it dies."""
 
 import asyncio
-import contextlib
 import signal
 import socket
 import subprocess
@@ -75,7 +74,14 @@ def cancel_on_signals() -> None:
 
 
 def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing listens on at this moment."""
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """Distinct loopback ports that the kernel will give to nobody else for the next minute."""
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    """Closing a connection from the server's side leaves its port in TIME_WAIT. Such a port is not handed
+    out as a free one, but a server that asks for it with SO_REUSEADDR, as all of ours do, gets it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        port: int = listener.getsockname()[1]
+        return port

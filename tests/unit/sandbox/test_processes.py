@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from podfit.sandbox.processes import free_ports
+
 # The child holds a connection to the test, which closes when it dies, even if nobody reaps it.
 OWNER = """
 import signal, sys, time
@@ -33,3 +35,9 @@ def test_nothing_outlives_the_owner(signal_number):
             child.settimeout(60)
             assert child.recv(1) == b""
     assert not directory.exists()
+
+
+def test_ports_are_not_handed_out_twice_and_can_be_bound():
+    ports = [port for _ in range(150) for port in free_ports(2)]
+    assert len(set(ports)) == len(ports)
+    socket.create_server(("127.0.0.1", ports[0])).close()
