@@ -53,11 +53,16 @@ def condition(
 
 
 def explain(container: str, resource: str, held: Held, result: Estimate) -> str:
-    base = describe_amount(resource, held.base)
+    base = _describe(resource, held.base)
     if held.amount == result.minimum:
         grounds = "that is its share of the pod minimum"
     else:
         grounds = _GROUNDS[held.basis].format(base=base, margin=f"{held.amount / max(held.base, 1) - 1:.0%}")
     cap = f", held to {_CAPS[result.cap]}" if result.cap in _CAPS else ""
-    target = describe_amount(resource, result.target)
+    target = _describe(resource, result.target)
     return f"Container {container} gets {target} of {_NAMES[resource]}: {grounds}{cap}."
+
+
+def _describe(resource: str, amount: int) -> str:
+    """A bare number of cores reads badly in a sentence."""
+    return f"{amount}m" if resource == CPU else describe_amount(resource, amount)

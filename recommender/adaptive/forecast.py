@@ -88,7 +88,8 @@ class CpuForecast(msgspec.Struct, gc=False):
 
         # The first guess at the errors is worth five minutes of them.
         weight = seconds / min(self.age + 5 * MINUTE, _ERROR_MEMORY_SECONDS)
-        self.headroom.add(used - before.expected, weight)
+        # What a burst or a known peak already covered is no reason for more headroom.
+        self.headroom.add(used - before.expected if used > before.floor else 0.0, weight)
         wanted = max(math.exp(before.wanted), _LEAST_TYPICAL_MILLICORES)
         self.typical_millicores += weight * (wanted - self.typical_millicores)
         self.margin = self.headroom.best(math.exp(before.expected) / self.typical_millicores)
@@ -120,7 +121,7 @@ class CpuForecast(msgspec.Struct, gc=False):
 
     def _note_burst(self, used: float, seconds: float, foreseen: float) -> float:
         """Returns the use that has lasted until this sample."""
-        window = math.ceil(_BURST_SECONDS / seconds - 0.1)
+        window = max(round(_BURST_SECONDS / seconds), 1)
         self.recent = [*self.recent[-window:], used]
         lasting = min(self.recent) if len(self.recent) > window else 0.0
         if lasting > foreseen:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Running short costs as much as this many typical requests lying idle for the same time.
-SHORTFALL_PRICE: Final = 4.0
+SHORTFALL_PRICE: Final = 4.25
 
 # The choices, as logarithms: from 3% to 290% above the forecast.
 MARGINS: Final = tuple(0.03 * 1.18**step for step in range(24))

@@ -9,9 +9,9 @@ from recommender.adaptive.forecast import MINUTE, Basis, CpuForecast
 from recommender.adaptive.peaks import DailyPeaks
 
 # A sample stands for the time since the last one, within these bounds: as in the classic algorithm, it is
-# worth a minute at least, and it says nothing about a gap before it.
+# worth a minute at least.
 _SHORTEST_SAMPLE: Final = MINUTE
-_LONGEST_SAMPLE: Final = 5 * MINUTE
+_LONGEST_SAMPLE: Final = 60 * MINUTE
 _SHORTEST_SILENCE: Final = 15 * MINUTE
 
 
@@ -48,10 +48,12 @@ class AdaptiveState(msgspec.Struct, gc=False):
         """Take one round's samples, one for each replica."""
         if self.is_silent(now):
             self.cpu.forget_bursts()
+        usual = self.spacing
         if self.cpu.age or self.held:
             self.spacing = max(now - self.seen_at, 0.0)
         self.seen_at = now
-        seconds = min(max(self.spacing, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
+        # The first sample after a gap does not speak for the gap.
+        seconds = max(min(self.spacing, usual, _LONGEST_SAMPLE), _SHORTEST_SAMPLE)
         self.unweighed = seconds
         if cpu:
             # All replicas get one request. Like the classic percentile, it may fail the busiest tenth.
@@ -63,4 +65,4 @@ class AdaptiveState(msgspec.Struct, gc=False):
 
     def is_silent(self, now: float) -> bool:
         """Whether samples have stopped coming, so that the forecast is blind."""
-        return now - self.seen_at > max(_SHORTEST_SILENCE, 3 * min(self.spacing, 60 * MINUTE))
+        return now - self.seen_at > max(_SHORTEST_SILENCE, 3 * min(self.spacing, _LONGEST_SAMPLE))

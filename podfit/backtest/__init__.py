@@ -1,0 +1,1 @@
+"""`podfit backtest`: what each algorithm would have requested, given past usage."""

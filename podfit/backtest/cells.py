@@ -1,0 +1,85 @@
+"""Numbers and times as programs and spreadsheets write them.
+
+Some spellings, such as 1.234 or 1/2/2026, can be read in two ways. Each way is a function here, and the
+caller keeps the one that fits the whole file.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from typing import Final
+
+from recommender.model.tuning import MAX_AMOUNT
+
+Reading = Callable[[str], int]
+"""Raises ValueError, with what is wrong, for a cell that it cannot read."""
+
+_LATEST_TIME: Final = 10**11
+_DATE_THEN_TIME: Final = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?:,?[ T]+(.+))?")
+_CLOCKS: Final = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
+
+
+def amount_readings(decimal_marks: str) -> list[Reading]:
+    return [partial(_amount, decimal_mark=mark) for mark in decimal_marks]
+
+
+def time_readings(decimal_marks: str) -> list[Reading]:
+    return [
+        partial(_time, decimal_mark=mark, day_first=day_first)
+        for mark in decimal_marks
+        for day_first in (False, True)
+    ]
+
+
+def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group_mark}\s'\u2019][0-9]{{3}})+"
+    return re.compile(rf"([-+]?)({whole})(?:[{decimal_mark}]([0-9]*))?([eE][-+]?[0-9]+)?")
+
+
+_NUMBERS: Final = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def _number(text: str, decimal_mark: str) -> float | None:
+    match = _NUMBERS[decimal_mark].fullmatch(text)
+    if match is None:
+        return None
+    sign, whole, fraction, exponent = match.groups("")
+    return float(f"{sign}{re.sub('[^0-9]', '', whole)}.{fraction}{exponent}")
+
+
+def _amount(text: str, decimal_mark: str) -> int:
+    value = _number(text, decimal_mark)
+    if value is None:
+        raise ValueError("is not a number; write it without a unit" if text else "is empty")
+    if not 0 <= value <= MAX_AMOUNT:
+        raise ValueError("is negative" if value < 0 else "is too large")
+    return round(value)
+
+
+def _time(text: str, decimal_mark: str, day_first: bool) -> int:
+    seconds = _number(text, decimal_mark)
+    if seconds is None:
+        moment = _moment(text, day_first)
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if not 0 <= seconds < _LATEST_TIME:
+        raise ValueError("is before 1970" if seconds < 0 else "is too large for seconds; is it milliseconds?")
+    return int(seconds)
+
+
+def _moment(text: str, day_first: bool) -> datetime:
+    text = " ".join(text.upper().removesuffix(" UTC").split())
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if match := _DATE_THEN_TIME.fullmatch(text):
+        first, mark, middle, last, clock = match.groups("0:00")
+        year = "%Y" if len(last) == 4 else "%y"
+        order = f"%d %m {year}" if day_first or mark == "." else f"%m %d {year}"
+        date_format = "%Y %m %d" if len(first) == 4 else order
+        for clock_format in _CLOCKS:
+            with contextlib.suppress(ValueError):
+                return datetime.strptime(
+                    f"{first} {middle} {last} {clock} Z", f"{date_format} {clock_format} %z"
+                )
+    raise ValueError("is neither seconds nor a time such as 2026-01-31T12:00:00Z" if text else "is empty")

@@ -1,0 +1,57 @@
+"""Past usage of a namespace's workloads, from cAdvisor's series."""
+
+import time
+from typing import Final
+
+import numpy as np
+
+from podfit.backtest.usage import Workload, group
+from recommender.settings import Settings
+from recommender.sources.cadvisor import SeriesNames, discover, read_usage
+from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
+from recommender.storage.past_pods import is_named_after
+from recommender.storage.prometheus import authorization
+from vpa_core.api.meta import Ref
+from vpa_core.failure import Fatal
+from vpa_core.runtime.flags import read_flags
+
+# Jobs and ReplicaSets name their pods as DaemonSets do.
+_KINDS: Final = ("Deployment", "CronJob", "DaemonSet", "StatefulSet")
+
+
+async def fetch_usage(address: str, namespace: str, period: float, step: int) -> list[Workload]:
+    """A workload here is one container name over the pods of one controller."""
+    # The recommender's variables give the credentials, which keeps them off the command line.
+    settings = read_flags(Settings, [])
+    end = time.time() // step * step
+    start = end - period // step * step
+    try:
+        client = PrometheusClient(
+            address, authorization=authorization(settings), verify=not settings.prometheus_insecure
+        )
+        async with client:
+            names = await discover(client, SeriesNames(), start, end)
+            usage = await read_usage(client, names, namespace, start, end, step)
+    except PrometheusError as error:
+        raise Fatal(str(error)) from error
+
+    owners: dict[str, int] = {}
+    rows: list[tuple[int, int, int, int]] = []
+    for (pod, container), past in sorted(usage.items()):
+        owner = owners.setdefault(f"{_workload_name(pod)}/{container}", len(owners))
+        memory = dict(past.memory)
+        rows += [(owner, int(at), cpu, memory[at]) for at, cpu in past.cpu if at in memory]
+    if not rows:
+        raise Fatal(
+            f"Prometheus has no usage for namespace {namespace!r} in that period; "
+            "check the name, and that --step is at least twice the scrape interval"
+        )
+    return group(list(owners), *np.array(rows).T)
+
+
+def _workload_name(pod: str) -> str:
+    for generated_parts in (2, 1):
+        name = pod.rsplit("-", generated_parts)[0]
+        if any(is_named_after(pod, Ref("", kind, name)) for kind in _KINDS):
+            return name
+    return pod

@@ -1,0 +1,90 @@
+"""One HTML page that plots usage against each algorithm's requests, and needs no other file."""
+
+import base64
+import io
+from collections.abc import Sequence
+from html import escape
+from typing import Final
+
+import numpy as np
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.scores import DAY, MEASURES, Results, comparison, scope
+from podfit.backtest.usage import Workload
+from podfit.html_page import page, table
+
+_COLOURS: Final = {CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
+_USAGE_COLOUR: Final = "#a0a7b0"
+_PANELS: Final = (("cpu", "CPU (millicores)", 1), ("memory", "Memory (MiB)", 2**20))
+# Earlier times are taken to count from the start of a recording.
+_EARLIEST_DATE: Final = 10**9
+
+_KEY: Final = (
+    "Reserved is requests over use. Slack is the share of requests that lay idle. Shortfall is how often "
+    "use was above the request. Every workload counts the same, however large."
+)
+
+
+def render(
+    source: str,
+    workloads: Sequence[Workload],
+    replays: Sequence[dict[str, Requests]],
+    results: Results,
+    plots: int,
+) -> str:
+    """Plots the `plots` workloads that use the most CPU, and lists them all."""
+    largest = sorted(zip(workloads, replays, strict=True), key=lambda pair: -pair[0].cpu.mean())[:plots]
+    parts = [
+        f"<h1>Backtest of {escape(source)}</h1><p>{escape(scope(results))}</p>",
+        table(comparison(results.algorithms)),
+        f'<p class="note">{_KEY}</p><h2>Usage and requests</h2>',
+    ]
+    if len(largest) < len(workloads):
+        parts.append(f'<p class="note">The {len(largest)} that use the most CPU; --plots shows more.</p>')
+    for workload, replay in largest:
+        name = escape(workload.name)
+        image = base64.b64encode(_plot(workload, replay, results.warm_up_seconds)).decode()
+        parts.append(
+            f'<h3>{name}</h3><img alt="Usage and requests of {name}" src="data:image/svg+xml;base64,{image}">'
+        )
+    parts.append(f"<h2>Each workload</h2><p>Cells are {' / '.join(results.algorithms)}.</p>")
+    rows = (
+        [name, *(" / ".join(map(measure.text, scores.values())) for measure in MEASURES[:-1])]
+        for name, scores in results.by_workload.items()
+    )
+    parts.append(table([["Workload", *(measure.title for measure in MEASURES[:-1])], *rows]))
+    return page(f"podfit backtest: {source}", parts)
+
+
+def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> bytes:
+    """The busiest replica's use, as SVG."""
+    times, starts = np.unique(workload.times, return_index=True)
+    is_dated = times[0] >= _EARLIEST_DATE
+    # Matplotlib counts dates in days from 1970.
+    days = (times if is_dated else times - times[0]) / DAY
+    spacing = np.diff(times)
+    gaps = np.flatnonzero(spacing > 3 * np.median(spacing)) + 1 if len(spacing) else []
+
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    panels = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+    for axes, (resource, label, unit) in zip(panels, _PANELS, strict=True):
+        used = np.maximum.reduceat(getattr(workload, resource), starts) / unit
+        broken = np.insert(days, gaps, np.nan), np.insert(used, gaps, np.nan)
+        axes.plot(*broken, color=_USAGE_COLOUR, linewidth=0.7, label="usage")
+        for name, requests in replay.items():
+            requested = getattr(requests, resource)[starts] / unit
+            axes.step(days, requested, where="post", color=_COLOURS[name], linewidth=1.1, label=name)
+        if warm_up:
+            axes.axvspan(days[0], days[0] + warm_up / DAY, color="#f1f3f5", zorder=0, label="not scored")
+        axes.set(ylabel=label, ylim=(0, None), xmargin=0)
+        axes.spines[["top", "right"]].set_visible(False)
+    if is_dated:
+        panels[1].xaxis_date()
+        panels[1].xaxis.set_major_formatter(ConciseDateFormatter(panels[1].xaxis.get_major_locator()))
+    panels[1].set_xlabel("UTC" if is_dated else "Days")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata={"Date": None})
+    return image.getvalue()

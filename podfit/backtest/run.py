@@ -1,0 +1,103 @@
+"""Reads the usage, replays it on every core, and writes what was asked for."""
+
+import argparse
+import asyncio
+import contextlib
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Final, TextIO
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from podfit.backtest.csv_files import read_usage, write_requests
+from podfit.backtest.replay import Requests, replay
+from podfit.backtest.scores import Results, comparison, judge, scope
+from podfit.backtest.usage import Workload
+from vpa_core.failure import Fatal
+
+# With fewer, starting a process takes longer than it saves.
+_SAMPLES_PER_PROCESS: Final = 20_000
+_MOST_PROCESSES: Final = 8
+
+
+def run(options: argparse.Namespace) -> None:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Reading", total=None)
+        workloads = _read(options)
+        progress.update(task, description="Replaying", total=sum(len(w.times) for w in workloads))
+        replays = []
+        for index, requests in enumerate(replay_all(workloads, options.algorithms, options.resize_budget)):
+            replays.append(requests)
+            progress.advance(task, len(workloads[index].times))
+        results = judge(workloads, replays)
+
+        progress.update(task, description="Writing")
+        if options.requests_out:
+            with _created(options.requests_out) as file:
+                write_requests(file, workloads, [requests[options.algorithm] for requests in replays])
+        if options.html:
+            from podfit.backtest.report import render
+
+            source = options.file.name if options.file else f"namespace {options.namespace}"
+            page = render(source, workloads, replays, results, options.plots)
+            with _created(options.html) as file:
+                file.write(page)
+    if options.output == "json":
+        print(msgspec.json.format(msgspec.json.encode(results).decode()))
+    else:
+        _print_table(results)
+
+
+def replay_all(
+    workloads: Sequence[Workload], algorithms: Sequence[str], budget: int
+) -> Iterator[dict[str, Requests]]:
+    """In the order of `workloads`."""
+    play = partial(replay, algorithms=algorithms, budget=budget)
+    worthwhile = sum(len(workload.times) for workload in workloads) // _SAMPLES_PER_PROCESS
+    processes = min(os.cpu_count() or 1, len(workloads), worthwhile, _MOST_PROCESSES)
+    if processes < 2:
+        yield from map(play, workloads)
+        return
+    # Forking is unsafe beside the progress bar's thread. Ctrl-C is for this process alone to answer.
+    with ProcessPoolExecutor(
+        processes, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    ) as pool:
+        yield from pool.map(play, workloads)
+
+
+def _read(options: argparse.Namespace) -> list[Workload]:
+    if options.file:
+        return read_usage(options.file)
+    from podfit.backtest.prometheus import fetch_usage
+
+    return asyncio.run(fetch_usage(options.prometheus, options.namespace, options.period, options.step))
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise Fatal(f"cannot write {path}: {error.strerror}") from error
+
+
+def _print_table(results: Results) -> None:
+    header, *rows = comparison(results.algorithms)
+    columns = (Column(title, justify="right" if title else "left") for title in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(highlight=False)
+    console.print(scope(results), soft_wrap=True)
+    console.print(table)

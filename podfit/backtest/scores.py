@@ -1,0 +1,146 @@
+"""How well requests fitted the use that followed."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from typing import Final, NamedTuple
+
+import msgspec
+import numpy as np
+
+from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.usage import Integers, Workload
+
+DAY: Final = 86400
+
+
+class Score(msgspec.Struct, frozen=True):
+    """The field names are part of `-o json`. A ratio is None where nothing was used."""
+
+    cpu_reserved: float | None
+    cpu_slack: float
+    cpu_samples_short: float
+    memory_reserved: float | None
+    memory_slack: float
+    memory_days_short: float
+    resizes_per_day: float
+    most_resizes_in_a_day: int
+
+
+class Results(msgspec.Struct):
+    """All that `-o json` prints."""
+
+    workloads: int
+    samples: int
+    warm_up_seconds: int
+    algorithms: dict[str, Score]
+    by_workload: dict[str, dict[str, Score]]
+    """Those that outlast the warm-up."""
+
+
+class Measure(NamedTuple):
+    field: str
+    title: str
+    format: str
+
+    def text(self, score: Score) -> str:
+        value = getattr(score, self.field)
+        return "-" if value is None else self.format.format(value)
+
+
+MEASURES: Final = (
+    Measure("cpu_reserved", "CPU reserved / used", "{:.2f}"),
+    Measure("cpu_slack", "CPU slack", "{:.1%}"),
+    Measure("cpu_samples_short", "CPU shortfall, samples", "{:.2%}"),
+    Measure("memory_reserved", "Memory reserved / used", "{:.2f}"),
+    Measure("memory_slack", "Memory slack", "{:.1%}"),
+    Measure("memory_days_short", "Memory shortfall, days", "{:.1%}"),
+    Measure("resizes_per_day", "Resizes a day", "{:.1f}"),
+    Measure("most_resizes_in_a_day", "Most resizes in 24 hours", "{}"),
+)
+
+
+def judge(workloads: Sequence[Workload], replays: Sequence[dict[str, Requests]]) -> Results:
+    """Leaves out each workload's first day, in which both algorithms learn, if any workload has a second."""
+    warm_up = DAY if any(w.times[-1] - w.times[0] >= DAY for w in workloads) else 0
+    by_workload = {
+        workload.name: {name: _score(workload, requests, warm_up) for name, requests in replay.items()}
+        for workload, replay in zip(workloads, replays, strict=True)
+        if workload.times[-1] - workload.times[0] >= warm_up
+    }
+    return Results(
+        workloads=len(workloads),
+        samples=sum(len(workload.times) for workload in workloads),
+        warm_up_seconds=warm_up,
+        algorithms={name: _combine([scores[name] for scores in by_workload.values()]) for name in replays[0]},
+        by_workload=by_workload,
+    )
+
+
+def comparison(scores: dict[str, Score]) -> Iterator[list[str]]:
+    """The rows of a table with the algorithms side by side, header first."""
+    has_both = scores.keys() >= {CLASSIC, ADAPTIVE}
+    yield ["", *scores, *(["change"] if has_both else [])]
+    for measure in MEASURES:
+        row = [measure.title, *map(measure.text, scores.values())]
+        if has_both:
+            before, after = (getattr(scores[name], measure.field) for name in (CLASSIC, ADAPTIVE))
+            row.append(f"{after / before - 1:+.1%}" if before and "resizes" not in measure.field else "")
+        yield row
+
+
+def scope(results: Results) -> str:
+    """What was scored, in a sentence or two."""
+    text = f"{_count(results.workloads, 'workload')} and {_count(results.samples, 'sample')}"
+    if not results.warm_up_seconds:
+        return f"{text}. With under a day of history, these scores mostly show the algorithms starting up."
+    too_short = results.workloads - len(results.by_workload)
+    left_out = f" Left out for having less: {_count(too_short, 'workload')}." if too_short else ""
+    return f"{text}, scored after each workload's first day.{left_out}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
+    elapsed = workload.times - workload.times[0]
+    scored = elapsed >= warm_up
+    days = elapsed[scored] // DAY
+    short_days = days[(workload.memory > requests.memory)[scored]]
+    resized_at = elapsed[1:][(np.diff(requests.cpu) != 0) | (np.diff(requests.memory) != 0)]
+    within_a_day = resized_at.searchsorted(resized_at + DAY) - np.arange(len(resized_at))
+    return Score(
+        cpu_reserved=_reserved(requests.cpu[scored], workload.cpu[scored]),
+        cpu_slack=_slack(requests.cpu[scored], workload.cpu[scored]),
+        cpu_samples_short=float((workload.cpu > requests.cpu)[scored].mean()),
+        memory_reserved=_reserved(requests.memory[scored], workload.memory[scored]),
+        memory_slack=_slack(requests.memory[scored], workload.memory[scored]),
+        memory_days_short=len(np.unique(short_days)) / len(np.unique(days)),
+        resizes_per_day=int((resized_at >= warm_up).sum()) / max(int(elapsed[-1] - warm_up) / DAY, 1),
+        most_resizes_in_a_day=int(within_a_day.max(initial=0)),
+    )
+
+
+def _reserved(requested: Integers, used: Integers) -> float | None:
+    return float(requested.mean() / used.mean()) if used.any() else None
+
+
+def _slack(requested: Integers, used: Integers) -> float:
+    return float((requested - used).clip(0).mean() / requested.mean())
+
+
+def _combine(scores: Sequence[Score]) -> Score:
+    """Every workload counts the same, however large."""
+
+    def over_all(field: str) -> float | None:
+        values = [value for score in scores if (value := getattr(score, field)) is not None]
+        return _COMBINERS.get(field, statistics.fmean)(values) if values else None
+
+    return msgspec.convert({field: over_all(field) for field in Score.__struct_fields__}, Score)
+
+
+_COMBINERS: Final[dict[str, Callable[[list[float]], float]]] = {
+    "cpu_reserved": statistics.geometric_mean,
+    "memory_reserved": statistics.geometric_mean,
+    "most_resizes_in_a_day": max,
+}

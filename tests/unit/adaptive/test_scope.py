@@ -1,0 +1,92 @@
+"""Where the adaptive algorithm applies, and what its condition says."""
+
+import pytest
+from msgspec.structs import replace
+
+from recommender.adaptive.explain import condition
+from recommender.adaptive.scope import Exclusion, exclusions
+from recommender.model.oom import Kill
+from recommender.model.tuning import CPU, MEMORY, MIB, Tuning
+from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
+from tests.support.plans import pod, vpa
+from vpa_core.api.meta import Condition
+
+
+def reasons(the_vpa, *pods, workload=None, version=(1, 34)):
+    workload = workload or Workload()
+    found = exclusions(the_vpa, pods, workload.histories, workload.rules, version, workload.now)
+    return {resource: exclusion.reason for resource, exclusion in found.items()}
+
+
+def both(reason):
+    return {CPU: reason, MEMORY: reason}
+
+
+@pytest.mark.parametrize(
+    ("mode", "pods", "expected"),
+    [
+        ("InPlace", [pod()], {}),
+        ("InPlaceOrRecreate", [pod(cpu="100m/100m")], {}),
+        ("Recreate", [pod()], both("NotInPlace")),
+        ("Initial", [pod()], both("NotInPlace")),
+        ("Off", [pod()], both("NotInPlace")),
+        ("InPlace", [pod(deleted=True)], both("NoPods")),
+        ("InPlace", [pod(), pod(cpu="1/1", memory="1Gi/1Gi")], both("NotBurstable")),
+        ("InPlace", [pod(cpu=None, memory=None)], both("NotBurstable")),
+        ("InPlace", [pod(os={"name": "windows"})], both("CannotResize")),
+        ("InPlace", [pod(), pod(restart_for=["memory"])], {MEMORY: "ResizeRestarts"}),
+        ("InPlace", [pod(restart_for=["cpu"])], {CPU: "ResizeRestarts"}),
+        ("InPlace", [pod(), pod(restart_for=["cpu"], deleted=True)], {}),
+    ],
+)
+def test_what_keeps_the_classic_numbers(mode, pods, expected):
+    assert reasons(vpa(mode), *pods) == expected
+
+
+def test_so_do_old_servers_pod_level_resources_and_a_rival_hpa():
+    assert reasons(vpa(), pod(), version=(1, 32)) == both("CannotResize")
+    shared = pod(resources={"limits": {"cpu": "1"}})
+    assert reasons(vpa(), shared, version=(1, 36)) == both("PodLevelResources")
+    contested = replace(vpa(), status=replace(vpa().status, conditions=(Condition("HPAConflict", "True"),)))
+    assert reasons(contested, pod()) == both("HPAConflict")
+
+
+def test_memory_is_classic_for_eight_days_after_a_kill():
+    workload = Workload().run(HOUR, cpu=100)
+    workload.histories["app"].add_kill(Kill("pod-0", "uid", workload.now, request=500 * MIB), Tuning())
+    workload.time += 7 * DAY
+    assert reasons(vpa(), pod(), workload=workload) == {MEMORY: "OOMKilled"}
+    workload.time += 2 * DAY
+    assert reasons(vpa(), pod(), workload=workload) == {}
+
+
+def described(workload, excluded=None):
+    return condition(workload.published(), workload.histories, excluded or {})
+
+
+def test_each_target_is_explained_in_a_sentence():
+    workload = Workload().run(2 * DAY + 9 * HOUR - 5 * MINUTE, cpu=office_hours)
+    assert described(workload) == Condition(
+        "Adaptive",
+        "True",
+        "CPUAndMemory",
+        "Container app gets 2103m of CPU: use reached 2000m at this time on each of the last two days, "
+        "plus 5% headroom. Container app gets 568Mi of memory: its recent daily peaks come to 500Mi, "
+        "plus 14% headroom.",
+    )
+
+
+def test_the_pod_minimum_and_caps_are_named():
+    workload = Workload(max_allowed={CPU: 300}).run(HOUR, cpu=900, memory=10 * MIB)
+    cpu, memory = described(workload).message.split(". ")
+    assert cpu.startswith("Container app gets 300m of CPU: 900m is expected")
+    assert cpu.endswith(", held to maxAllowed")
+    assert memory == "Container app gets 250Mi of memory: that is its share of the pod minimum."
+
+
+def test_the_condition_is_false_where_nothing_is_moved():
+    excluded = dict.fromkeys((CPU, MEMORY), Exclusion("NotInPlace", "so it is"))
+    assert described(Workload(resources=[]).run(HOUR, cpu=100), excluded) == Condition(
+        "Adaptive", "False", "NotInPlace", "The classic numbers stand: so it is."
+    )
+    assert described(Workload()).reason == "NoSamples"

@@ -1,0 +1,85 @@
+import gzip
+
+import pytest
+
+from podfit.backtest import csv_files
+from podfit.backtest.csv_files import read_usage
+from vpa_core.failure import Fatal
+
+HEADER = "workload,timestamp_s,cpu_millicores,memory_bytes\n"
+SEMICOLONS = HEADER.replace(",", ";")
+NOON = 1769860800  # 2026-01-31T12:00:00Z
+
+
+def read(tmp_path, content):
+    path = tmp_path / "usage.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(w.name, w.times.tolist(), w.cpu.tolist(), w.memory.tolist()) for w in read_usage(path)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{HEADER}web,{NOON},1250,536000000\n",
+        gzip.compress(f"{HEADER}web,{NOON},1250,536000000".encode(), mtime=0),
+        f"\ufeff{HEADER}web,{NOON}.0,1249.7,5.36E+08\n".replace("\n", "\r\n"),
+        f'Usage export\n\n{HEADER},,,\n "web" ,{NOON},"1,250","536,000,000",,\n\n{HEADER}',
+        f"sep=;\n{SEMICOLONS}web;31.01.2026 12:00;1.250;536.000.000\n",
+        f"{SEMICOLONS}web;2026-01-31 13:00:00+01:00;1250,0;5,36E+08\n",
+        f"{SEMICOLONS}web;31/01/2026 12:00:00;1\u202f250;536'000'000\n",
+        '"Memory Bytes"\tnote\tCPU (millicores)\tTimestamp_S\tWorkload\n'
+        "536000000\tx\t1250\t2026-01-31T12:00Z\tweb",
+        f"{HEADER}web,1/31/26 12:00 PM,1250,536000000\n",
+        f"{HEADER}web,2026/1/31 12:00,1250,536000000\n",
+    ],
+)
+def test_every_spelling_gives_the_same_sample(tmp_path, content):
+    assert read(tmp_path, content) == [("web", [NOON], [1250], [536000000])]
+
+
+def test_rows_are_sorted_and_one_date_settles_the_order_of_all(tmp_path):
+    content = f"{HEADER}b,1/2/2026 12:00,3,30\na,31/1/2026 12:00,1,10\nb,31/1/2026 12:00,2,20\n"
+    assert read(tmp_path, content) == [
+        ("a", [NOON], [1], [10]),
+        ("b", [NOON, NOON + 86400], [2, 3], [20, 30]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "needs the header workload,timestamp_s,cpu_millicores,memory_bytes$"),
+        ("workload,time,cpu_millicores,memory_bytes\n", "it lacks timestamp_s"),
+        (HEADER.replace("\n", ",workload\n"), "line 1 names the column workload twice"),
+        (HEADER, "no samples"),
+        (f"{HEADER}a,0,1,1\n\na,300,250m,1\n", "line 4: cpu_millicores '250m' is not a number"),
+        (f"title\n{HEADER}a,0,1,\n", "line 3: memory_bytes is empty"),
+        (f"{HEADER}a,0,NaN,1\n", "line 2: cpu_millicores 'NaN' is not a number"),
+        (f"{HEADER}a,0,-1,1\n", "line 2: cpu_millicores '-1' is negative"),
+        (f"{HEADER}a,0,1,1e999\n", "line 2: memory_bytes '1e999' is too large"),
+        (f"{HEADER}a,{NOON}000,1,1\n", "line 2: timestamp_s .* is it milliseconds"),
+        (f"{HEADER}a,yesterday,1,1\n", "line 2: timestamp_s 'yesterday' is neither"),
+        (f"{HEADER},0,1,1\n", "line 2: workload is empty"),
+        (f"{HEADER}a,0,1\n", "line 2 has 3 cells"),
+        (f"{HEADER}a,0,1,5,1000\n", "line 2 has 5 cells"),
+        (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has 1 cells"),
+        (f"{HEADER}a,1/2/2026 12:00,1,1\n", "line 2: .* can be read in two ways"),
+        (f"{SEMICOLONS}a;0;1.250;1\n", "line 2: .* can be read in two ways"),
+        (f"{SEMICOLONS}a;0;1,5;1\na;1;x;1\n", "line 3: cpu_millicores 'x'"),
+        (HEADER + "a" * 70000, "line 2 is longer than"),
+        (HEADER.encode("utf-16"), "not UTF-8"),
+        (gzip.compress(HEADER.encode() * 9, mtime=0)[:-12], "damaged gzip"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, content, complaint):
+    with pytest.raises(Fatal, match=complaint):
+        read(tmp_path, content)
+
+
+def test_too_many_lines_and_a_missing_file_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_files, "MOST_LINES", 5)
+    with pytest.raises(Fatal, match="more than 5 lines"):
+        read(tmp_path, HEADER + "\n" * 5)
+    with pytest.raises(Fatal, match=r"cannot read .*No such file"):
+        read_usage(tmp_path / "absent.csv")
