@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_WORKERS ?= 4
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration e2e manifests image chart lock
+.PHONY: demo test lint unit integration e2e soak soak-short docs manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -29,8 +29,19 @@ integration: $(VENV)/.dev
 e2e: $(VENV)/.dev
 	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q tests/e2e
 
+# PODFIT_SOAK_WORKLOADS, PODFIT_SOAK_ROUNDS and PODFIT_SOAK_SEED vary it.
+soak: $(VENV)/.dev
+	$(BIN)/pytest -q -s tests/soak
+
+soak-short:
+	PODFIT_SOAK_WORKLOADS=20 PODFIT_SOAK_ROUNDS=1 $(MAKE) soak
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m docs.generate
+
 manifests: $(VENV)/.dev
 	$(BIN)/python -m deploy.generate
+	$(BIN)/python -m podfit.help.generate
 
 image:
 	docker build -t $(IMAGE) .

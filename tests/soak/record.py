@@ -1,0 +1,87 @@
+"""What a soak leaves to be judged: the API server's audit log and the final state."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from vpa_core.api.codec import convert
+from vpa_core.api.meta import Key
+from vpa_core.api.pod import Pod
+from vpa_core.kube import kinds
+
+AUDIT_RULES = [
+    {
+        "level": "RequestResponse",
+        "verbs": ["create", "update", "patch", "delete"],
+        "resources": [
+            {"group": "", "resources": ["pods", "pods/status", "pods/resize", "pods/eviction"]},
+            {"group": kinds.CHECKPOINT.group, "resources": [kinds.CHECKPOINT.plural]},
+        ],
+    },
+    {"level": "None"},
+]
+
+
+@dataclass(frozen=True)
+class Write:
+    """One that the API server accepted. It took effect between `received` and `answered`."""
+
+    received: float
+    answered: float
+    action: str
+    """For a pod: create, patch, delete, status, resize or eviction. Else checkpoint or checkpoint-delete."""
+    key: Key
+    pod: Pod | None = None
+    checkpoint: dict | None = None
+
+
+@dataclass(frozen=True)
+class FinalState:
+    pods: list
+    vpas: list
+    checkpoints: list
+
+
+@dataclass(frozen=True)
+class Record:
+    fleet: list
+    writes: list
+    final: FinalState
+    began: float
+    healed: float
+    settled: float
+    faults: Counter
+    logs: dict
+
+
+def read_audit_log(path, after_crashes):
+    """`after_crashes` pairs the time of each crash with the pods found afterwards."""
+    writes = []
+    with path.open() as lines:
+        for line in lines:
+            # A crash can cut a line short, and the next entry then continues it.
+            entry = json.loads(line[line.rindex('{"kind":"Event"') :]) if line.endswith("\n") else {}
+            if entry.get("responseStatus", {}).get("code") in (200, 201):
+                writes.append(_write(entry))
+    logged = {write.pod.metadata.resource_version for write in writes if write.pod}
+    for crashed, pods in after_crashes:
+        for pod in (convert(found, Pod) for found in pods):
+            if pod.metadata.resource_version not in logged:
+                writes.append(Write(crashed, crashed, "status", pod.key, pod))
+    return sorted(writes, key=lambda write: write.answered)
+
+
+def _write(entry):
+    times = [_seconds(entry[field]) for field in ("requestReceivedTimestamp", "stageTimestamp")]
+    subject, answer = entry["objectRef"], entry.get("responseObject", {})
+    key = Key(subject["namespace"], subject.get("name", ""))
+    if subject["resource"] == kinds.CHECKPOINT.plural:
+        action = "checkpoint-delete" if entry["verb"] == "delete" else "checkpoint"
+        return Write(*times, action, key, checkpoint=answer)
+    pod = convert(answer, Pod) if answer.get("kind") == "Pod" else None
+    return Write(*times, subject.get("subresource", entry["verb"]), pod.key if pod else key, pod)
+
+
+def _seconds(timestamp):
+    return datetime.fromisoformat(timestamp).timestamp()
