@@ -1,11 +1,10 @@
 """The commands that run in a cluster. Each imports only its own component."""
 
-import asyncio
 import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from podfit.cli import COMMANDS
+from podfit.help import path_of
 
 if TYPE_CHECKING:
     from vpa_core.runtime.component import ComponentSpec
@@ -45,15 +44,15 @@ def specs_of(command: str) -> "list[ComponentSpec]":
 
 
 def _serve(command: str, arguments: Sequence[str]) -> int:
-    from vpa_core.runtime.flags import format_help, read_flags
-
-    settings_class = settings_class_of(command)
     if "--help" in arguments or "-h" in arguments:
-        print(
-            f"Usage: podfit {command} [FLAGS]\n\n{COMMANDS[command].summary}.\n{format_help(settings_class)}"
-        )
+        print(path_of(command).read_text(encoding="utf-8"), end="")
         return 0
-    settings = read_flags(settings_class, arguments)
+
+    import asyncio
+
+    from vpa_core.runtime.flags import read_flags
+
+    settings = read_flags(settings_class_of(command), arguments)
 
     from vpa_core.runtime.process import run_until_signalled
 

@@ -60,17 +60,17 @@ async def rivals(session: Session, install: Install) -> AsyncIterator[Result]:
         for component in other.components
         if (ours := next((d for d in install.ours if _competes(d, other, component)), None))
     ]
+    for result in problems:
+        yield result
     configurations = list(await session.read_all(kinds.WEBHOOK_CONFIGURATION, Configuration, ""))
     namespaces = [session.namespace] if session.namespace else await _namespaces(session)
     doubled = {
         tuple(names) for name in namespaces if len(names := _sizing_webhooks(configurations, name)) > 1
     }
-    problems += [
-        failed(f"MutatingWebhookConfigurations {', '.join(names)} size the same pods", _ONE_INSTALL)
-        for names in sorted(doubled)
-    ]
-    for result in problems or [ok("no two autoscalers size the same pods")]:
-        yield result
+    for group in sorted(doubled):
+        yield failed(f"MutatingWebhookConfigurations {', '.join(group)} size the same pods", _ONE_INSTALL)
+    if not (problems or doubled):
+        yield ok("no two autoscalers size the same pods")
 
 
 def _competes(ours: Deployment, other: Deployment, component: str) -> bool:

@@ -77,6 +77,10 @@ class Deployment(Object, frozen=True):
     def is_dry_run(self) -> bool:
         return self.flag("dry-run") == "true"
 
+    @property
+    def log_advice(self) -> str:
+        return f"Find out why: kubectl logs -n {self.metadata.namespace} deployment/{self.metadata.name}"
+
 
 @dataclass(frozen=True)
 class Install:

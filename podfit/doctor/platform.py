@@ -1,6 +1,7 @@
 """Checks of what the cluster offers."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
 from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, warning
@@ -23,7 +24,7 @@ _INSTALL_CRDS = "Run: kubectl apply --server-side -f deploy/crds"
 
 class _Schema(View, frozen=True):
     properties: dict[str, "_Schema"] | None = None
-    enum: tuple[object, ...] = ()
+    enum: tuple[Any, ...] = ()
 
     def at(self, *path: str) -> "_Schema | None":
         child = (self.properties or {}).get(path[0])

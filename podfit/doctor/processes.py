@@ -1,25 +1,20 @@
-"""Checks of podfit's own processes: that they run, lead and have their permissions."""
+"""Checks of podfit's own processes: that they run and have their permissions."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from podfit.doctor.install import Deployment, Install
 from podfit.doctor.results import Result, failed, ok, skipped, warning
-from podfit.kubectl.output import counted, rough_duration
+from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
-from podfit.survey.installs import DRY_RUN_SUFFIX
-from vpa_core.api.meta import Key, View, unix_time
+from vpa_core.api.meta import Key, View
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind
-from vpa_core.kube.lease import Lease
 
 _ACCESS_REVIEW = Kind(
     "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
 )
-_ELECTIONS = {"recommender": "vpa-recommender-lease", "updater": "vpa-updater"}
-_CLOCK_SKEW_SECONDS = 30
 
 
 class _Right(NamedTuple):
@@ -85,44 +80,7 @@ async def components(_: Session, install: Install) -> AsyncIterator[Result]:
         if ready and ready >= wanted:
             yield ok(message)
         else:
-            yield (warning if ready else failed)(
-                message, _read_logs(deployment) if wanted else "Scale it up."
-            )
-
-
-async def leaders(session: Session, install: Install) -> AsyncIterator[Result]:
-    expected = {
-        key: d for d in install.ours for component in d.components if (key := _lease_of(d, component))
-    }
-    for key, deployment in expected.items():
-        lease = await session.client.find(kinds.LEASE.path(*key), Lease)
-        if lease and _is_held(lease):
-            yield ok(f"{lease.spec.holder_identity} holds {key}")
-        elif lease and lease.spec.renew_time:
-            age = rough_duration(time.time() - unix_time(lease.spec.renew_time))
-            yield failed(f"nobody holds Lease {key}; it was last renewed {age} ago", _read_logs(deployment))
-        else:
-            yield failed(f"nobody has taken Lease {key}", _read_logs(deployment))
-    if not expected:
-        yield skipped("no Deployment of podfit's that elects a leader was found")
-
-
-def _lease_of(deployment: Deployment, component: str) -> Key | None:
-    if component not in _ELECTIONS or deployment.flag("leader-elect") != "true":
-        return None
-    name = deployment.flag("leader-elect-resource-name")
-    if name and len(deployment.components) > 1:
-        name += f"-{component}"
-    name = name or _ELECTIONS[component]
-    if deployment.flag("shard-count", "1") != "1":
-        name += f"-shard-{deployment.flag('shard-index', '0')}"
-    suffix = DRY_RUN_SUFFIX if deployment.is_dry_run else ""
-    return Key(deployment.flag("leader-elect-resource-namespace", "kube-system"), name + suffix)
-
-
-def _is_held(lease: Lease) -> bool:
-    ends = unix_time(lease.spec.renew_time) + (lease.spec.lease_duration_seconds or 0)
-    return bool(lease.spec.holder_identity) and time.time() < ends + _CLOCK_SKEW_SECONDS
+            yield (warning if ready else failed)(message, deployment.log_advice if wanted else "Scale it up.")
 
 
 async def permissions(session: Session, install: Install) -> AsyncIterator[Result]:
@@ -168,9 +126,3 @@ async def _is_allowed(session: Session, deployment: Deployment, right: _Right) -
         },
     }
     return (await session.client.create(_ACCESS_REVIEW.path(), {"spec": spec}, _Review)).status.allowed
-
-
-def _read_logs(deployment: Deployment) -> str:
-    return (
-        f"Find out why: kubectl logs -n {deployment.metadata.namespace} deployment/{deployment.metadata.name}"
-    )

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from rich.text import Text
 
-from podfit.doctor import conflicts, platform, processes, webhook
+from podfit.doctor import conflicts, leases, platform, processes, webhook
 from podfit.doctor.install import Install, find_install
 from podfit.doctor.results import Result, failed, skipped
 from podfit.kubectl.output import show, show_data, text
@@ -22,7 +22,7 @@ _CHECKS: dict[str, Check] = {
     "metrics": platform.metrics_api,
     "components": processes.components,
     "permissions": processes.permissions,
-    "leaders": processes.leaders,
+    "leaders": leases.leaders,
     "webhook": webhook.webhook,
     "vpas": conflicts.vpas,
     "rivals": conflicts.rivals,

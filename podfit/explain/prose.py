@@ -59,7 +59,7 @@ def _heading(derivation: Derivation) -> Text:
 def _derivation(derivation: Derivation, now: datetime) -> Iterator[Text]:
     calculation, resource = derivation.calculation, derivation.resource
     if calculation is None:
-        yield text("No checkpoint holds its history, so the calculation cannot be shown.")
+        yield text("No checkpoint with its history was found, so the calculation cannot be shown.")
         return
     age = f", the last {time_between(calculation.last_sample, now)} ago" if calculation.last_sample else ""
     yield text(
@@ -101,7 +101,7 @@ def _steps(calculation: Calculation, resource: str, now: datetime) -> Iterator[t
 
 def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
     sizes = "; ".join(
-        f"{name} {', '.join(describe_amount(*request) for request in requests.items()) or 'no requests'}"
+        f"{name}: {', '.join(f'{r} {describe_amount(r, size)}' for r, size in requests.items()) or 'none'}"
         for name, requests in pod.requests.items()
     )
     yield text(f"  {pod.name}{f' on {pod.node}' if pod.node else ''} ({sizes})")

@@ -24,7 +24,7 @@ async def run(session: Session) -> int:
     now = time.time()
     assessments = survey.assess_all(now)
     if not assessments:
-        raise Fatal("the VPA has just been deleted")
+        raise Fatal("the VPA has just been deleted, or cannot be planned for")
     assessment = min(assessments, key=lambda one: one.overridden_by is not None)
     notes = survey.notes()
     if others := [one.vpa.metadata.name for one in assessments if one is not assessment]:

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Object, View
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts, format_amount
 from vpa_core.api.surroundings import Surroundings
-from vpa_core.api.vpa import Recommendation, Vpa
+from vpa_core.api.vpa import Recommendation, UpdateMode, UpdatePolicy, Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
 from vpa_core.sizing.limit_ranges import with_defaults
 from vpa_core.sizing.new_pod import size_new_pod
@@ -53,7 +54,8 @@ def patch_for(
     """A strategic merge patch. It names only the template's containers, so never an injected one."""
     start = with_defaults(_with_implied_requests(workload.pod), limit_ranges)
     surroundings = Surroundings(limit_ranges=limit_ranges)
-    sizing = size_new_pod(start, _in_whole_mebibytes(vpa), surroundings, SizingOptions(boost=False))
+    held = with_holds(vpa, read_holds(vpa))
+    sizing = size_new_pod(start, _as_exported(held), surroundings, SizingOptions(boost=False))
     sized = sizing.pod
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):
@@ -61,7 +63,7 @@ def patch_for(
             spec[field] = entries
     if not spec:
         return None, sizing.notes
-    if sized.spec.resources and sized.spec.resources != start.spec.resources:
+    if sized.spec.resources:
         spec["resources"] = _written(sized.spec.resources, RESOURCES, with_limits=True)
     body: Json = {"template": {"spec": spec}}
     if kind is CRON_JOB:
@@ -113,12 +115,13 @@ def _with_implied_requests(pod: Pod) -> Pod:
     )
 
 
-def _in_whole_mebibytes(vpa: Vpa) -> Vpa:
-    """People review these patches. Sizing applies maxAllowed afterwards."""
+def _as_exported(vpa: Vpa) -> Vpa:
+    """In a mode that sizes pods, and in whole mebibytes for the reviewer. maxAllowed applies afterwards."""
 
     def rounded(target: Amounts) -> Amounts:
         return Amounts.of({r: -(-size // _MIB) * _MIB if r == MEMORY else size for r, size in target.items()})
 
     entries = vpa.status.recommendation.container_recommendations
     recommendation = Recommendation(tuple(replace(entry, target=rounded(entry.target)) for entry in entries))
-    return replace(vpa, status=replace(vpa.status, recommendation=recommendation))
+    spec = replace(vpa.spec, update_policy=UpdatePolicy(UpdateMode.INITIAL.value))
+    return replace(vpa, spec=spec, status=replace(vpa.status, recommendation=recommendation))

@@ -19,7 +19,7 @@ def cluster_parser(
     add("--context", default="", help="the kubeconfig's context to use")
     add("-n", "--namespace", default="", help="default: the context's namespace")
     add("-o", "--output", choices=formats, help="print data in this format")
-    parser.set_defaults(all_namespaces=False, selector="", names=[])
+    parser.set_defaults(all_namespaces=False, selector="")
     return parser
 
 

@@ -1,11 +1,11 @@
 """Which VPAs a command is about: by namespace, labels and names."""
 
-from podfit.kubectl.session import Session, unreadable_kind
+from podfit.kubectl.session import Session
 from vpa_core.api.vpa import Vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
-from vpa_core.kube.informer import Informer
+from vpa_core.kube.informer import Informer, advice_for
 from vpa_core.kube.store import Store
 
 _SHORT_KINDS = {
@@ -35,7 +35,9 @@ class Selection:
         try:
             await selection.informer.list()
         except ApiError as error:
-            raise unreadable_kind(kinds.VPA, error) from error
+            if error.status in (401, 403, 404):
+                raise Fatal(advice_for(kinds.VPA, error)) from error
+            raise
         for name in session.options.names:
             if not any(is_named(vpa, name) for vpa in selection._store):
                 raise Fatal(selection._why_missing(name))

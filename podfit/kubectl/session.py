@@ -11,7 +11,7 @@ from vpa_core.failure import Fatal
 from vpa_core.kube.client import KubeClient, Params
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.errors import ApiError
-from vpa_core.kube.informer import Informer, advice_for
+from vpa_core.kube.informer import Informer
 from vpa_core.kube.kinds import Kind
 from vpa_core.kube.store import Store
 
@@ -43,10 +43,10 @@ class Session:
 
 
 def run_in_session(options: Options, work: Callable[[Session], Awaitable[int]]) -> int:
-    return asyncio.run(in_session(options, work))
+    return asyncio.run(_in_session(options, work))
 
 
-async def in_session(options: Options, work: Callable[[Session], Awaitable[int]]) -> int:
+async def _in_session(options: Options, work: Callable[[Session], Awaitable[int]]) -> int:
     credentials = await load_credentials(options.kubeconfig, options.context)
     async with KubeClient.connect(credentials) as client:
         try:
@@ -54,8 +54,3 @@ async def in_session(options: Options, work: Callable[[Session], Awaitable[int]]
         except* ApiError as errors:
             raise Fatal(str(errors.exceptions[0])) from None
     return status
-
-
-def unreadable_kind(kind: Kind, error: ApiError) -> Fatal:
-    """A command does not wait for an outage to pass, so it reports one as it is."""
-    return Fatal(str(error) if error.is_transient and error.status != 401 else advice_for(kind, error))

@@ -49,9 +49,9 @@ class Installs:
                 return found
         return None
 
-    def why_assumed(self, component: str) -> str:
+    def why_assumed(self, component: str, subject: str = "this VPA") -> str:
         if self.is_complete:
-            return f"No podfit {component} has published settings that cover this VPA"
+            return f"No podfit {component} has published settings that cover {subject}"
         return f"Found no ConfigMap podfit-{component}-settings that you may read (see --podfit-namespace)"
 
 

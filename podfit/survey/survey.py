@@ -28,6 +28,9 @@ from vpa_core.cluster.caches import Cluster, Extras
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
 
 Usage = Mapping[Key, Mapping[str, Amounts]]
 """By pod, then container."""
@@ -93,17 +96,19 @@ class Survey:
         updaters = [self.installs.updater_of(vpa.metadata.namespace) for vpa in self.selection.vpas()]
         notes = [*self.selection.problems(), *self._lasting_notes, *self._passing_notes]
         if assumed := updaters.count(None):
-            why = self.installs.why_assumed("updater")
-            if len(updaters) > 1:
-                why = why.replace("this VPA", f"{assumed} of these VPAs")
+            subject = "this VPA" if len(updaters) == 1 else f"{assumed} of these VPAs"
+            why = self.installs.why_assumed("updater", subject)
             notes.append(f"{why}, so states show what podfit would do with its default flags.")
         if any(found and found.is_dry_run for found in updaters):
             notes.append("The updater is in a dry run: it plans these steps, and takes none.")
         return notes
 
     def assess_all(self, now: float) -> list[Assessment]:
-        vpas = filter(None, (self.cluster.vpas.get(vpa.key) for vpa in self.selection.vpas()))
-        return [self._assess(vpa, now) for vpa in vpas]
+        assessments = []
+        for vpa in filter(None, (self.cluster.vpas.get(vpa.key) for vpa in self.selection.vpas())):
+            with log.surviving(f"Cannot plan for VPA {vpa.key}, so it is left out"):
+                assessments.append(self._assess(vpa, now))
+        return assessments
 
     def _assess(self, vpa: Vpa, now: float) -> Assessment:
         cluster, found = self.cluster, self.installs.updater_of(vpa.metadata.namespace)

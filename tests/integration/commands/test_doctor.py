@@ -1,0 +1,100 @@
+"""`podfit doctor`."""
+
+import json
+
+from podfit.sandbox import objects
+from tests.support.chart import render
+from tests.support.commands import RBAC
+from tests.support.waiting import eventually
+from tests.support.webhook import start_webhook
+from vpa_core.kube import kinds
+from vpa_core.kube.kinds import Kind
+
+ROLE_BINDING = Kind(f"{RBAC}/v1", "RoleBinding", "rolebindings")
+
+
+async def findings(commands, ns, status):
+    """Messages by check. A failure always comes with advice and exit status 1."""
+    answer = await commands("doctor", "-o", "json", f"--podfit-namespace={ns.name}")
+    items = json.loads(answer.out)["items"]
+    failures = [item for item in items if item["status"] == "failed"]
+    assert answer.status == bool(failures)
+    assert all(item["advice"] for item in failures)
+    found = {}
+    for item in items:
+        if item["status"] in status:
+            found[item["check"]] = f"{found.get(item['check'], '')} {item['message']}"
+    return found
+
+
+async def install_chart(ns):
+    """Its pods are simulated, so the test runs the components itself."""
+    values = {"watchNamespace": ns.name, "priorityClass": {"create": False}}
+    for manifest in await render(values, namespace=ns.name):
+        if manifest["kind"].endswith(("ServiceAccount", "Role", "RoleBinding", "Deployment")):
+            await ns.create(manifest)
+
+
+async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
+    await ns.use(cpu="10m", memory="10Mi")
+    await install_chart(ns)
+    assert (await findings(commands, ns, "failed")).keys() >= {"leaders", "webhook"}
+
+    await podfit.start("run", "--leader-elect")
+
+    async def is_healthy():
+        assert await findings(commands, ns, ("failed", "warning", "skipped")) == {}
+        return True
+
+    await eventually(is_healthy)
+
+    await ns.delete(ROLE_BINDING, "podfit-updater")
+    upstream = objects.container(
+        image="autoscaling/vpa-updater:1.8.0", args=["--vpa-object-namespace", ns.name]
+    )
+    await ns.create(
+        objects.deployment("old-updater", upstream, replicas=1),
+        objects.vpa("first", target="old-updater"),
+        objects.vpa("second", target="old-updater"),
+    )
+
+    async def all_found():
+        found = await findings(commands, ns, "failed")
+        assert found.keys() == {"permissions", "vpas", "rivals"}
+        return found
+
+    found = await eventually(all_found)
+    assert "podfit-updater may not" in found["permissions"]
+    assert "patch pods/resize" in found["permissions"]
+    assert "only first takes effect" in found["vpas"]
+    assert "old-updater runs upstream's updater" in found["rivals"]
+
+
+async def test_the_test_pod_shows_whether_the_webhook_is_reached(ns, podfit, commands):
+    restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+    await ns.patch(kinds.NAMESPACE, ns.name, {"metadata": {"labels": restricted}})
+    await ns.quota({"requests.cpu": "1", "limits.memory": "1Gi"})
+    webhook = await start_webhook(podfit, ns)
+    await eventually(lambda: has(commands, ns, "ok", "webhook"))
+    assert await ns.items(kinds.POD) == []
+
+    # It stays registered, and with failurePolicy Ignore the pod is admitted all the same.
+    await webhook.kill()
+    assert "did not reach podfit" in (await findings(commands, ns, "failed"))["webhook"]
+
+
+async def test_two_webhooks_are_rivals(ns, podfit, commands):
+    await start_webhook(podfit, ns)
+    first = await ns.get(kinds.WEBHOOK_CONFIGURATION, ns.name)
+    await ns.create(first | {"metadata": {"name": f"{ns.name}-other"}})
+    assert f"{ns.name}, {ns.name}-other" in (await findings(commands, ns, "failed"))["rivals"]
+
+
+async def test_a_metrics_api_that_is_down(ns, commands, proxy):
+    commands.kubeconfig = proxy.kubeconfig
+    proxy.inject("503", path="metrics.k8s.io", times=100)
+    assert "metrics.k8s.io does not answer" in (await findings(commands, ns, "failed"))["metrics"]
+
+
+async def has(commands, ns, status, check):
+    return check in await findings(commands, ns, status)

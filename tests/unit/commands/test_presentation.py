@@ -1,0 +1,104 @@
+"""What status and explain make of their data."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from podfit.explain import prose
+from podfit.explain.chart import chart
+from podfit.explain.derivation import derive
+from podfit.explain.explanation import explain
+from podfit.kubectl.output import rough_duration
+from podfit.sandbox import objects
+from podfit.status import report, table
+from podfit.status.figures import summarize
+from podfit.survey.survey import Assessment
+from recommender.model.history import History
+from recommender.model.oom import Kill
+from recommender.model.tuning import MIB, Rules, Tuning
+from updater.plan.reasons import Reason
+from updater.plan.steps import Wait
+from vpa_core.api.codec import convert
+from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
+
+NOW = 1_800_000_000
+
+
+def assessed(*waits, **conditions):
+    status = {"recommendation": {"containerRecommendations": [objects.recommendation(cpu="1", memory="1Gi")]}}
+    status["conditions"] = [{"type": kind, **fields} for kind, fields in conditions.items()]
+    pods = [convert(objects.pod(f"web-{index}"), Pod) for index in range(len(waits))]
+    steps = [Wait(pod, *wait) for pod, wait in zip(pods, waits, strict=True)]
+    return Assessment(convert(objects.vpa("web") | {"status": status}, Vpa), pods, steps, [], None, None)
+
+
+def explained(assessment, history):
+    targets = derive(assessment.vpa, {"app": history}, {"app": Rules()})
+    return "\n".join(line.plain for line in prose.lines(explain(assessment, targets, [], NOW)))
+
+
+@pytest.mark.parametrize(
+    ("waits", "shown"),
+    [
+        ([(Reason.SETTLED, "")], "settled"),
+        ([(Reason.SETTLED, "", NOW + 7200)], "settled (moves in 2h)"),
+        ([(Reason.SETTLED, ""), (Reason.DEFERRED, "", NOW + 250)], "deferred 1/2 (4m10s left)"),
+        ([(Reason.RESIZING, ""), (Reason.PDB, "")], "held 1/2 (BlockedByPDB)"),
+        ([(Reason.NOT_UPDATED_IN_MODE, "")], "advisory"),
+        ([], "idle"),
+    ],
+)
+def test_a_row_shows_its_most_pressing_state(waits, shown):
+    status = summarize([assessed(*waits)], {}, {}, [], NOW)
+    assert table.state(status.items[0], status.time) == shown
+
+
+def test_a_message_stays_text():
+    message = "<script>x</script> [red]\x1b[2J"
+    status = summarize([assessed((Reason.PDB, message))], {}, {}, [message], NOW)
+    assert "<script>" not in report.render(status, message)
+    assert "web: <script>x</script> [red] [2J" in [
+        line.plain for line in table.lines(status, with_namespaces=False)
+    ]
+
+
+def test_an_oom_kill_is_a_step_of_the_calculation():
+    history = History(Tuning())
+    for moment in range(NOW - 86400, NOW, 3600):
+        for pod in range(20):
+            history.add_memory(f"web-{pod}", moment, 100 * MIB, Tuning())
+    history.add_kill(Kill("web-0", "uid", NOW - 60, limit=500 * MIB), Tuning())
+    printed = explained(assessed(), history)
+    assert "250Mi  raised to this container's share of the pod minimum" in printed
+    assert "690Mi  raised to the floor set by an OOM kill at a limit of 500Mi, 1m ago" in printed
+    assert "The published target differs" in printed
+
+
+def test_an_adaptive_target_is_told_by_its_condition():
+    history = History(Tuning())
+    history.add_cpu("web-0", NOW, 300)
+    printed = explained(
+        assessed(Adaptive={"status": "True", "reason": "CPU", "message": "Use rose."}), history
+    )
+    assert "Adaptive: Use rose." in printed
+    assert "differs" not in printed
+
+
+@given(st.lists(st.integers(0, 10**7), min_size=1, max_size=30))
+def test_a_chart_is_short_and_marks_the_percentile_once(samples):
+    history = History(Tuning())
+    for index, sample in enumerate(samples):
+        history.add_cpu("web-0", NOW + index, sample)
+    cpu, _ = derive(assessed().vpa, {"app": history}, {"app": Rules()})
+    rows = [row.plain for row in chart(cpu.calculation, "cpu")]
+    assert len(rows) <= 11
+    assert sum("< p90" in row for row in rows) == 1
+    assert sum(float(row.split()[1].rstrip("%")) for row in rows) == pytest.approx(100, abs=0.6)
+
+
+def test_durations_keep_two_units():
+    spans = timedelta(seconds=0.2), timedelta(hours=3, minutes=5, seconds=9), timedelta(days=8, hours=2)
+    assert [rough_duration(span.total_seconds()) for span in spans] == ["0s", "3h5m", "8d2h"]
