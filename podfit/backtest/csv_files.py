@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import re
+import unicodedata
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
@@ -96,8 +97,7 @@ def _read(file: TextIO) -> list[Workload]:
             column.add(row[column.position].strip(), line)
     if not names.cells:
         raise _BadFile("there are no samples under the header")
-    if "" in names.spellings:
-        raise _BadFile(f"line {names.first_lines[names.spellings['']]}: workload is empty")
+    _check_names(names)
 
     # Where commas separate the cells, the decimal mark is a point.
     marks = "." if separator == "," else ".,"
@@ -146,6 +146,17 @@ def _rows(lines: Iterator[str], separator: str, header_line: int) -> Iterator[tu
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise _BadFile(f"line {line}: {error}") from error
+
+
+def _check_names(names: _Column) -> None:
+    """A retyped name would split one workload into two."""
+    seen: dict[str, str] = {}
+    for name, line in zip(names.spellings, names.first_lines, strict=True):
+        if not name:
+            raise _BadFile(f"line {line}: workload is empty")
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            raise _BadFile(f"line {line}: workload {_shown(name)}is almost {first[:40]!r}; spell it one way")
 
 
 def _interpret(columns: Sequence[_Column], readings: Sequence[Reading]) -> list[Integers]:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import json
 import multiprocessing
 import os
 import signal
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
             with _created(options.html) as file:
                 file.write(page)
     if options.output == "json":
-        print(msgspec.json.format(msgspec.json.encode(results).decode()))
+        print(json.dumps(msgspec.to_builtins(results), indent=2))
     else:
         _print_table(results)
 

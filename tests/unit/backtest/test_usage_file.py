@@ -60,6 +60,7 @@ def test_rows_are_sorted_and_one_date_settles_the_order_of_all(tmp_path):
         (f"{HEADER}a,{NOON}000,1,1\n", "line 2: timestamp_s .* is it milliseconds"),
         (f"{HEADER}a,yesterday,1,1\n", "line 2: timestamp_s 'yesterday' is neither"),
         (f"{HEADER},0,1,1\n", "line 2: workload is empty"),
+        (f"{HEADER}web,0,1,1\nWeb,1,1,1\n", "line 3: workload 'Web' is almost 'web'"),
         (f"{HEADER}a,0,1\n", "line 2 has 3 cells"),
         (f"{HEADER}a,0,1,5,1000\n", "line 2 has 5 cells"),
         (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has 1 cells"),
