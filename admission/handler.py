@@ -118,6 +118,9 @@ class Handler:
 async def _read_body(http: web.BaseRequest, deadline: float) -> bytes:
     body = bytearray()
     try:
+        # An ordinary body has arrived with its headers, and a timer would cost more than reading it.
+        if http.content.is_eof() and http.content.total_bytes <= ORDINARY_BODY:
+            return http.content.read_nowait()
         async with asyncio.timeout_at(deadline):
             while chunk := await http.content.readany():
                 body += chunk

@@ -22,7 +22,7 @@ from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Key, Metadata, View
 from vpa_core.api.pod import Pod, PodSpec
 from vpa_core.api.quantity import format_amounts
-from vpa_core.api.vpa import Vpa
+from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.kube import kinds
 from vpa_core.log import get_logger
 from vpa_core.runtime.component import Wiring
@@ -95,12 +95,7 @@ class Reviewer:
 
     async def _review_pod(self, request: Request, deadline: float) -> Verdict:
         pod = _read_pod(request)
-        try:
-            async with asyncio.timeout_at(deadline):
-                vpa = await self._cluster.find_vpa(pod)
-        except TimeoutError:
-            message = f"the owners of {_name(pod)}, from {pod.metadata.controller} up, were not read in time"
-            raise Unreviewable(Failure.OWNER_TIMEOUT, message) from None
+        vpa = controlling_vpa(self._cluster.pods.vpas_of(pod)) or await self._look_for_vpa(pod, deadline)
         if vpa is None:
             return UNCHANGED
         held = with_holds(vpa, read_holds(vpa))
@@ -110,6 +105,15 @@ class Reviewer:
         if patch and not request.dry_run:
             self._report(vpa, sizing, is_first_look=not is_sized_already(pod))
         return Verdict(patch)
+
+    async def _look_for_vpa(self, pod: Pod, deadline: float) -> Vpa | None:
+        """For a pod whose owners the caches may lack. Kept apart, as its timer would slow every review."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._cluster.find_vpa(pod)
+        except TimeoutError:
+            message = f"the owners of {_name(pod)}, from {pod.metadata.controller} up, were not read in time"
+            raise Unreviewable(Failure.OWNER_TIMEOUT, message) from None
 
     def _report(self, vpa: Vpa, sizing: Sizing, *, is_first_look: bool) -> None:
         if is_first_look and any(name.startswith(BOOST_PREFIX) for name in sizing.annotations):

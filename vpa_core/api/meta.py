@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple, Self
 
 import msgspec
 
@@ -58,6 +58,10 @@ class Labels(Mapping[str, str]):
         # Sharing keeps a map alive, so it is only for maps of an ordinary size.
         is_ordinary = len(values) <= 32 and len("".join((*values, *values.values()))) <= 2048
         return (_shared_labels if is_ordinary else Labels)(tuple(values.items()))
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        """Mapping's own goes through a KeyError, and most annotations that podfit asks for are absent."""
+        return self._values.get(key, default)
 
     def __getitem__(self, key: str) -> str:
         return self._values[key]
