@@ -94,6 +94,8 @@ class Publisher:
         )
         if capped := status.growth_capped(recommendation, tracked.histories):
             conditions.append(capped)
+        if floor := status.oom_floor(recommendation):
+            conditions.append(floor)
         if adaptive:
             conditions.append(adaptive)
         tolerance = context.settings.bounds_tolerance

@@ -11,6 +11,8 @@ from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
 from vpa_core.api.vpa import (
     ADAPTIVE,
+    OOM_FLOOR,
+    OOM_FLOOR_PREFIX,
     ContainerPolicy,
     ContainerRecommendation,
     Recommendation,
@@ -22,7 +24,9 @@ PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
 UNSUPPORTED: Final = "ConfigUnsupported"
 OOM_GROWTH_CAPPED: Final = "OOMGrowthCapped"
-_OWNED: Final = frozenset((PROVIDED, NO_PODS, UNSUPPORTED, OOM_GROWTH_CAPPED, ADAPTIVE, "ConfigDeprecated"))
+_OWNED: Final = frozenset(
+    (PROVIDED, NO_PODS, UNSUPPORTED, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, "ConfigDeprecated")
+)
 
 _NO_PODS_MESSAGE: Final = "No pods match this VPA object"
 _IS_PROVIDED: Final = Condition(PROVIDED, "True")
@@ -64,6 +68,13 @@ def growth_capped(
             )
             return Condition(OOM_GROWTH_CAPPED, "True", result.cap.value, message)
     return None
+
+
+def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
+    """Tells sizing which memory targets come from a limit that was hit, so that it adds no ratio on top."""
+    results = ((name, recommendation[name].get(MEMORY)) for name in sorted(recommendation))
+    names = [name for name, result in results if result and result.oom_floor > result.with_margin]
+    return Condition(OOM_FLOOR, "True", "OOMKilled", OOM_FLOOR_PREFIX + ", ".join(names)) if names else None
 
 
 def plan_status(
