@@ -56,6 +56,31 @@ class Prometheus:
         await eventually(prometheus._is_ready)
         return prometheus
 
+    @classmethod
+    async def scraping_chart(cls, processes, kubeconfig):
+        """Runs the configuration that we ship, but reaches pods through the API server, as any host can."""
+        (port,) = free_ports(1)
+        processes.start(
+            "proxy", [await tool("kubectl"), "proxy", "--kubeconfig", kubeconfig, f"--port={port}"]
+        )
+        await eventually(lambda: "Starting to serve" in processes.log_tail("proxy"))
+        configuration = yaml.safe_load((MONITORING / "prometheus.yaml").read_text())
+        configuration["global"] = {"scrape_interval": "3s", "evaluation_interval": "3s"}
+        configuration["rule_files"] = [str(MONITORING / name) for name in configuration["rule_files"]]
+        (job,) = configuration["scrape_configs"]
+        job["kubernetes_sd_configs"][0]["api_server"] = f"http://127.0.0.1:{port}"
+        job["relabel_configs"] += [
+            {"source_labels": ["__address__"], "target_label": "instance"},
+            {
+                "source_labels": ["__meta_kubernetes_namespace", "pod", "__address__"],
+                "regex": "(.*);(.*);.*:(.*)",
+                "target_label": "__metrics_path__",
+                "replacement": "/api/v1/namespaces/$1/pods/$2:$3/proxy/metrics",
+            },
+            {"target_label": "__address__", "replacement": f"127.0.0.1:{port}"},
+        ]
+        return await cls.start(processes, configuration)
+
     async def _is_ready(self):
         try:
             async with aiohttp.request("GET", f"{self._url}/-/ready") as answer:
