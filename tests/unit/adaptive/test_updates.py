@@ -85,3 +85,9 @@ def test_drift_in_classic_memory_does_not_turn_a_failed_cpu_move_into_an_evictio
     shown = [condition("PodResizePending", "Infeasible", observedGeneration=2)]
     stuck = pod(cpu="200m", actual={"cpu": "100m"}, conditions=shown, age=DAY, restart_for=["memory"])
     assert outcomes(plan(adaptive(reason="CPU", memory="150Mi"), stuck, settled()))["a"] == "GiveUp"
+
+
+def test_in_mode_in_place_too_a_deferred_rise_makes_way_for_one_that_fits():
+    shown = [condition("PodResizePending", "Deferred", 300, observedGeneration=2)]
+    stuck = pod(cpu="200m", actual={"cpu": "100m"}, conditions=shown)
+    assert outcomes(plan(adaptive("InPlace"), stuck, settled()))["a"] == "GiveUp"
