@@ -1,13 +1,9 @@
 """The pod cache, indexed by owner so that a pod's VPAs and a VPA's pods are found without a scan."""
 
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import msgspec
-
-from vpa_core.api.codec import read_custom, write_custom
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.scope import Scope
@@ -15,14 +11,12 @@ from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.lookups import watched_kind
 from vpa_core.cluster.node_load import NodeLoad
 from vpa_core.cluster.owners import Chain, Owners, targetable
+from vpa_core.cluster.packing import Packer
 from vpa_core.kube.kinds import WORKLOAD_KINDS
 from vpa_core.kube.store import Grouping, Store, Subscriber, notify
 
 Target = tuple[str, str, str]
 """Namespace, kind and name. As upstream, the apiVersion plays no part in matching."""
-
-_encode = msgspec.msgpack.Encoder(enc_hook=write_custom).encode
-_decode = msgspec.msgpack.Decoder(Pod, dec_hook=read_custom).decode
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +38,7 @@ class PodIndex:
         self._scope = scope
         self._owners = owners
         self._load = load
+        self._packer = Packer()
         self._vpas = Grouping(vpas, lambda vpa: _target(vpa.metadata.namespace, vpa.target))
         self._custom_targets: Counter[str] = Counter()
         self._families: dict[tuple[str, Ref | None], _Family] = {}
@@ -70,6 +65,11 @@ class PodIndex:
         target = _target(vpa.metadata.namespace, vpa.target)
         families = (family for family in self._under.get(target, ()) if target in family.targets)
         return [pod for family in families for pod in _unpacked(family)]
+
+    def siblings_of(self, pod: Pod) -> list[Pod]:
+        """The other pods of its direct owner."""
+        family = self._find_family(pod.key)
+        return [other for other in _unpacked(family) if other.key != pod.key] if family else []
 
     def vpas_of(self, pod: Pod) -> list[Vpa]:
         """Every VPA whose target owns the pod. `controlling_vpa` picks the one that sizes it."""
@@ -123,7 +123,7 @@ class PodIndex:
 
     def _store(self, family: _Family, old: Pod | None, pod: Pod) -> None:
         is_of_interest = family.has_vpa or pod.is_boosted
-        family.pods[pod.metadata.name] = pod if is_of_interest else zlib.compress(_encode(pod), 1)
+        family.pods[pod.metadata.name] = pod if is_of_interest else self._packer.pack(pod)
         notify(self._subscribers, old, pod if is_of_interest else None)
 
     def _remove(self, key: Key) -> None:
@@ -169,7 +169,7 @@ class PodIndex:
                 if isinstance(pod, Pod):
                     self._store(family, pod, pod)
                 elif family.has_vpa:
-                    self._store(family, None, _decode(zlib.decompress(pod)))
+                    self._store(family, None, self._packer.unpack(pod))
 
     def _on_owner(self, namespace: str, ref: Ref) -> None:
         # Pods that outlive their owner keep their chain, so that their last moments still count.
