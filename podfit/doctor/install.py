@@ -49,7 +49,7 @@ class Deployment(Object, frozen=True):
 
     @property
     def is_podfit(self) -> bool:
-        return self.metadata.labels.get(NAME_LABEL) == "podfit"
+        return (NAME_LABEL, "podfit") in self.metadata.labels.items()
 
     @property
     def components(self) -> tuple[str, ...]:

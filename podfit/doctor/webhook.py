@@ -34,7 +34,7 @@ async def webhook(session: Session, install: Install) -> AsyncIterator[Result]:
     servers = [deployment for deployment in install.ours if "admission" in deployment.components]
     if pod.metadata.annotations.get(PROBE) == PROBE_ANSWER:
         yield ok(f"podfit answered for a dry-run pod in namespace {namespace}")
-    elif all(d.is_dry_run for d in servers) and await probe_webhook(session.client, namespace):
+    elif all(d.is_dry_run for d in servers) and await _another_answers(session, install, namespace):
         yield warning(
             f"a dry-run pod in namespace {namespace} did not reach podfit, but a VPA webhook is up",
             "That is as expected while upstream's webhook sizes the pods.",
@@ -45,6 +45,16 @@ async def webhook(session: Session, install: Install) -> AsyncIterator[Result]:
         yield failed(
             f"a dry-run pod in namespace {namespace} did not reach podfit, so new pods are not sized", _MEND
         )
+
+
+async def _another_answers(session: Session, install: Install, namespace: str) -> bool:
+    """Upstream's webhook leaves no mark on a pod without a VPA, but it does on a VPA."""
+    try:
+        return await probe_webhook(session.client, namespace)
+    except ApiError as error:
+        if error.is_not_found or (error.is_unauthorized and not install.is_absent):
+            return False
+        raise
 
 
 def _probe_namespace(session: Session, install: Install) -> str:

@@ -55,6 +55,8 @@ async def _settle(session: Session, vpa: Vpa, move: Move, plan: Planner) -> Outc
             if error.is_transient:
                 raise
             result, message = "skipped" if error.is_not_found else "failed", error.message
+            if error.cause("FieldValueNotSupported"):
+                message = "the installed CRD lacks that mode; run `podfit doctor`"
     namespace, name = vpa.key
     return Outcome(
         namespace=namespace,

@@ -8,6 +8,7 @@ import ssl
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import aiohttp
 import yaml
@@ -79,10 +80,11 @@ async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentia
     configuration.disable_strict_ssl_verification = True
     path = kubeconfig or os.environ.get("KUBECONFIG", "")
     try:
-        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+        if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
             load_incluster_config(configuration)
             return Credentials(configuration)
         path = path or "~/.kube/config"
+        _check_choice(path, context)
         loader = await load_kube_config(path, context or None, configuration, persist_config=False)
     except (ConfigException, OSError) as error:
         source = f"kubeconfig {path}" if path else "the service account"
@@ -93,6 +95,14 @@ async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentia
     _keep_token_fresh(configuration, loader)
     active_context = loader.current_context or {}
     return Credentials(configuration, active_context.get("context", {}).get("namespace") or "default")
+
+
+def _check_choice(path: str, context: str) -> None:
+    """The library's messages for these two slips do not name them."""
+    if not any(Path(part).expanduser().exists() for part in path.split(os.pathsep) if part):
+        raise Fatal(f"cannot read kubeconfig {path}: it does not exist. Pass --kubeconfig or set KUBECONFIG.")
+    if context and (names := context_names(path)) and context not in names:
+        raise Fatal(f"kubeconfig {path} has no context {context!r}; it has {', '.join(names)}")
 
 
 def context_names(kubeconfig: str = "") -> list[str]:

@@ -52,7 +52,7 @@ async def publish(client: KubeClient, key: Key, published: PublishedSettings) ->
             if error.is_transient or error.is_conflict:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
-            log.warning(
-                "Cannot publish the settings, so `podfit explain` will assume the defaults", error=error
-            )
+            advice = f" Grant get, create and update on ConfigMap {key}." if error.is_unauthorized else ""
+            message = "Cannot publish the settings, so `podfit explain` will assume the defaults."
+            log.warning(message + advice, error=error)
         return

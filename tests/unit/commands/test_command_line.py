@@ -20,6 +20,16 @@ print(*sys.modules, file=sys.stderr)
 """
 
 
+@pytest.fixture
+def two_contexts(monkeypatch, tmp_path):
+    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig.write_text(
+        "{current-context: live, clusters: [{name: one, cluster: {}}], users: [], contexts: "
+        "[{name: live, context: {cluster: one}}, {name: staging, context: {cluster: one}}]}"
+    )
+    monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+
+
 @pytest.mark.parametrize("command", STORED)
 def test_the_stored_help_is_current(command):
     assert path_of(command).read_text(encoding="utf-8") == help_of(command), "run `make manifests`"
@@ -49,13 +59,7 @@ def test_no_help_imports_a_slow_library():
         ("nonsense ", ":4"),
     ],
 )
-def test_completion(typed, offered, capsys, monkeypatch, tmp_path):
-    kubeconfig = tmp_path / "kubeconfig"
-    kubeconfig.write_text(
-        "{current-context: live, clusters: [{name: one, cluster: {}}], users: [], contexts: "
-        "[{name: live, context: {cluster: one}}, {name: staging, context: {cluster: one}}]}"
-    )
-    monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+def test_completion(typed, offered, capsys, two_contexts):
     assert cli.main(["__complete", *typed.split(" ")]) == 0
     assert capsys.readouterr().out.split() == offered.split()
 
@@ -73,4 +77,16 @@ def test_completion(typed, offered, capsys, monkeypatch, tmp_path):
 def test_bad_arguments(line, complaint, capsys):
     with pytest.raises(SystemExit, match="2"):
         cli.main(line.split())
+    assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--context stagign status", "no context 'stagign'; it has live, staging"),
+        ("status --kubeconfig no-such-file", "no-such-file: it does not exist"),
+    ],
+)
+def test_a_wrong_kubeconfig_is_named(line, complaint, capsys, two_contexts):
+    assert cli.main(line.split()) == 1
     assert complaint in capsys.readouterr().err
