@@ -3,34 +3,27 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
-from typing import TypeGuard
 
 from updater.act import Actor
 from updater.census import Census
 from updater.conditions import ConditionWriter
 from updater.metrics import Metrics
-from updater.observe import controlled_pods, read_working_set, take_snapshot
 from updater.pace import Pace
 from updater.plan.findings import HPA_CONFLICT, findings_of
 from updater.plan.policy import Policy
-from updater.plan.reasons import Reason
-from updater.plan.snapshot import Snapshot, Webhook
-from updater.plan.steps import Action, Evict, GiveUp, Plan, Resize, Step, Wait
-from updater.plan.workload import plan_workload
+from updater.plan.reasons import QUESTIONS, Reason
+from updater.plan.snapshot import Snapshot
+from updater.plan.steps import Action, Evict, GiveUp, Plan, Resize, Wait
+from updater.planner import Planner
 from updater.report import Reporter, Subject
 from updater.webhook import WebhookMonitor
 from updater.writes import Writes
 from vpa_core.api.meta import Key
-from vpa_core.api.pod import Pod
 from vpa_core.cluster.caches import Cluster
-from vpa_core.kube.errors import ApiError
-from vpa_core.log import get_logger
-
-log = get_logger(__name__)
 
 # A large workload takes turns with the others, and every batch starts from a new snapshot.
 _BATCH = 8
-_USAGE_SECONDS = 3.0
+_ASK_AGAIN_SECONDS = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +51,15 @@ class Reconciler:
     resize_pace: Pace
     dry_run: bool
     _actor: Actor = field(init=False)
+    _planner: Planner = field(init=False)
 
     def __post_init__(self) -> None:
         self._actor = Actor(self.writes, self.reporter)
+        self._planner = Planner(self.cluster, self.policy, self.writes, self.webhook, self.metrics)
 
     async def reconcile(self, key: Key, *, urgent_only: bool = False) -> Outlook:
         with self.metrics.latency.labels("total").time():
-            with self.metrics.latency.labels("ListVPAs").time():
-                await self._lift_setbacks(key)
-            planned = await self._plan(key, urgent_only=urgent_only)
+            planned = await self._planner.plan(key, is_urgent=urgent_only)
             if planned is None:
                 self.eviction_pace.cancel(key)
                 self.resize_pace.cancel(key)
@@ -78,68 +71,6 @@ class Reconciler:
                 back_at = await self._act(subject, plan, urgent_only=urgent_only)
             review_at = min(filter(None, (outlook.review_at, back_at)), default=None)
             return Outlook(review_at, outlook.is_troubled, outlook.nodes)
-
-    async def _lift_setbacks(self, key: Key) -> None:
-        """A request that got no clear answer may have worked, so its pod is read before it counts again."""
-        setbacks, vpa = self.writes.ledger.setbacks, self.cluster.vpas.get(key)
-        for pod in controlled_pods(self.cluster, vpa) if vpa and setbacks else ():
-            setback = setbacks.get(pod.metadata.uid)
-            if setback and setback.until is not None and setback.until <= time.time():
-                if setback.may_be_disrupted:
-                    await self.writes.reread(pod)
-                if setbacks.get(pod.metadata.uid) is setback:
-                    del setbacks[pod.metadata.uid]
-
-    async def _plan(self, key: Key, *, urgent_only: bool) -> tuple[Snapshot, Plan] | None:
-        """A plan may ask for usage and then for a probe; each answer leads to a new plan."""
-        working_sets: dict[str, dict[str, int]] = {}
-        for rounds_left in (2, 1, 0):
-            vpa = self.cluster.vpas.get(key)
-            if vpa is None:
-                return None
-            with self.metrics.latency.labels("ListPods").time():
-                webhook = self.webhook.state() if self.webhook else Webhook()
-                snapshot = take_snapshot(self.cluster, self.writes.ledger, vpa, webhook, working_sets)
-            with self.metrics.latency.labels("FilterPods").time():
-                plan = plan_workload(snapshot, self.policy, time.time())
-            is_pressed = any(_is_action(step) and step.is_urgent for step in plan.steps)
-            if (
-                is_pressed
-                or not rounds_left
-                or not await self._answer(plan, working_sets, urgent_only=urgent_only)
-            ):
-                break
-        return snapshot, plan
-
-    async def _answer(
-        self, plan: Plan, working_sets: dict[str, dict[str, int]], *, urgent_only: bool
-    ) -> bool:
-        """False if the plan asks nothing."""
-        unmeasured = [step.pod for step in plan.steps if step.reason is Reason.CHECKING_USAGE][:_BATCH]
-        if self.webhook and any(step.reason is Reason.CHECKING_WEBHOOK for step in plan.steps):
-            with self.metrics.latency.labels("AdmissionInit").time():
-                await self.webhook.probe()
-            return True
-        if unmeasured and not working_sets:
-            measured = await asyncio.gather(
-                *(self._working_set(pod, urgent=urgent_only) for pod in unmeasured)
-            )
-            working_sets.update(zip((pod.metadata.name for pod in unmeasured), measured, strict=True))
-            return True
-        return False
-
-    async def _working_set(self, pod: Pod, *, urgent: bool) -> dict[str, int]:
-        client = self.writes.client.urgent() if urgent else self.writes.client
-        try:
-            return await read_working_set(client.within(_USAGE_SECONDS), pod)
-        except ApiError as error:
-            advice = " Grant get on pods.metrics.k8s.io." if error.is_unauthorized else ""
-            log.warning(
-                f"Cannot read usage, so no memory limit is lowered in place.{advice}",
-                pod=pod.key,
-                error=error,
-            )
-            return {}
 
     def _publish(self, subject: Subject, snapshot: Snapshot, plan: Plan) -> Outlook:
         findings = findings_of(snapshot, plan)
@@ -166,7 +97,7 @@ class Reconciler:
 
     async def _act(self, subject: Subject, plan: Plan, *, urgent_only: bool) -> float | None:
         """Returns when to come back, if there is more to do."""
-        actions = [step for step in plan.steps if _is_action(step) and (step.is_urgent or not urgent_only)]
+        actions = [step for step in plan.actions if step.is_urgent or not urgent_only]
         if self.dry_run:
             self._pretend(subject, actions)
             return None
@@ -186,10 +117,8 @@ class Reconciler:
             raise
         if batch:
             return time.time()
-        is_asking = any(
-            step.reason in (Reason.CHECKING_USAGE, Reason.CHECKING_WEBHOOK) for step in plan.steps
-        )
-        return time.time() + (delay or _USAGE_SECONDS) if delay or is_asking else None
+        is_asking = any(step.reason in QUESTIONS for step in plan.steps)
+        return time.time() + (delay or _ASK_AGAIN_SECONDS) if delay or is_asking else None
 
     def _paced(self, key: Key, actions: list[Action], *, urgent_only: bool) -> tuple[list[Action], float]:
         """The actions whose turn it is, and the wait for the next. Repairs in place need no turn."""
@@ -216,7 +145,3 @@ class Reconciler:
                     self.reporter.taken_back(subject, step)
                 case Evict():
                     self.reporter.evicted(subject, step)
-
-
-def _is_action(step: Step) -> TypeGuard[Action]:
-    return not isinstance(step, Wait)

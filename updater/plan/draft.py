@@ -33,15 +33,7 @@ class Draft:
 
     @cached_property
     def budget(self) -> Budget:
-        snapshot = self.snapshot
-        min_replicas = snapshot.vpa.spec.update_policy.min_replicas or self.policy.min_replicas
-        return Budget(
-            snapshot.pods,
-            snapshot.replicas,
-            snapshot.setbacks,
-            min_replicas=min_replicas,
-            tolerance=self.policy.tolerance,
-        )
+        return Budget(self.snapshot, self.policy, self.now)
 
     @cached_property
     def verdict(self) -> Verdict:

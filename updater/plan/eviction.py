@@ -122,10 +122,15 @@ def _last_replacement(draft: Draft, case: Case) -> Wait | None:
         case Outcome.ON_TRIAL if not case.is_crash_looping:
             message = "the last replacement is smaller, and has to turn Ready first"
             return Wait(pod, Reason.SHRINK_ON_TRIAL, message, verdict.until)
-    is_first = not draft.evictions and not any(s.may_be_disrupted for s in draft.snapshot.setbacks.values())
+    is_first = not _may_have_evicted(draft)
     if verdict.outcome is Outcome.AWAITED or not (is_first or verdict.outcome is Outcome.CHANGED):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "an evicted pod has yet to be replaced", verdict.until)
     return None
+
+
+def _may_have_evicted(draft: Draft) -> bool:
+    """In this plan, or by a request of another that has had no answer."""
+    return bool(draft.evictions) or any(s.may_be_disrupted for s in draft.snapshot.setbacks.values())
 
 
 def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
@@ -139,17 +144,22 @@ def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
             pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"pod {stranded.metadata.name} is waiting for a node"
         )
     # Free room is counted for one replacement at a time, so a second might find it taken.
-    if draft.evictions or any(not other.spec.node_name for other in draft.live):
+    if _may_have_evicted(draft) or any(not other.spec.node_name for other in draft.live):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")
     return None
 
 
 def _pdb(draft: Draft, pod: Pod) -> Wait | None:
     """The Eviction API has the last word. Asking the cache first spares it requests that it would refuse."""
-    for pdb in draft.snapshot.pdbs:
-        if _covers(pdb, pod) and not _may_evict(
-            pdb, pod, sum(_covers(pdb, other) for other in draft.evictions)
-        ):
+    pdbs = [pdb for pdb in draft.snapshot.pdbs if _covers(pdb, pod)]
+    if pod.status.phase == "Pending":
+        return None
+    if len(pdbs) > 1:
+        # The server answers 500, which would pass for a fault that is worth retrying.
+        names = ", ".join(sorted(pdb.metadata.name for pdb in pdbs))
+        return Wait(pod, Reason.PDB, f"Kubernetes evicts no pod under several PodDisruptionBudgets: {names}")
+    for pdb in pdbs:
+        if not _may_evict(pdb, pod, sum(_covers(pdb, other) for other in draft.evictions)):
             return Wait(pod, Reason.PDB, f"PodDisruptionBudget {pdb.metadata.name} allows no disruption")
     return None
 
@@ -159,8 +169,6 @@ def _covers(pdb: Pdb, pod: Pod) -> bool:
 
 
 def _may_evict(pdb: Pdb, pod: Pod, planned: int) -> bool:
-    if pod.status.phase == "Pending":
-        return True
     is_met = pdb.status.current_healthy >= pdb.status.desired_healthy > 0
     if not pod.is_ready and (pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or is_met):
         return True

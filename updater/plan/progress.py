@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.records import last_resize
-from updater.plan.sizes import Change, changes_between
+from updater.plan.sizes import Change, Sizes, changes_between
+from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import Condition
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MEMORY
+from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.surroundings import NodeRoom
 from vpa_core.sizing.originals import as_running
 
@@ -34,7 +35,21 @@ def outstanding_changes(pod: Pod) -> list[Change]:
     """What the spec asks for and the containers do not have yet."""
     if all(pod.effective_resources(container) == container.resources for container in pod.long_running):
         return []
-    return changes_between(as_running(pod), pod)
+    # No resize removes a value. One that only the status has is inherited, as from a pod-level limit.
+    return [change for change in changes_between(as_running(pod), pod) if change.new is not None]
+
+
+def as_judged(pod: Pod) -> Pod:
+    """The pod at its real size, but for an unboost that is under way: that is no reason for more changes."""
+    outstanding = outstanding_changes(pod)
+    if not outstanding:
+        return pod
+    running, record = as_running(pod), last_resize(pod)
+    # Of our resizes, only an unboost marks the pod as updated and leaves no record.
+    is_recorded = record is not None and record.before.containers == Sizes.of(running).containers
+    may_be_unboost = IN_PLACE_UPDATED in pod.metadata.annotations and not is_recorded
+    only_gives_up_cpu = all(change.resource == CPU and change.is_shrink for change in outstanding)
+    return pod if may_be_unboost and only_gives_up_cpu else running
 
 
 def progress_of(pod: Pod, room: NodeRoom | None, policy: Policy) -> Progress | None:

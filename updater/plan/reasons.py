@@ -49,6 +49,7 @@ class Reason(StrEnum):
     # Holds: waits that last until someone or something changes
     TRIMMED = "Trimmed"
     MIN_REPLICAS = "BelowMinReplicas"
+    SIBLINGS_UNAVAILABLE = "SiblingsUnavailable"
     PDB = "BlockedByPDB"
     PROTECTED = "DoNotDisrupt"
     EVICTION_REQUIREMENTS = "EvictionRequirementsNotMet"
@@ -61,6 +62,9 @@ class Reason(StrEnum):
     WEBHOOK_DOWN = "WebhookUnavailable"
     REQUEST_DENIED = "RequestDenied"
 
+
+QUESTIONS = (Reason.CHECKING_USAGE, Reason.CHECKING_WEBHOOK)
+"""Waits that end as soon as the updater has asked."""
 
 ROUTINE_WAITS = frozenset(
     {

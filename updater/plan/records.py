@@ -3,7 +3,9 @@
 These are stored formats: fields may be added, but never removed or given another meaning.
 """
 
-from typing import Any, Final, TypeVar
+from typing import Annotated, Any, Final, TypeVar
+
+from msgspec import Meta
 
 from updater.plan.sizes import Sizes
 from vpa_core.api.codec import Malformed, decode, encode
@@ -19,12 +21,14 @@ READY_ANNOTATION: Final = "podfit/first-ready"
 EVICTION_ANNOTATION: Final = "podfit/last-eviction"
 
 T = TypeVar("T")
+Whole = Annotated[int, Meta(ge=0, le=2**40)]
+"""A time or a count. Anyone who may edit a pod can write one, and the arithmetic must not overflow."""
 
 
 class LastResize(View, frozen=True):
     """On a pod. It is written before the resize, and means nothing while the spec still equals `before`."""
 
-    at: int
+    at: Whole
     before: Sizes
     watched: bool = False
     """The pod was Ready, so harm that follows is held against the resize."""
@@ -35,7 +39,7 @@ class LastResize(View, frozen=True):
 class FailedResize(View, frozen=True):
     """On a pod: a size that it could not be given in place."""
 
-    at: int
+    at: Whole
     reason: str
     message: str
     requests: Amounts = NO_AMOUNTS
@@ -45,7 +49,7 @@ class FailedResize(View, frozen=True):
 class LastEviction(View, frozen=True):
     """On a VPA. It is written before the eviction, and means nothing while that pod still lives."""
 
-    at: int
+    at: Whole
     pod: str
     """Its UID."""
     sizes: Sizes
@@ -53,11 +57,13 @@ class LastEviction(View, frozen=True):
     """The latest creation time among the pods that existed then."""
     peers: tuple[str, ...] = ()
     """How the UIDs of the pods created in that second begin."""
-    strikes: int = 0
+    strikes: Whole = 0
     """How many evictions before this one, in a row, came to nothing."""
     same_size_helps: bool = False
     is_confirmed: bool = False
     """A changed replacement has come. What happens to the workload later is not laid on this eviction."""
+    gone_at: Whole = 0
+    """When the pod was first seen to have gone with no replacement."""
 
 
 def last_resize(pod: Pod) -> LastResize | None:
@@ -75,7 +81,7 @@ def failed_resize(pod: Pod) -> FailedResize | None:
 
 
 def first_ready(pod: Pod) -> int | None:
-    return _read(pod.metadata, READY_ANNOTATION, int)
+    return _read(pod.metadata, READY_ANNOTATION, Whole)
 
 
 def last_eviction(vpa: Vpa) -> LastEviction | None:
@@ -91,7 +97,7 @@ def unreadable_records(metadata: Metadata) -> list[str]:
     models: dict[str, Any] = {
         RESIZE_ANNOTATION: LastResize,
         FAILURE_ANNOTATION: FailedResize,
-        READY_ANNOTATION: int,
+        READY_ANNOTATION: Whole,
         EVICTION_ANNOTATION: LastEviction,
         HOLDS_ANNOTATION: tuple[Hold, ...],
     }

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
 from updater.plan.oom import recent_kills
 from updater.plan.policy import Policy
 from updater.plan.records import LastEviction, last_eviction, last_resize
@@ -40,6 +42,7 @@ class Verdict:
     until: float | None = None
     """When the outcome lapses, if nothing else happens."""
     record: LastEviction | None = None
+    """With what has been learned since it was stored."""
     replacement: Pod | None = None
     strikes: int = 0
 
@@ -81,13 +84,27 @@ def record_eviction(
 
 def _judge_absence(record: LastEviction, evicted: Pod | None, snapshot: Snapshot, now: float) -> Verdict:
     """A StatefulSet or a DaemonSet makes the new pod only once the old one has gone."""
-    due = max(record.at, unix_time(evicted.metadata.deletion_timestamp) if evicted else 0) + _CREATION_SECONDS
-    if now < due:
+    undecided = Verdict(strikes=record.strikes)
+    if evicted:
+        due = max(record.at, unix_time(evicted.metadata.deletion_timestamp)) + _CREATION_SECONDS
+        return Verdict(Outcome.AWAITED, due, record, strikes=record.strikes) if now < due else undecided
+    live = [pod for pod in snapshot.pods if pod.is_live]
+    lapses = (record.gone_at or record.at) + _PROOF_SECONDS
+    if now >= lapses or any(map(_holds_up_its_successors, live)):
+        return undecided
+    # However long the pod took to end, its owner's time to answer starts only now.
+    record = replace(record, gone_at=record.gone_at or int(now))
+    if now < (due := record.gone_at + _CREATION_SECONDS):
         return Verdict(Outcome.AWAITED, due, record, strikes=record.strikes)
-    is_short = sum(pod.is_live for pod in snapshot.pods) < (snapshot.wanted or 0)
-    if evicted is None and is_short and now < record.at + _PROOF_SECONDS:
-        return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
-    return Verdict(strikes=record.strikes)
+    if len(live) < (snapshot.wanted or 0):
+        return Verdict(Outcome.MISSING, lapses, record, strikes=record.strikes)
+    return undecided
+
+
+def _holds_up_its_successors(pod: Pod) -> bool:
+    """By default a StatefulSet makes no pod while an earlier one is unready, whatever its size."""
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind == "StatefulSet" and not pod.is_ready
 
 
 def _judge_futility(record: LastEviction, snapshot: Snapshot, now: float) -> Verdict:

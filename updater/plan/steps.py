@@ -77,3 +77,7 @@ class Plan:
     annotations: Mapping[str, str | None]
     """Changes to the VPA's records, to write before any step is taken. None removes one."""
     review_at: float | None
+
+    @property
+    def actions(self) -> list[Action]:
+        return [step for step in self.steps if not isinstance(step, Wait)]

@@ -9,9 +9,9 @@ from updater.plan.in_place import follow_resize, recreate_if_rescue_failed, star
 from updater.plan.need import Gap, assess, distance
 from updater.plan.oom import is_crash_looping, quickly_killed, recent_kills
 from updater.plan.policy import Policy
-from updater.plan.progress import outstanding_changes, progress_of
+from updater.plan.progress import as_judged, progress_of
 from updater.plan.reasons import Reason
-from updater.plan.records import EVICTION_ANNOTATION, format_record, unchanged_since
+from updater.plan.records import EVICTION_ANNOTATION, format_record, last_eviction, unchanged_since
 from updater.plan.repair import free_stranded_pod, is_unschedulable, undo_harmful_shrink
 from updater.plan.replacement import Outcome
 from updater.plan.sizes import gaps_of
@@ -22,7 +22,6 @@ from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
 from vpa_core.api.vpa import UpdateMode, Vpa
-from vpa_core.sizing.originals import as_running
 
 # Acting on the old target just before the recommender answers a kill would waste the change.
 _OOM_BUMP_SECONDS = 3.0
@@ -50,9 +49,11 @@ def _records(draft: Draft) -> dict[str, str | None]:
     if holds != draft.snapshot.vpa.metadata.annotations.get(HOLDS_ANNOTATION):
         # Other holds give new pods another size, so those pods say nothing about the last eviction.
         return {HOLDS_ANNOTATION: holds, EVICTION_ANNOTATION: None}
-    record = verdict.record if verdict.outcome is Outcome.CHANGED else None
-    if record and not record.is_confirmed and not draft.evictions:
-        return {EVICTION_ANNOTATION: format_record(replace(record, is_confirmed=True))}
+    record = verdict.record
+    if record and verdict.outcome is Outcome.CHANGED:
+        record = replace(record, is_confirmed=True)
+    if record and record != last_eviction(draft.snapshot.vpa) and not draft.evictions:
+        return {EVICTION_ANNOTATION: format_record(record)}
     return {}
 
 
@@ -69,7 +70,7 @@ def _repair(draft: Draft, pod: Pod) -> Action | Wait | None:
 
 
 def _examine(draft: Draft, pod: Pod) -> Case:
-    running = as_running(pod) if outstanding_changes(pod) else pod
+    running = as_judged(pod)
     vpa = draft.vpa_for(running)
     gaps = gaps_of(running, vpa, draft.policy.sizing)
     sized = {gap.container for gap in gaps}
@@ -97,7 +98,8 @@ def _decide(draft: Draft, case: Case) -> Action | Wait:
         return Wait(pod, Reason.BOOSTED, "the pod has its startup boost")
     if not (in_place or mode.evicts):
         return Wait(pod, Reason.NOT_UPDATED_IN_MODE, f"mode {mode} leaves running pods alone")
-    if not pod.spec.node_name or (in_place and pod.status.phase == "Pending"):
+    # A native sidecar that keeps being killed holds its pod in Pending.
+    if not pod.spec.node_name or (in_place and pod.status.phase == "Pending" and not case.killed):
         return Wait(pod, Reason.STARTING, "the pod is not running yet")
     if awaiting := _await_oom_bump(draft, case):
         return awaiting

@@ -149,8 +149,13 @@ async def test_a_replacement_that_a_policy_refuses_comes_back_at_the_size_that_w
     updater = await start_both(podfit)
     await manage(ns, mode="Recreate", memory=None)
     await eventually(lambda: ns.events("FailedCreate"))
-    record = json.loads((await ns.vpa("web")).metadata.annotations["podfit/last-eviction"])
-    a_minute_ago = {"podfit/last-eviction": json.dumps(record | {"at": record["at"] - 60})}
+
+    async def seen_gone():
+        record = json.loads((await ns.vpa("web")).metadata.annotations["podfit/last-eviction"])
+        return "goneAt" in record and record
+
+    record = await eventually(seen_gone)
+    a_minute_ago = {"podfit/last-eviction": json.dumps(record | {"goneAt": record["goneAt"] - 60})}
     await ns.patch(kinds.VPA, "web", {"metadata": {"annotations": a_minute_ago}})
     await condition(ns, "SizeHeld")
     after = await all_at(ns, 2, cpu="100m")

@@ -35,7 +35,7 @@ def test_tolerance(count, tolerance, at_once):
 @pytest.mark.parametrize(
     "sibling",
     [
-        settled(ready=False),
+        settled(ready=False, age=60),
         settled(deleted=True),
         settled(actual={"cpu": "100m"}),
         settled(actual={"cpu": "100m"}, conditions=[condition("PodResizePending", "Deferred")]),
@@ -43,6 +43,30 @@ def test_tolerance(count, tolerance, at_once):
 )
 def test_a_sibling_that_has_not_settled_holds_back_the_next(sibling):
     assert outcomes(plan(vpa(), pod(), sibling, replicas=2))["a"] == "SiblingsSettling"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "outcome", "review_at"),
+    [(599, "SiblingsSettling", NOW + 1), (600, "SiblingsUnavailable", None)],
+)
+def test_a_sibling_that_never_settles_becomes_a_hold(seconds, outcome, review_at):
+    found = plan(vpa(), pod(), settled(ready=False, age=seconds))
+    assert (outcomes(found)["a"], found.review_at) == (outcome, review_at)
+
+
+@pytest.mark.parametrize(("new_are_ready", "evictions"), [(False, 0), (True, 2)])
+def test_a_rollout_is_also_held_to_the_tolerance_of_the_whole_workload(new_are_ready, evictions):
+    new = Ref("apps/v1", "ReplicaSet", "web-2")
+    pods = replicas(5, cpu="500m") + [settled(f"n{i}", owner=new, ready=new_are_ready) for i in range(5)]
+    snapshot = Snapshot(
+        vpa=vpa("Recreate", annotations=PROVEN), pods=pods, wanted=10, replicas={OWNER: 5, new: 5}
+    )
+    assert Counter(outcomes(plan_workload(snapshot, Policy(), NOW)).values())["Evict"] == evictions
+
+
+def test_a_limit_that_only_the_status_shows_is_no_resize_under_way():
+    inheriting = {"cpu": "100m/1", "actual": {"memory": "100Mi/1Gi"}}
+    assert outcomes(plan(vpa(), pod(**inheriting), pod("b", **inheriting)))["a"] == "Resize"
 
 
 def test_a_request_with_no_answer_counts_as_a_disruption():

@@ -10,13 +10,18 @@ from tests.support.plans import (
     room,
     settled,
     sizes_record,
+    step_for,
     vpa,
 )
 from updater.plan.policy import Policy
-from updater.plan.snapshot import Webhook
+from updater.plan.reasons import Reason
+from updater.plan.snapshot import Setback, Snapshot, Webhook
+from updater.plan.workload import plan_workload
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Ref
+from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Pdb, PodGroup
+from vpa_core.api.surroundings import Surroundings
 
 RECREATE = vpa("Recreate")
 MEMBER = {"schedulingGroup": {"podGroupName": "gang"}}
@@ -134,8 +139,9 @@ def test_a_replacement_of_the_same_size_is_no_gain():
     assert outcomes(plan(capped, pod(cpu="100m/100m"), settled()))["a"] == "EvictionWithoutGain"
 
 
-def evicted(seconds_ago, strikes=0, confirmed=False, **size):
+def evicted(seconds_ago, strikes=0, confirmed=False, gone=None, **size):
     record = {"at": int(NOW - seconds_ago), "pod": "gone", "sizes": sizes_record(**size), "strikes": strikes}
+    record["goneAt"] = int(NOW - gone) if gone else 0
     return vpa(
         "Recreate",
         annotations={"podfit/last-eviction": record | {"newest": int(NOW - 3000), "isConfirmed": confirmed}},
@@ -159,7 +165,7 @@ def test_an_unchanged_replacement_pauses_evictions_with_back_off(the_vpa, webhoo
 def test_a_replacement_that_never_comes_holds_the_workload_at_the_size_that_was_accepted():
     pods = [pod(name) for name in "abcde"]
     assert outcomes(plan(evicted(10), *pods, replicas=6))["a"] == "AwaitingReplacement"
-    found = plan(evicted(61), *pods, replicas=6)
+    found = plan(evicted(61, gone=60), *pods, replicas=6)
     assert [(hold.bound, dict(hold.requests)) for hold in found.holds] == [("ceiling", {"cpu": 100})]
     assert "Evict" not in outcomes(found).values()
 
@@ -172,8 +178,50 @@ def test_a_smaller_replacement_that_is_not_ready_spares_the_others(age, floors):
     assert all(outcomes(found)[name] != "Evict" for name in "abcde")
 
 
+def test_a_pod_that_was_slow_to_end_leaves_its_owner_a_whole_minute():
+    found = plan(evicted(300), pod(), pod("b"), replicas=3)
+    assert (found.holds, found.review_at) == ((), NOW + 60)
+    assert f'"goneAt":{int(NOW)}' in found.annotations["podfit/last-eviction"]
+
+
+def test_a_stateful_set_that_waits_for_an_unready_pod_has_refused_nothing():
+    owner = Ref("apps/v1", "StatefulSet", "web")
+    assert not plan(evicted(61, gone=60), pod(owner=owner, ready=False), replicas=2).holds
+
+
+def test_a_pod_under_two_pdbs_is_held_and_both_are_named():
+    roomy = objects.pdb("web") | {"status": {"disruptionsAllowed": 1}}
+    pdbs = [convert(roomy | {"metadata": {"name": name}}, Pdb) for name in ("one", "two")]
+    step = step_for(plan(RECREATE, pod(), settled(), pdbs=pdbs))
+    assert (step.reason, step.message[-8:]) == ("BlockedByPDB", "one, two")
+
+
+def test_an_eviction_that_another_worker_is_sending_counts_as_the_one_that_grows():
+    sending = {"b-uid": Setback(Reason.RESIZING, "under way", None, may_be_disrupted=True)}
+    found = plan(evicted(10), settled("new", age=5), *(pod(name) for name in "abcdefg"), setbacks=sending)
+    assert "Evict" not in outcomes(found).values()
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"type": "Container", "max": {"cpu": "100m"}},
+        {"type": "Pod", "max": {"cpu": "100m"}},
+        {"type": "Container", "min": {"cpu": "100m"}},
+        {"type": "Pod", "min": {"cpu": "100m"}},
+    ],
+)
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
+def test_a_limit_range_that_caps_the_target_to_the_request_leaves_the_pod_alone(limit, mode):
+    the_vpa = vpa(mode, cpu="200m" if "max" in limit else "50m")
+    pods = [pod(name, cpu="100m/100m") for name in "abc"]
+    surroundings = Surroundings(limit_ranges=[convert({"spec": {"limits": [limit]}}, LimitRange)], pods=pods)
+    found = plan_workload(Snapshot(vpa=the_vpa, pods=pods, surroundings=surroundings), Policy(), NOW)
+    assert set(outcomes(found).values()) == {"EvictionWithoutGain" if mode == "Recreate" else "Trimmed"}
+
+
 def test_the_only_replica_not_coming_back_sets_a_hold_too():
-    assert plan(evicted(61), replicas=1).holds
+    assert plan(evicted(61, gone=60), replicas=1).holds
 
 
 def test_a_changed_replacement_is_confirmed_so_that_later_trouble_is_not_laid_on_the_eviction():

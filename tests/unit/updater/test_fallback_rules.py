@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.support.plans import (
     NOW,
@@ -92,6 +93,67 @@ def test_an_infeasible_cpu_target_does_not_keep_memory_from_a_killed_pod():
     step = step_for(plan(vpa("InPlace", cpu="9", memory="300Mi"), killed, nodes=room()))
     assert step.goal.spec.containers[0].resources.limits["memory"] == 300 * 2**20
     assert "podfit/failed-resize" not in step.annotations
+
+
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate", "InPlace"])
+@pytest.mark.parametrize(
+    "shown",
+    [[], [condition("PodResizePending", "Infeasible")], [condition("PodResizeInProgress", "Error", 9999)]],
+)
+def test_an_unboost_that_the_kubelet_has_not_applied_neither_evicts_nor_is_taken_back(mode, shown):
+    unboosted = settled(
+        "a", actual={"cpu": "600m"}, conditions=shown, annotations={"vpaInPlaceUpdated": "true"}
+    )
+    assert not plan(vpa(mode), unboosted, settled()).actions
+
+
+def failed(reason, seconds_ago=0, **requests):
+    failure = {"at": int(NOW - seconds_ago), "reason": reason, "message": "", "requests": requests}
+    return {"podfit/failed-resize": failure}
+
+
+def test_an_error_that_outlives_the_resize_is_recorded_once_and_does_not_block_a_new_target():
+    def stuck(annotations):
+        shown = [condition("PodResizeInProgress", "Error", 400)]
+        return settled("a", conditions=shown, annotations=resized(400) | annotations)
+
+    recorded = stuck(failed("InPlaceUpdateError", cpu="200m", memory="100Mi"))
+    assert outcomes(plan(vpa("InPlace"), stuck({}), settled()))["a"] == "GiveUp"
+    assert outcomes(plan(vpa("InPlace"), recorded, settled()))["a"] == "InPlaceUpdateError"
+    assert outcomes(plan(vpa("InPlace", cpu="300m"), recorded, settled()))["a"] == "Resize"
+
+
+@pytest.mark.parametrize(("version", "limit"), [((1, 33), 400), ((1, 34), 200)])
+def test_taking_back_lowers_no_memory_limit_where_the_server_forbids_that(version, limit):
+    shown = [condition("PodResizePending", "Infeasible")]
+    grown = settled("a", memory="200Mi/400Mi", actual={"memory": "100Mi/200Mi"}, conditions=shown)
+    size = (
+        step_for(plan(vpa("InPlace", memory="200Mi"), grown, version=version))
+        .goal.spec.containers[0]
+        .resources
+    )
+    assert (size.requests["memory"], size.limits["memory"]) == (100 * 2**20, limit * 2**20)
+
+
+def test_taking_back_returns_the_pod_level_request_too():
+    record = resized(400)
+    record["podfit/last-resize"]["before"]["pod"] = {"requests": {"cpu": "100m"}}
+    grown = deferred(400, resources={"requests": {"cpu": "200m"}}, annotations=record)
+    assert step_for(plan(vpa(), grown, version=(1, 36))).goal.spec.resources.requests["cpu"] == 100
+
+
+@pytest.mark.parametrize(
+    ("seconds_ago", "outcome"), [(3599, "InPlaceUpdateDeferredTimeout"), (3600, "Resize")]
+)
+def test_where_nodes_cannot_be_read_a_deferred_resize_is_tried_again_in_an_hour(seconds_ago, outcome):
+    remembered = pod(annotations=failed("InPlaceUpdateDeferredTimeout", seconds_ago, cpu="200m"))
+    assert outcomes(plan(vpa("InPlace"), remembered, settled()))["a"] == outcome
+
+
+def test_a_pod_that_oom_kills_keep_pending_is_rescued():
+    dying = settled("a", memory="100Mi/100Mi", ready=False, status=oom(waiting=True))
+    dying = replace(dying, status=replace(dying.status, phase="Pending"))
+    assert outcomes(plan(vpa(memory="250Mi"), dying))["a"] == "Resize"
 
 
 VICTIM = {"victims": [(0, NOW + 100)]}

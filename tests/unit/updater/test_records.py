@@ -18,7 +18,7 @@ RESIZE = f'{{"at":1767614000,"before":{SIZES},"watched":true,"restartsAtRescue":
 FAILURE = '{"at":1767614000,"reason":"InPlaceUpdateInfeasible","message":"too large","requests":{"cpu":"9"}}'
 EVICTION = (
     f'{{"at":1767614000,"pod":"u","sizes":{SIZES},"newest":1767610000,'
-    '"peers":["ab"],"strikes":2,"sameSizeHelps":true,"isConfirmed":true}'
+    '"peers":["ab"],"strikes":2,"sameSizeHelps":true,"isConfirmed":true,"goneAt":1767614030}'
 )
 HOLDS = (
     '[{"container":"app","bound":"ceiling","requests":{"cpu":"1"},"target":{"cpu":"9"},'
@@ -46,3 +46,9 @@ def test_a_record_that_does_not_decode_is_named_and_stops_nothing():
     the_pod = pod(annotations={"podfit/last-resize": "{", "podfit/failed-resize": '{"at":"noon"}'})
     assert unreadable_records(the_pod.metadata) == ["podfit/last-resize", "podfit/failed-resize"]
     assert outcomes(plan(vpa(annotations={"podfit/holds": "[1]"}), the_pod, pod("b")))["a"] == "Resize"
+
+
+def test_a_time_too_large_to_compute_with_stops_nothing():
+    absurd = pod(annotations={"podfit/last-resize": RESIZE.replace("1767614000", "9" * 400)})
+    assert unreadable_records(absurd.metadata) == ["podfit/last-resize"]
+    assert outcomes(plan(vpa(), absurd, pod("b")))["a"] == "Resize"

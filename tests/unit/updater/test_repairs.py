@@ -89,6 +89,9 @@ def test_one_replica_tries_lower_limits_first():
     assert found() == 1
     assert found(pod(cpu="100m/200m", annotations=resized(29, cpu="500m/1"))) == 0
     assert found(pod(cpu="100m/200m", annotations=resized(30, cpu="500m/1"))) == 3
+    assert found(pod(cpu="400m/800m", annotations=resized(30, cpu="500m/1"))) == 1, (
+        "that trial was of other limits"
+    )
 
 
 def pending(since, cpu="9", message="Insufficient cpu", submitted="100m"):
