@@ -19,6 +19,7 @@ from podfit.sandbox.credentials import kubeconfig
 
 
 class Fault(StrEnum):
+    NOT_FOUND = "404"  # as for an API that is not installed
     THROTTLE = "429"
     INTERNAL = "500"
     BAD_GATEWAY = "502"  # an HTML page, as a load balancer sends
@@ -32,6 +33,7 @@ class Fault(StrEnum):
 
 
 WATCH_FAULTS = (Fault.GONE, Fault.CUT, Fault.SILENT)
+PASSING_FAULTS = tuple(fault for fault in Fault if fault != Fault.NOT_FOUND)
 HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding"}
 
 
@@ -63,7 +65,7 @@ class FaultProxy:
         self._rules.append(rule)
         return rule
 
-    def inject_at_random(self, chance, faults=tuple(Fault), path=""):
+    def inject_at_random(self, chance, faults=PASSING_FAULTS, path=""):
         for fault in faults:
             verb = "WATCH" if fault in WATCH_FAULTS else None
             self.inject(fault, verb=verb, path=path, chance=chance / len(faults))
@@ -199,7 +201,7 @@ def _refusal(fault):
 
 
 def _status(code):
-    reason = {410: "Expired", 429: "TooManyRequests", 500: "InternalError"}[code]
+    reason = {404: "NotFound", 410: "Expired", 429: "TooManyRequests", 500: "InternalError"}[code]
     message = "injected by the test proxy"
     return {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "reason": reason} | {
         "message": message
