@@ -30,6 +30,8 @@ class Ledger:
         self._pauses: dict[str, float] = {}
         self.setbacks: dict[str, Setback] = {}
         self.queued_since: dict[str, float] = {}
+        self.vpa_write_refusal = 0
+        """The HTTP status with which a write to a VPA was last refused."""
         cluster.pods.subscribe(self._on_change)
         cluster.vpas.subscribe(self._on_change)
 
@@ -45,6 +47,12 @@ class Ledger:
             merged = {key: text for key, text in {**vpa.metadata.annotations, **unsaved}.items() if text}
             return replace(vpa, metadata=replace(vpa.metadata, annotations=Annotations.kept(merged)))
         return vpa
+
+    def serving_siblings(self, pod: Pod) -> list[Pod]:
+        """Those that a budget may be counting on."""
+        siblings = map(self.pod, self._cluster.pods.siblings_of(pod))
+        doubtful = {uid for uid, setback in self.setbacks.items() if setback.may_be_disrupted}
+        return [p for p in siblings if p.is_live and p.is_ready and p.metadata.uid not in doubtful]
 
     def note_newer(self, item: Pod | Vpa) -> None:
         """For the answer to a write, or to a live read."""

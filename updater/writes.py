@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from updater.ledger import Ledger
+from vpa_core.api.meta import View
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
@@ -13,6 +14,13 @@ from vpa_core.log import get_logger
 from vpa_core.sizing.patch import resource_operations
 
 log = get_logger(__name__)
+
+# In a larger workload a few unseen losses matter little, and a list for each disruption costs much.
+_MOST_SIBLINGS_REREAD = 100
+
+
+class _Pods(View, frozen=True):
+    items: tuple[Pod, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,18 @@ class Writes:
             return None
         return self._noted(present)
 
+    async def siblings_still_serve(self, pod: Pod) -> bool:
+        """Asks the API server, since a silent watch hides a lost replica. The ledger learns of any loss."""
+        siblings = self.ledger.serving_siblings(pod) if pod.is_ready else []
+        if not 0 < len(siblings) <= _MOST_SIBLINGS_REREAD:
+            return True
+        shared = set(pod.metadata.labels.items()).intersection(*(p.metadata.labels.items() for p in siblings))
+        selector = {"labelSelector": ",".join(map("=".join, sorted(shared)))} if shared else None
+        listed = await self.client.get(kinds.POD.path(pod.metadata.namespace), _Pods, selector)
+        serving = {other.metadata.uid for other in listed.items or () if other.is_live and other.is_ready}
+        doubted = [await self.reread(other) for other in siblings if other.metadata.uid not in serving]
+        return all(other and other.is_live and other.is_ready for other in doubted)
+
     async def annotate_vpa(self, vpa: Vpa, annotations: Mapping[str, str | None]) -> None:
         """Only the updater writes these, so the UID is precondition enough."""
         patch = {"metadata": {"uid": vpa.metadata.uid, "annotations": annotations}}
@@ -72,7 +92,9 @@ class Writes:
             if error.is_transient or error.is_conflict or error.is_not_found:
                 raise
             advice = " Grant patch on verticalpodautoscalers." if error.is_unauthorized else ""
-            log.warning(
+            report = log.debug if error.status == self.ledger.vpa_write_refusal else log.warning
+            self.ledger.vpa_write_refusal = error.status
+            report(
                 f"Cannot annotate the VPA, so its holds will not reach the webhook or outlive us.{advice}",
                 vpa=vpa.key,
                 error=error,
