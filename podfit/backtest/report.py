@@ -64,8 +64,8 @@ def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> byte
     is_dated = times[0] >= _EARLIEST_DATE
     # Matplotlib counts dates in days from 1970.
     days = (times if is_dated else times - times[0]) / DAY
-    spacing = np.diff(times)
-    gaps = np.flatnonzero(spacing > 3 * np.median(spacing)) + 1 if len(spacing) else []
+    spacing = np.diff(times, prepend=times[0] - 1)
+    gaps = np.flatnonzero(spacing > 3 * np.median(spacing))
 
     figure = Figure(figsize=(11, 4.4), layout="constrained")
     panels = figure.subplots(2, sharex=True, height_ratios=(3, 2))
@@ -82,7 +82,8 @@ def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> byte
         axes.spines[["top", "right"]].set_visible(False)
     if is_dated:
         panels[1].xaxis_date()
-        panels[1].xaxis.set_major_formatter(ConciseDateFormatter(panels[1].xaxis.get_major_locator()))
+        dates = ConciseDateFormatter(panels[1].xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+        panels[1].xaxis.set_major_formatter(dates)
     panels[1].set_xlabel("UTC" if is_dated else "Days")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
     image = io.BytesIO()

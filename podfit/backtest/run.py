@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -69,11 +70,21 @@ def replay_all(
     if processes < 2:
         yield from map(play, workloads)
         return
-    # Forking is unsafe beside the progress bar's thread. Ctrl-C is for this process alone to answer.
-    with ProcessPoolExecutor(
-        processes, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    # Forking is unsafe beside the progress bar's thread.
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         yield from pool.map(play, workloads)
+
+
+def _end_with_parent() -> None:
+    """A worker leaves Ctrl-C to its parent, and would otherwise outlive one that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _read(options: argparse.Namespace) -> list[Workload]:

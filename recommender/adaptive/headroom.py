@@ -18,11 +18,11 @@ _FACTORS: Final = np.exp(_MARGINS)
 # An error close to a margin counts in part, which steadies the choice where errors are rare.
 _BLUR: Final = 0.25
 _NEGLIGIBLE: Final = MARGINS[0] * (1 - _BLUR / 2)
-_FIRST_GUESS: Final = 0.15
+_FIRST_GUESS: Final = (_MARGINS < 0.15).astype(np.float64)
 
 
 class Headroom(msgspec.Struct, gc=False):
-    exceeded: NDArray[np.float64] = msgspec.field(default_factory=lambda: (_MARGINS < _FIRST_GUESS) * 1.0)
+    exceeded: NDArray[np.float64] = msgspec.field(default_factory=_FIRST_GUESS.copy)
     """For each margin, the share of the time for which it would have been too small."""
 
     def add(self, error: float, weight: float) -> None:
@@ -32,7 +32,7 @@ class Headroom(msgspec.Struct, gc=False):
 
     def best(self, size: float) -> float:
         """The cheapest margin on a forecast of `size` typical requests."""
-        return MARGINS[(_FACTORS * (size / SHORTFALL_PRICE) + self.exceeded).argmin()]
+        return MARGINS[int((_FACTORS * (size / SHORTFALL_PRICE) + self.exceeded).argmin())]
 
     def risk(self, margin: float) -> float:
         """The share of the time for which `margin` would have been too small."""

@@ -10,10 +10,10 @@ from recommender.model.tuning import DAY
 DAYS: Final = 8
 
 _OLDER_DAYS_SHARE: Final = 0.45
-_LEAST_MARGIN: Final = 0.06
+_LEAST_MARGIN: Final = 0.07
 _MARGIN_ON_ONE_DAY: Final = 0.15
 _MARGIN_PER_SPREAD: Final = 0.2
-_MOST_FOR_SPREAD: Final = 0.1
+_MOST_FOR_SPREAD: Final = 0.09
 
 
 class DailyPeaks(msgspec.Struct, gc=False):

@@ -132,3 +132,18 @@ async def test_a_killed_recommender_keeps_its_target_and_its_spent_budget(ns, po
     await eventually(has_seen_a_burst)
     assert (await recommended(ns, "web")).target == target
     assert (await saved_state(ns))["resizes"] == saved["resizes"] != []
+
+
+async def test_on_a_node_that_filled_up_meanwhile_a_rise_takes_what_is_free(ns, podfit):
+    await ns.behave(**QUIET)
+    node = await ns.node(cpu="1")
+    (before,) = await ns.deploy("web", container(cpu="500m", memory="500Mi"), replicas=1, on=node)
+    await start_both(podfit, "--in-place-deferred-resize-timeout=1s")
+    await podfit.start("recommender", FAST)
+    await ns.create(vpa("web", "InPlaceOrRecreate", annotations=ADAPTIVE))
+    await ns.wait_pods("web", 1, lambda pod: cpu_of(pod) < 260)
+    await ns.deploy("neighbour", container(cpu="400m"), replicas=1, on=node)
+
+    await ns.use(before.metadata.name, cpu="850m", memory="300Mi")
+    after = await ns.wait_pods("web", 1, lambda pod: cpu_of(pod) == sizes(pod)[0] == 600, timeout=120)
+    assert uids(after) == uids([before])

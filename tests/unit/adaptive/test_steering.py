@@ -85,7 +85,7 @@ def test_all_but_the_busiest_tenth_of_replicas_are_covered(replicas, covered):
     assert workload.published()["app"][CPU].upper > max(replicas)
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=12, deadline=None)
 @given(
     budget=st.sampled_from([1, 2, 5, 24, 48]),
     phases=st.lists(

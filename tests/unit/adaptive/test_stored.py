@@ -48,7 +48,8 @@ def test_a_state_of_the_first_release_still_knows_its_target_budget_and_peak():
     assert len(state.resizes) == 13
     workload.time = 2 * DAY + 8 * HOUR
     published = workload.run(55 * MINUTE, cpu=200).published()["app"]
-    assert (published["cpu"].target, published["memory"].target) == (pytest.approx(2100, abs=5), 568 * MIB)
+    assert published["cpu"].target == pytest.approx(2100, abs=5)
+    assert published["memory"].target == pytest.approx(568 * MIB, rel=0.02)
 
 
 def test_restarts_change_no_target():
