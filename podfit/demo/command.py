@@ -20,6 +20,8 @@ def main(arguments: Sequence[str]) -> int:
     )
     options = parser.parse_args(arguments)
 
+    from rich.console import Console
+
     from podfit.demo.show import run_demo
 
-    return run_demo(options.kubernetes_version, keep=options.keep)
+    return run_demo(Console(highlight=False), options.kubernetes_version, keep=options.keep)

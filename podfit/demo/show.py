@@ -45,8 +45,7 @@ COUNTERS = (
 )
 
 
-def run_demo(version: str, *, keep: bool) -> int:
-    console = Console(highlight=False)
+def run_demo(console: Console, version: str, *, keep: bool) -> int:
     console.width = min(console.width, 110) if console.is_terminal else 110
     try:
         return asyncio.run(_demo(console, version, keep=keep))
