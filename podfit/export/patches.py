@@ -11,7 +11,7 @@ from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts, format_amount
 from vpa_core.api.surroundings import Surroundings
-from vpa_core.api.vpa import Recommendation, UpdateMode, UpdatePolicy, Vpa
+from vpa_core.api.vpa import ContainerRecommendation, Recommendation, UpdateMode, UpdatePolicy, Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
 from vpa_core.sizing.limit_ranges import with_defaults
 from vpa_core.sizing.new_pod import size_new_pod
@@ -118,10 +118,15 @@ def _with_implied_requests(pod: Pod) -> Pod:
 def _as_exported(vpa: Vpa) -> Vpa:
     """In a mode that sizes pods, and in whole mebibytes for the reviewer. maxAllowed applies afterwards."""
 
-    def rounded(target: Amounts) -> Amounts:
-        return Amounts.of({r: -(-size // _MIB) * _MIB if r == MEMORY else size for r, size in target.items()})
+    def lasting(entry: ContainerRecommendation) -> Amounts:
+        # An adaptive target suits this hour only, and a template has to suit the peak.
+        sizes = {
+            **entry.target,
+            **{r: n for r, n in entry.upper_bound.items() if r in vpa.adaptive_resources},
+        }
+        return Amounts.of({r: -(-size // _MIB) * _MIB if r == MEMORY else size for r, size in sizes.items()})
 
     entries = vpa.status.recommendation.container_recommendations
-    recommendation = Recommendation(tuple(replace(entry, target=rounded(entry.target)) for entry in entries))
+    recommendation = Recommendation(tuple(replace(entry, target=lasting(entry)) for entry in entries))
     spec = replace(vpa.spec, update_policy=UpdatePolicy(UpdateMode.INITIAL.value))
     return replace(vpa, spec=spec, status=replace(vpa.status, recommendation=recommendation))

@@ -6,6 +6,7 @@ from podfit.sandbox import objects
 from tests.support.tools import run_tool
 from tests.support.updater import manage
 from tests.support.webhook import dry_run
+from vpa_core.kube import kinds
 
 
 async def built(commands, directory, manifests):
@@ -60,6 +61,20 @@ async def test_the_patched_pod_passes_a_limit_range(ns, commands, tmp_path):
     (container,) = result["web"]["spec"]["template"]["spec"]["containers"]
     assert container["resources"] == objects.resources("500m/1")
     await dry_run(ns, objects.pod("new", container))
+
+
+async def test_an_adaptive_target_is_exported_at_its_upper_bound(ns, commands, tmp_path):
+    manifest = objects.deployment("web", replicas=0)
+    await ns.create(manifest, objects.vpa("web"))
+    entry = objects.recommendation(cpu="50m", memory="200Mi") | {
+        "upperBound": {"cpu": "900m", "memory": "1Gi"}
+    }
+    await ns.recommend("web", entry)
+    adaptive = {"type": "Adaptive", "status": "True", "reason": "CPU"}
+    await ns.patch(kinds.VPA, "web", {"status": {"conditions": [adaptive]}}, "status")
+    result, _ = await built(commands, tmp_path, [manifest])
+    (container,) = result["web"]["spec"]["template"]["spec"]["containers"]
+    assert container["resources"] == objects.resources("900m", "200Mi")
 
 
 async def test_nothing_to_export_is_an_error(commands):
