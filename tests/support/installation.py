@@ -1,0 +1,96 @@
+"""The chart on a cluster with real kubelets."""
+
+import os
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from podfit.sandbox import objects
+from podfit.sandbox.namespace import Namespace
+from tests.support.chart import Release
+from tests.support.waiting import eventually
+from vpa_core.kube import kinds
+
+IMAGE = os.environ.get("PODFIT_E2E_CHART_IMAGE", "")
+START_SECONDS = 300
+
+
+def merged(base, more):
+    """As Helm merges values."""
+    return base | {
+        key: merged(base.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in more.items()
+    }
+
+
+class Installation:
+    """Release podfit in namespace podfit, which enforces the restricted Pod Security level."""
+
+    def __init__(self, client, kubeconfig):
+        self.release = Release(kubeconfig)
+        self.home = Namespace(client, self.release.namespace)
+        self._client = client
+        repository, _, tag = IMAGE.rpartition(":")
+        self._values = {"image": {"repository": repository, "tag": tag}} if IMAGE else {}
+
+    async def __aenter__(self):
+        name = self.home.name
+        restricted = {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+        await self.home.create(objects.manifest("v1", "Namespace", name, metadata=restricted))
+        self._denied_before = await self._denied_ever()
+        return self
+
+    async def __aexit__(self, *_):
+        print(await self.logs())  # pytest shows it if the test failed
+        await self.release.uninstall()
+        await self.home.delete(kinds.NAMESPACE, self.home.name)
+
+        async def gone():
+            return not await self.home.find(kinds.NAMESPACE, self.home.name)
+
+        await eventually(gone, START_SECONDS)
+
+    async def install(self, values):
+        self._values = merged(self._values, values)
+        await self.release.install(self._values)
+        await eventually(self._rolled_out, START_SECONDS)
+
+    async def upgrade(self, changes):
+        self._values = merged(self._values, changes)
+        await self.release.upgrade(self._values)
+        await eventually(self._rolled_out, START_SECONDS)
+
+    async def _rolled_out(self):
+        wanted = 0
+        for deployment in await self.home.items(kinds.DEPLOYMENT):
+            status, replicas = deployment["status"], deployment["spec"]["replicas"]
+            assert status["observedGeneration"] == deployment["metadata"]["generation"]
+            assert status.get("updatedReplicas", 0) == status.get("readyReplicas", 0) == replicas, status
+            wanted += replicas
+        return len(await self.home.items(kinds.POD)) == wanted
+
+    async def logs(self):
+        texts = []
+        for pod in await self.home.items(kinds.POD):
+            name, status = pod["metadata"]["name"], pod["status"]
+            if status["phase"] == "Running":
+                log = await self._client.request("GET", kinds.POD.path(self.home.name, name, "log"))
+                texts.append(f"--- {name}\n{log.decode()}")
+            else:
+                texts.append(f"--- {name}\n{status}")
+        return "\n".join(texts)
+
+    async def assert_untroubled(self):
+        assert await self.denied_requests() == 0
+        for pod in await self.home.items(kinds.POD):
+            assert pod["status"]["containerStatuses"][0]["restartCount"] == 0, pod["status"]
+        assert "Traceback" not in await self.logs()
+
+    async def denied_requests(self):
+        """Of any verb and by anyone, as the API server counts them."""
+        return await self._denied_ever() - self._denied_before
+
+    async def _denied_ever(self):
+        lines = (await self._client.request("GET", "/metrics")).decode().splitlines()
+        attempts = "\n".join(line for line in lines if line.startswith("authorization_attempts_total"))
+        samples = [sample for family in text_string_to_metric_families(attempts) for sample in family.samples]
+        return sum(sample.value for sample in samples if sample.labels["result"] != "allowed")
