@@ -32,6 +32,7 @@ class Planner:
     writes: Writes
     webhook: WebhookMonitor | None
     metrics: Metrics
+    enough_actions: float
 
     async def plan(self, key: Key, *, is_urgent: bool) -> tuple[Snapshot, Plan] | None:
         """None if the VPA has gone. Nothing is awaited between the last snapshot and the return."""
@@ -44,7 +45,7 @@ class Planner:
                 webhook = self.webhook.state() if self.webhook else Webhook()
                 snapshot = take_snapshot(self.cluster, self.writes.ledger, vpa, webhook, working_sets)
             with self.metrics.latency.labels("FilterPods").time():
-                plan = plan_workload(snapshot, self.policy, time.time())
+                plan = plan_workload(snapshot, self.policy, time.time(), self.enough_actions)
             if any(step.is_urgent for step in plan.actions):
                 return snapshot, plan
             needs_probe = any(step.reason is Reason.CHECKING_WEBHOOK for step in plan.steps)

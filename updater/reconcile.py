@@ -1,6 +1,7 @@
 """The work on one VPA: snapshot, plan, act."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -55,7 +56,9 @@ class Reconciler:
 
     def __post_init__(self) -> None:
         self._actor = Actor(self.writes, self.reporter)
-        self._planner = Planner(self.cluster, self.policy, self.writes, self.webhook, self.metrics)
+        # A dry run changes nothing, so no later plan would get to the other pods.
+        enough = math.inf if self.dry_run else _BATCH
+        self._planner = Planner(self.cluster, self.policy, self.writes, self.webhook, self.metrics, enough)
 
     async def reconcile(self, key: Key, *, urgent_only: bool = False) -> Outlook:
         with self.metrics.latency.labels("total").time():

@@ -19,6 +19,8 @@ _WORKERS, _RESCUE_WORKERS = 16, 4
 _INTERVALS_PER_RESYNC = 60
 # Surroundings change in bursts, and one look afterwards serves the whole burst.
 _BURST_SECONDS = 0.25
+# A plan covers all of a workload's pods, and among many, one or another is always changing.
+_MANY_PODS, _PAUSE_PER_POD, _LONGEST_PAUSE = 50, 0.0005, 0.5
 
 
 class Schedule:
@@ -108,7 +110,11 @@ class Schedule:
             self._note_distress(new)
         if pod := new or old:
             for vpa in self._cluster.pods.vpas_of(pod):
-                self._add(vpa.key)
+                pods = len(self._cluster.pods.pods_of(vpa))
+                if pods < _MANY_PODS or (new and recent_kills(new, time.time())):
+                    self._add(vpa.key)
+                else:
+                    self._queue.add_after(vpa.key, min(pods * _PAUSE_PER_POD, _LONGEST_PAUSE))
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
         if old and new and old.spec == new.spec:

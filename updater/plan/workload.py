@@ -1,5 +1,8 @@
 """The plan for one VPA: a step for each of its pods."""
 
+import math
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from updater.plan.draft import Case, Draft
@@ -32,14 +35,15 @@ _CAUSES = {
 }
 
 
-def plan_workload(snapshot: Snapshot, policy: Policy, now: float) -> Plan:
+def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float = math.inf) -> Plan:
+    """Once it has `enough` actions, the pods that can wait are left to the next plan."""
     draft = Draft(snapshot, policy, now)
     review_holds(draft)
     # Repairs come first, because the holds that they set bind every other pod.
     steps = {pod.metadata.uid: step for pod in draft.live if (step := _repair(draft, pod))}
     cases = [_examine(draft, pod) for pod in draft.live if pod.metadata.uid not in steps]
     cases.sort(key=lambda case: (case.need is None, case.need and case.need.rank, case.pod.metadata.name))
-    ordered = (*steps.values(), *(_decide(draft, case) for case in cases))
+    ordered = (*steps.values(), *_decide_in_turn(draft, cases, enough))
     deadlines = [step.until for step in ordered if isinstance(step, Wait)] + [draft.verdict.until]
     return Plan(ordered, tuple(draft.holds), _records(draft), min(filter(None, deadlines), default=None))
 
@@ -89,6 +93,18 @@ def _examine(draft: Draft, pod: Pod) -> Case:
 
 def _no_lower(gap: Gap) -> Gap:
     return gap.toward(max(gap.target, gap.request or 0))
+
+
+def _decide_in_turn(draft: Draft, cases: list[Case], enough: float) -> Iterator[Action | Wait]:
+    """Working out an action costs many times what examining a pod does."""
+    actions = 0
+    for case in cases:
+        if actions >= enough and case.need and not case.killed and case.running is case.pod:
+            yield Wait(case.pod, Reason.SIBLINGS_SETTLING, "other pods of the workload go first")
+        else:
+            step = _decide(draft, case)
+            actions += not isinstance(step, Wait)
+            yield step
 
 
 def _decide(draft: Draft, case: Case) -> Action | Wait:
