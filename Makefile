@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_WORKERS ?= 4
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration e2e soak soak-short docs manifests image chart lock
+.PHONY: demo test lint unit integration e2e soak soak-short bench docs manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -35,6 +35,10 @@ soak: $(VENV)/.dev
 
 soak-short:
 	PODFIT_SOAK_WORKLOADS=20 PODFIT_SOAK_ROUNDS=1 $(MAKE) soak
+
+# BENCH names some of them, as in `make bench BENCH="webhook storm"`.
+bench: $(VENV)/.demo
+	$(BIN)/python -m benchmarks $(BENCH)
 
 docs: $(VENV)/.dev
 	$(BIN)/python -m docs.generate

@@ -1,0 +1,30 @@
+"""Starts components as the chart does: separate processes, with default flags."""
+
+from pathlib import Path
+
+from podfit.sandbox.component import Component, webhook_flags
+from podfit.sandbox.credentials import Credentials
+from podfit.sandbox.processes import ProcessGroup
+
+
+class Launcher:
+    def __init__(self, processes: ProcessGroup, credentials: Credentials, kubeconfig: Path) -> None:
+        self.processes = processes
+        self.credentials = credentials
+        self.kubeconfig = kubeconfig
+        self.webhook_port = 0
+        self._started: list[Component] = []
+
+    async def start(self, command: str, *flags: str) -> Component:
+        """Returns once it is ready."""
+        if command in ("admission", "run"):
+            serving = webhook_flags(self.credentials)
+            self.webhook_port = int(dict(flag.partition("=")[::2] for flag in serving)["--port"])
+            flags = (*serving, "--shutdown-delay=0s", *flags)
+        component = Component(self.processes, command, flags, self.kubeconfig, "kube-system")
+        self._started.append(component)
+        await component.ready()
+        return component
+
+    def log_tails(self) -> str:
+        return "\n".join(self.processes.log_tail(component.log_path.stem) for component in self._started)
