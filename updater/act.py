@@ -2,9 +2,9 @@
 
 import time
 
-from updater.plan.failures import describe_failure
+from updater.plan.failures import describe_failure, is_recorded
 from updater.plan.reasons import Reason
-from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, failed_resize, format_record
+from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
 from updater.plan.steps import Action, Evict, GiveUp, Resize
 from updater.refusals import failure_behind
 from updater.report import Reporter, Subject
@@ -12,6 +12,7 @@ from updater.writes import Writes
 from vpa_core.api.pod import Pod
 from vpa_core.kube.errors import ApiError
 from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.running_pod import restarted_containers
 
 
 class Actor:
@@ -37,6 +38,9 @@ class Actor:
             self._ledger.note_done(step.pod)
 
     async def _resize(self, writes: Writes, subject: Subject, step: Resize) -> None:
+        restarts = restarted_containers(as_running(step.pod), step.goal)
+        if restarts and not await writes.siblings_still_serve(step.pod):
+            return
         # The record goes first: dying between the two writes then leaves one that counts for nothing.
         pod = await writes.annotate(step.pod, step.annotations)
         try:
@@ -60,18 +64,17 @@ class Actor:
         self._report.resize_failed(subject, pod, reason, message)
 
     async def _give_up(self, writes: Writes, subject: Subject, step: GiveUp) -> None:
-        pod, earlier = step.pod, failed_resize(step.pod)
-        if earlier is None or (earlier.reason, earlier.requests) != (
-            step.failure.reason,
-            step.failure.requests,
-        ):
+        pod = step.pod
+        if not is_recorded(pod, step.failure):
             pod = await writes.annotate(pod, {FAILURE_ANNOTATION: format_record(step.failure)})
             self._report.resize_failed(subject, pod, step.reason, step.message)
-        await writes.resize(pod, step.goal)
-        self._report.taken_back(subject, step)
+        if await writes.resize(pod, step.goal) is not pod:
+            self._report.taken_back(subject, step)
 
     async def _evict(self, writes: Writes, subject: Subject, step: Evict) -> None:
         # An eviction cannot be undone, so it is not left to a cache that may be behind.
+        if not await writes.siblings_still_serve(step.pod):
+            return
         present = await writes.reread(step.pod)
         if present and present.metadata.resource_version == step.pod.metadata.resource_version:
             await writes.annotate_vpa(subject.vpa, {EVICTION_ANNOTATION: format_record(step.record)})

@@ -69,6 +69,12 @@ class Ledger:
         if self._cached(vpa):
             self._unsaved.setdefault(vpa.metadata.uid, {}).update(annotations)
 
+    def note_saved(self, vpa: Vpa, annotations: Mapping[str, str | None]) -> None:
+        """Writes are accepted again, so what was kept in their place must not hide them."""
+        self.note_newer(vpa)
+        for key in annotations:
+            self._unsaved.get(vpa.metadata.uid, {}).pop(key, None)
+
     def note_under_way(self, pod: Pod) -> None:
         self.setbacks[pod.metadata.uid] = Setback(Reason.RESIZING, "a request is under way", None, True)
 

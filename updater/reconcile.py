@@ -95,7 +95,9 @@ class Reconciler:
             elif step.reason is Reason.INFEASIBLE and isinstance(step, Wait):
                 self.reporter.skipped_as_infeasible(subject, step)
         stalled = [step for step in plan.steps if isinstance(step, Wait) and step.waits_for_surroundings]
-        nodes = frozenset(step.pod.spec.node_name for step in stalled)
+        # A look at a pod whose usage has to be read costs a request, too much for each change on its node.
+        unmeasured = (step.pod for step in stalled if step.pod.metadata.name not in snapshot.working_sets)
+        nodes = frozenset(pod.spec.node_name for pod in unmeasured)
         return Outlook(plan.review_at, bool(findings or stalled), nodes)
 
     async def _act(self, subject: Subject, plan: Plan, *, urgent_only: bool) -> float | None:

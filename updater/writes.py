@@ -87,7 +87,7 @@ class Writes:
         """Only the updater writes these, so the UID is precondition enough."""
         patch = {"metadata": {"uid": vpa.metadata.uid, "annotations": annotations}}
         try:
-            self.ledger.note_newer(await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa))
+            self.ledger.note_saved(await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa), annotations)
         except ApiError as error:
             if error.is_transient or error.is_conflict or error.is_not_found:
                 raise

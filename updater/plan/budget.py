@@ -1,5 +1,6 @@
 """How many of a workload's pods may be disturbed at once."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from vpa_core.sizing.running_pod import restarted_containers
 
 # Siblings that have been unready or resizing for this long are no longer just settling.
 _STALLED_SECONDS = 600.0
+# For a change that no condition dates yet. Its answer will bring a new plan, so it needs no timer.
+_JUST_NOW = math.inf
 
 
 @dataclass(slots=True)
@@ -72,7 +75,7 @@ class Budget:
     def spend(self, pod: Pod, *, disrupts: bool) -> None:
         for group in self._groups_of(pod):
             group.settled.discard(pod.metadata.uid)
-            group.last_unsettled = self._now
+            group.last_unsettled = _JUST_NOW
             if disrupts:
                 group.serving.discard(pod.metadata.uid)
 
@@ -85,7 +88,7 @@ class Budget:
 
     def _exhausted(self, group: _Group, pod: Pod) -> Wait:
         message = f"{group.name} has as many pods unready or resizing as the tolerance allows"
-        if group.last_unsettled in (0, self._now):
+        if group.last_unsettled in (0, _JUST_NOW):
             return Wait(pod, Reason.SIBLINGS_SETTLING, message)
         if self._now < (stalls := group.last_unsettled + _STALLED_SECONDS):
             return Wait(pod, Reason.SIBLINGS_SETTLING, message, stalls)
@@ -105,4 +108,4 @@ class Budget:
             if is_settled:
                 group.settled.add(pod.metadata.uid)
             else:
-                group.last_unsettled = max(group.last_unsettled, trouble.since if trouble else self._now)
+                group.last_unsettled = max(group.last_unsettled, trouble.since if trouble else _JUST_NOW)

@@ -58,7 +58,9 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
         pod,
         cause.reason,
         "; ".join(filter(None, (cause.message, changed))),
-        record_eviction(pod, draft.snapshot.pods, draft.verdict, draft.now, same_size_helps=same_size_helps),
+        record_eviction(
+            pod, sizing.pod, draft.snapshot.pods, draft.verdict, draft.now, same_size_helps=same_size_helps
+        ),
         is_fallback=cause.is_fallback,
         is_new_failure=cause.is_new_failure,
         is_urgent=bool(case.killed),

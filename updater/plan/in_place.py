@@ -8,7 +8,7 @@ from updater.plan.failures import describe_failure, failure_reason, is_recorded,
 from updater.plan.oom import failed_rescues
 from updater.plan.progress import Progress
 from updater.plan.reasons import QUESTIONS, Reason
-from updater.plan.records import FailedResize, last_resize
+from updater.plan.records import FailedResize, failed_resize, last_resize
 from updater.plan.resize import consider_resize, is_worth_a_resize, known_failure, size_in_place
 from updater.plan.sizes import Sizes
 from updater.plan.steps import Action, Evict, GiveUp, Resize, Wait
@@ -66,7 +66,8 @@ def start_resize(draft: Draft, case: Case) -> Action | Wait:
 def _end_resize(draft: Draft, case: Case, reason: Reason, message: str) -> Action | Wait:
     pod = case.pod
     failure = describe_failure(reason, message, case.running, pod, draft.room_of(pod), draft.now)
-    is_new = not is_recorded(pod, failure)
+    # Once the size has been taken back, the record says more about what failed than the spec does.
+    is_new = not (failed_resize(pod) if case.running is pod else is_recorded(pod, failure))
     fallback = _fall_back(draft, case, Cause(reason, message, is_fallback=True, is_new_failure=is_new))
     if isinstance(fallback, Evict) or fallback.reason in QUESTIONS:
         return fallback

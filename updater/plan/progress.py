@@ -60,7 +60,7 @@ def progress_of(pod: Pod, room: NodeRoom | None, policy: Policy) -> Progress | N
             return _deferred(pod, pending, room, policy)
         return _infeasible(pod, pending)
     if in_progress := pod.resize_condition("PodResizeInProgress"):
-        return _in_progress(in_progress, outstanding, policy)
+        return _in_progress(pod, in_progress, outstanding, policy)
     if not outstanding or pod.status.phase != "Running":
         return None
     record = last_resize(pod)
@@ -73,16 +73,20 @@ def progress_of(pod: Pod, room: NodeRoom | None, policy: Policy) -> Progress | N
     )
 
 
-def _infeasible(pod: Pod, condition: Condition) -> Progress:
+def _believed_from(pod: Pod, condition: Condition) -> float:
     """A condition with no generation (Kubernetes 1.33) may be about the resize before ours."""
     record = last_resize(pod)
     may_be_stale = record is not None and not condition.observed_generation and condition.since < record.at
-    deadline = record.at + _KUBELET_ANSWER_SECONDS if record and may_be_stale else 0.0
+    return record.at + _KUBELET_ANSWER_SECONDS if record and may_be_stale else 0.0
+
+
+def _infeasible(pod: Pod, condition: Condition) -> Progress:
     message = f"the kubelet finds the resize infeasible: {condition.message or condition.reason}"
+    deadline = _believed_from(pod, condition)
     return Progress(Reason.RESIZING, message, deadline, Reason.INFEASIBLE, message, is_admitted=False)
 
 
-def _in_progress(condition: Condition, outstanding: list[Change], policy: Policy) -> Progress:
+def _in_progress(pod: Pod, condition: Condition, outstanding: list[Change], policy: Policy) -> Progress:
     if any(c.resource == MEMORY and c.field == "limit" and c.is_shrink for c in outstanding):
         timeout, failure, what = (
             policy.error_timeout,
@@ -97,7 +101,7 @@ def _in_progress(condition: Condition, outstanding: list[Change], policy: Policy
     return Progress(
         Reason.RESIZING,
         f"the kubelet is applying the resize{detail}",
-        condition.since + timeout,
+        max(condition.since + timeout, _believed_from(pod, condition)),
         failure,
         f"the {what} within {format_duration(timeout)}{detail}",
     )
@@ -114,6 +118,7 @@ def _deferred(pod: Pod, condition: Condition, room: NodeRoom | None, policy: Pol
         deadline = room_made_by
     waited = format_duration(deadline - condition.since)
     failure = f"node {pod.spec.node_name} had no room for the resize for {waited}"
+    deadline = max(deadline, _believed_from(pod, condition))
     return Progress(waiting, message, deadline, Reason.DEFERRED_TIMEOUT, failure, is_admitted=False)
 
 

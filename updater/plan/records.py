@@ -64,6 +64,8 @@ class LastEviction(View, frozen=True):
     """A changed replacement has come. What happens to the workload later is not laid on this eviction."""
     gone_at: Whole = 0
     """When the pod was first seen to have gone with no replacement."""
+    unsized: Sizes | None = None
+    """What a new pod gets if the webhook misses it, unless that is the size it is meant to get."""
 
 
 def last_resize(pod: Pod) -> LastResize | None:

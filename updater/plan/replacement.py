@@ -14,7 +14,7 @@ from updater.plan.snapshot import Snapshot
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
-from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.originals import as_running, as_submitted
 
 _UID_PREFIX = 8
 _CREATION_SECONDS = 60.0
@@ -59,18 +59,19 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
         return _judge_aftermath(record, newcomers, policy, now)
     if not newcomers:
         return _judge_absence(record, evicted, snapshot, now)
-    changed = [
-        pod for pod in newcomers if record.same_size_helps or _born_with(pod) != record.sizes.requests()
-    ]
+    # A pod that was resized in place differs from its unsized replacement, and that is no success.
+    futile = [sizes.requests() for sizes in (record.sizes, record.unsized) if sizes]
+    changed = [pod for pod in newcomers if record.same_size_helps or _born_with(pod) not in futile]
     if not changed:
         return _judge_futility(record, snapshot, now)
     return _judge_change(record, min(changed, key=_created), policy, now)
 
 
 def record_eviction(
-    pod: Pod, pods: Sequence[Pod], verdict: Verdict, now: float, *, same_size_helps: bool
+    pod: Pod, replacement: Pod, pods: Sequence[Pod], verdict: Verdict, now: float, *, same_size_helps: bool
 ) -> LastEviction:
     newest = max(_created(peer) for peer in pods)
+    unsized = Sizes.of(as_submitted(pod))
     return LastEviction(
         at=int(now),
         pod=pod.metadata.uid,
@@ -79,6 +80,7 @@ def record_eviction(
         peers=tuple(peer.metadata.uid[:_UID_PREFIX] for peer in pods if _created(peer) == newest),
         strikes=verdict.strikes,
         same_size_helps=same_size_helps,
+        unsized=None if unsized.requests() == Sizes.of(replacement).requests() else unsized,
     )
 
 

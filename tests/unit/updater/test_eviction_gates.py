@@ -15,6 +15,7 @@ from tests.support.plans import (
 )
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
+from updater.plan.records import format_record
 from updater.plan.snapshot import Setback, Snapshot, Webhook
 from updater.plan.workload import plan_workload
 from vpa_core.api.codec import convert
@@ -160,6 +161,13 @@ def evicted(seconds_ago, strikes=0, confirmed=False, gone=None, **size):
 def test_an_unchanged_replacement_pauses_evictions_with_back_off(the_vpa, webhook, outcome, until):
     found = plan(the_vpa, pod(), pod("new", age=5), webhook=webhook)
     assert (outcomes(found)["a"], found.review_at) == (outcome, until)
+
+
+def test_a_replacement_that_lost_the_size_which_its_predecessor_was_given_is_no_success():
+    grown = pod(cpu="150m", annotations={"podfit/original-resources": sizes_record()})
+    record = format_record(step_for(plan(RECREATE, grown, settled())).record)
+    found = plan(vpa("Recreate", annotations={"podfit/last-eviction": record}), pod("new", age=0), settled())
+    assert outcomes(found)["new"] == "ReplacementUnchanged"
 
 
 def test_a_replacement_that_never_comes_holds_the_workload_at_the_size_that_was_accepted():

@@ -39,6 +39,12 @@ def deferred(since, **options):
             "Resizing",
             "Resizing",
         ),
+        (deferred(400, generation=0, annotations=resized(1)), "Deferred", "Deferred"),
+        (
+            resizing("PodResizeInProgress", "Error", 400, generation=0, annotations=resized(1)),
+            "Resizing",
+            "Resizing",
+        ),
         (deferred(299), "Deferred", "Deferred"),
         (deferred(300), "Evict", "Deferred"),
         (resizing("PodResizeInProgress", since=3599), "Resizing", "Resizing"),

@@ -18,7 +18,8 @@ RESIZE = f'{{"at":1767614000,"before":{SIZES},"watched":true,"restartsAtRescue":
 FAILURE = '{"at":1767614000,"reason":"InPlaceUpdateInfeasible","message":"too large","requests":{"cpu":"9"}}'
 EVICTION = (
     f'{{"at":1767614000,"pod":"u","sizes":{SIZES},"newest":1767610000,'
-    '"peers":["ab"],"strikes":2,"sameSizeHelps":true,"isConfirmed":true,"goneAt":1767614030}'
+    '"peers":["ab"],"strikes":2,"sameSizeHelps":true,"isConfirmed":true,'
+    f'"goneAt":1767614030,"unsized":{SIZES}}}'
 )
 HOLDS = (
     '[{"container":"app","bound":"ceiling","requests":{"cpu":"1"},"target":{"cpu":"9"},'

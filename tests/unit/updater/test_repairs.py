@@ -56,6 +56,14 @@ def test_an_undo_gives_back_only_what_was_taken_and_spares_the_siblings_in_the_s
     assert outcomes(found)["b"] == "Settled"
 
 
+def test_the_floor_finishes_an_undo_that_died_after_its_first_write():
+    harmed = pod(annotations=resized(100, cpu="500m"), conditions=unready(30))
+    first = plan(SMALL, harmed)
+    recorded = pod(annotations=step_for(first).annotations, conditions=unready(30))
+    floored = vpa(cpu="100m", annotations={"podfit/holds": first.annotations["podfit/holds"]})
+    assert requests(step_for(plan(floored, recorded)))["cpu"] == 500
+
+
 def held(bound, amount, target, since=0, nodes="other"):
     hold = {"container": "app", "bound": bound, "requests": {"cpu": amount}, "target": {"cpu": target}}
     return {"podfit/holds": [hold | {"since": int(NOW - since), "nodes": nodes}]}

@@ -1,0 +1,206 @@
+"""One workload in a cluster small enough to run in memory, driven by the updater's pure plans alone.
+
+Time moves only to the next event or to a deadline that a plan asked for, so a forgotten timer shows.
+"""
+
+import heapq
+import itertools
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tests.support import plans
+from updater.plan.boost import plan_unboost, ready_since
+from updater.plan.failures import is_recorded
+from updater.plan.policy import Policy
+from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
+from updater.plan.sizes import Sizes, changes_between
+from updater.plan.snapshot import Snapshot
+from updater.plan.steps import Evict, GiveUp, Resize, Unboost
+from updater.plan.workload import plan_workload
+from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
+from vpa_core.api.holds import read_holds, with_holds
+from vpa_core.api.meta import Annotations, Condition, api_time
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.qos import qos_class
+from vpa_core.sizing.running_pod import restarted_containers
+
+POLICY = Policy()
+_MOST_PLANS_IN_AN_INSTANT = 20
+_FAILURES = {
+    "infeasible": ("PodResizePending", "Infeasible"),
+    "deferred": ("PodResizePending", "Deferred"),
+    "error": ("PodResizeInProgress", "Error"),
+    "lasting-error": ("PodResizeInProgress", "Error"),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    replicas: int
+    template: dict
+    """Keywords for `plans.pod`."""
+    kubelet: str = "applies"
+    """Or how it fails every resize: a key of `_FAILURES`. A lasting error outlives the resize."""
+    webhook_works: bool = True
+    replaces_when_gone: bool = False
+    """As a StatefulSet does."""
+    stop_seconds: int = 1
+    version: tuple = (1, 34)
+    dies_at: frozenset = frozenset()
+    """The actions, by number, whose second write never happens."""
+
+
+def annotated(item, annotations):
+    merged = {key: text for key, text in {**item.metadata.annotations, **annotations}.items() if text}
+    return replace(item, metadata=replace(item.metadata, annotations=Annotations.kept(merged)))
+
+
+class ModelCluster:
+    def __init__(self, setting, vpa):
+        self.setting, self.vpa, self.now = setting, vpa, plans.NOW
+        self.pods = {f"old{n}": plans.pod(f"old{n}", **setting.template) for n in range(setting.replicas)}
+        self.done = []
+        self.fewest_serving = setting.replicas
+        self._events = []
+        self._order = itertools.count()
+        self._actions = itertools.count()
+
+    def run(self, seconds):
+        """Returns the last plan."""
+        end = self.now + seconds
+        while True:
+            plan, deadlines = self._settle()
+            assert all(deadline > self.now for deadline in deadlines), "a deadline in the past is a hot loop"
+            self.now = min([*deadlines, *(event[0] for event in self._events), end])
+            if self.now == end:
+                return plan
+            while self._events and self._events[0][0] <= self.now:
+                _, _, happen, name = heapq.heappop(self._events)
+                happen(name)
+
+    def _settle(self):
+        for _ in range(_MOST_PLANS_IN_AN_INSTANT):
+            boosts = [
+                self._end_boost(pod) for pod in list(self.pods.values()) if pod.is_boosted and pod.is_live
+            ]
+            plan = plan_workload(self._snapshot(), POLICY, self.now)
+            self.vpa = annotated(self.vpa, plan.annotations)
+            for step in plan.actions:
+                self._carry_out(step)
+            if not plan.actions and not plan.annotations:
+                return plan, list(filter(None, (plan.review_at, *boosts)))
+        raise AssertionError(f"a hot loop: {plans.outcomes(plan)} {plan.annotations}")
+
+    def _surroundings(self):
+        setting = self.setting
+        return Surroundings(
+            replicas=setting.replicas, pods=list(self.pods.values()), server_version=setting.version
+        )
+
+    def _snapshot(self):
+        wanted, surroundings = self.setting.replicas, self._surroundings()
+        return Snapshot(
+            vpa=self.vpa,
+            pods=surroundings.pods,
+            surroundings=surroundings,
+            wanted=wanted,
+            replicas={plans.OWNER: wanted},
+            working_sets={name: {"app": 2**20} for name in self.pods},
+        )
+
+    def _end_boost(self, pod):
+        step = plan_unboost(pod, self.vpa, self._surroundings(), POLICY, ready_since(pod), self.now)
+        if not isinstance(step, Unboost):
+            return step.until
+        self._resize(annotated(pod, {BOOST_PREFIX + "app": None, IN_PLACE_UPDATED: "true"}), step.goal)
+        return None
+
+    def _carry_out(self, step):
+        pod, name = step.pod, step.pod.metadata.name
+        match step:
+            case Resize():
+                self.pods[name] = annotated(pod, step.annotations)
+            case GiveUp() if not is_recorded(pod, step.failure):
+                self.pods[name] = annotated(pod, {FAILURE_ANNOTATION: format_record(step.failure)})
+            case Evict():
+                self.vpa = annotated(self.vpa, {EVICTION_ANNOTATION: format_record(step.record)})
+        if next(self._actions) in self.setting.dies_at:
+            return
+        self.done.append(step)
+        if isinstance(step, Evict):
+            self._evict(pod)
+        else:
+            self._resize(self.pods[name], step.goal)
+
+    def _resize(self, pod, goal):
+        assert qos_class(goal) == qos_class(pod), "the server refuses a change of class"
+        for change in changes_between(pod, goal):
+            assert change.new is not None, "the server refuses to remove a value"
+            if self.setting.version < (1, 34) and (change.resource, change.field) == ("memory", "limit"):
+                assert not change.is_shrink or pod.spec.containers[0].restarts_on("memory"), (
+                    "1.33 refuses this"
+                )
+        self.pods[pod.metadata.name] = Sizes.of(goal).applied_to(pod)
+        self._after(2, self._kubelet_answers, pod.metadata.name)
+
+    def _kubelet_answers(self, name):
+        if (pod := self.pods.get(name)) is None:
+            return
+        failure = _FAILURES.get(self.setting.kubelet)
+        if failure is None:
+            self.pods[name] = _running_as_specified(pod)
+            if restarted_containers(as_running(pod), pod):
+                self._set(name, "Ready", "False")
+                self._after(10, self._turn_ready, name)
+        elif changes_between(as_running(pod), pod):
+            self._set(name, failure[0], "True", failure[1])
+        elif self.setting.kubelet != "lasting-error":
+            self._set(name, failure[0], "False")
+
+    def _evict(self, pod):
+        name, setting = pod.metadata.name, self.setting
+        gone = api_time(self.now + setting.stop_seconds)
+        self.pods[name] = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=gone))
+        self._count_serving()
+        self._after(setting.stop_seconds, self.pods.pop, name)
+        delay = 1 + setting.stop_seconds * setting.replaces_when_gone
+        self._after(delay, self._create, f"n{len(self.done):03}")
+
+    def _create(self, name):
+        pod = plans.pod(name, age=plans.NOW - self.now, ready=False, **self.setting.template)
+        if self.setting.webhook_works:
+            sizing = size_new_pod(
+                pod, with_holds(self.vpa, read_holds(self.vpa)), self._surroundings(), POLICY.sizing
+            )
+            pod = annotated(sizing.pod, sizing.annotations)
+        self.pods[name] = _running_as_specified(pod)
+        self._after(10, self._turn_ready, name)
+
+    def _turn_ready(self, name):
+        if name in self.pods:
+            self._set(name, "Ready", "True")
+
+    def _set(self, name, kind, status, reason=""):
+        pod = self.pods[name]
+        if (old := pod.condition(kind)) and (old.status, old.reason) == (status, reason):
+            return
+        others = (shown for shown in pod.status.conditions if shown.type != kind)
+        shown = (*others, Condition(kind, status, reason, last_transition_time=api_time(self.now)))
+        self.pods[name] = replace(pod, status=replace(pod.status, conditions=shown))
+        self._count_serving()
+
+    def _count_serving(self):
+        self.fewest_serving = min(
+            self.fewest_serving, sum(p.is_live and p.is_ready for p in self.pods.values())
+        )
+
+    def _after(self, seconds, happen, name):
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), happen, name))
+
+
+def _running_as_specified(pod):
+    shown = replace(pod.status.container_statuses[0], resources=pod.spec.containers[0].resources)
+    return replace(pod, status=replace(pod.status, container_statuses=(shown,)))

@@ -1,0 +1,24 @@
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from tests.support.plans import vpa
+from updater.ledger import Ledger
+from vpa_core.kube.store import Store
+
+RECORD = "podfit/last-eviction"
+
+
+def version(number, **annotations):
+    built = vpa(annotations=annotations)
+    return replace(built, metadata=replace(built.metadata, uid="web-uid", resource_version=str(number)))
+
+
+def test_a_record_that_could_not_be_saved_holds_until_a_later_one_is():
+    cluster, cached = SimpleNamespace(pods=Store(), vpas=Store()), version(1)
+    ledger = Ledger(cluster)
+    cluster.vpas.put(cached)
+    ledger.note_unsaved(cached, {RECORD: "refused"})
+    assert ledger.vpa(cached).metadata.annotations[RECORD] == "refused"
+    ledger.note_saved(version(2, **{RECORD: "accepted"}), {RECORD: "accepted"})
+    assert ledger.vpa(cached).metadata.annotations[RECORD] == "accepted"
