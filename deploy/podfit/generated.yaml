@@ -585,12 +585,6 @@ rules:
   - get
   - update
 - apiGroups:
-  - autoscaling.k8s.io
-  resources:
-  - verticalpodautoscalers
-  verbs:
-  - create
-- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -605,6 +599,12 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - autoscaling.k8s.io
+  resources:
+  - verticalpodautoscalers
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -39,7 +39,7 @@ crds:
   # Manage those too. Needs `--take-ownership`, and with Helm 4 `--force-conflicts`.
   takeOver: false
 
-# The requests cover about 1,000 VPAs. There are no limits, because memory grows with the cluster.
+# The requests cover 1,000 VPAs with room to spare. There are no limits, because memory grows with the cluster.
 recommender:
   enabled: true
   replicas: 2

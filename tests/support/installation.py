@@ -72,11 +72,13 @@ class Installation:
         texts = []
         for pod in await self.home.items(kinds.POD):
             name, status = pod["metadata"]["name"], pod["status"]
-            if status["phase"] == "Running":
-                log = await self._client.request("GET", kinds.POD.path(self.home.name, name, "log"))
-                texts.append(f"--- {name}\n{log.decode()}")
-            else:
-                texts.append(f"--- {name}\n{status}")
+            path = kinds.POD.path(self.home.name, name, "log")
+            texts.append(f"--- {name}: {status['phase']}")
+            for container in status.get("containerStatuses", ()):
+                if container["lastState"] or "running" not in container["state"]:
+                    texts.append(f"{container['state']}, and before that {container['lastState']}")
+                if "running" in container["state"]:
+                    texts.append((await self._client.request("GET", path)).decode())
         return "\n".join(texts)
 
     async def assert_untroubled(self):

@@ -1,5 +1,5 @@
 {{/*
-What each component may do, by where: "watched" namespaces, our "own", or the "cluster".
+What each component may do, by where: "watched" namespaces, our "own", the "probed" one, or the "cluster".
 Kubernetes cannot confine `create` to a name.
 */}}
 
@@ -90,11 +90,12 @@ own:
     resourceNames: [vpa-admission-controller{{ include "podfit.dryRunSuffix" . }}]
     verbs: [get]
   {{- include "podfit.rules.settings" (list . "updater") }}
-  {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
-  {{- if not .Values.dryRun }}
-  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create]}
-  {{- end }}
   {{- include "podfit.rules.election" (list . "vpa-updater") }}
+{{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
+{{- if not .Values.dryRun }}
+probed:
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create]}
+{{- end }}
 {{- end }}
 
 {{- define "podfit.rules.admission" -}}

@@ -8,7 +8,7 @@ metadata:
   {{- include "podfit.metadata" (list $ (printf "-%s" $process)) | nindent 2 }}
 
 {{- /* Gather the rules by the namespace they apply in, "" being the whole cluster. */}}
-{{- $places := dict "cluster" "" "watched" $.Values.watchNamespace "own" $.Release.Namespace }}
+{{- $places := dict "cluster" "" "watched" $.Values.watchNamespace "own" $.Release.Namespace "probed" ($.Values.watchNamespace | default $.Release.Namespace) }}
 {{- $rulesIn := dict }}
 {{- range $component := prepend $components "common" }}
 {{- range $place, $rules := include (printf "podfit.rules.%s" $component) $ | fromYaml }}

@@ -48,8 +48,7 @@ webhooks:
           operator: {{ if $ignored }}NotIn{{ else }}In{{ end }}
           values: {{ $ignored | default (list $watched) | toJson }}
     {{- end }}
-  {{- $leavesOutOwnNamespace := or (has .Release.Namespace $ignored) (and $watched (ne $watched .Release.Namespace)) }}
-  {{- if and $leavesOutOwnNamespace (not .Values.dryRun) }}
+  {{- if and (has .Release.Namespace $ignored) (not .Values.dryRun) }}
   {{- /* The updater probes the webhook from the release's namespace. */}}
   - name: probe.vpa.k8s.io
     admissionReviewVersions: [v1]

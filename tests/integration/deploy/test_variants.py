@@ -31,6 +31,7 @@ ACCESS = {
     ],
     "one-namespace": [
         (True, "updater", "create", "pods/eviction", "default"),
+        (True, "updater", "create", "verticalpodautoscalers.autoscaling.k8s.io", "default"),
         (False, "updater", "create", "pods/eviction", "shop"),
         (False, "recommender", "list", "pods", ""),
         (False, "admission", "list", "pods", ""),

@@ -107,20 +107,20 @@ async def test_each_namespace_has_one_shard_and_no_deployment_selects_anothers_p
         assert [other for other in deployments if selects(selector, other)] == [deployment]
 
 
-@pytest.mark.parametrize(
-    ("values", "operator", "namespaces"),
-    [
-        ({"watchNamespace": "shop"}, "In", ["shop"]),
-        ({"ignoredNamespaces": ["podfit", "kube-system"]}, "NotIn", ["podfit", "kube-system"]),
-    ],
-)
-async def test_from_a_namespace_that_is_left_out_the_webhook_hears_only_the_probe(values, operator, namespaces):
-    webhook, probe = only(await render(values), "MutatingWebhookConfiguration")["webhooks"]
+async def test_with_one_namespace_the_webhook_hears_no_other():
+    (webhook,) = only(await render({"watchNamespace": "shop"}), "MutatingWebhookConfiguration")["webhooks"]
+    (expression,) = webhook["namespaceSelector"]["matchExpressions"]
+    assert (expression["operator"], expression["values"]) == ("In", ["shop"])
+
+
+async def test_from_its_own_ignored_namespace_the_webhook_hears_only_the_probe():
+    manifests = await render({"ignoredNamespaces": ["podfit", "kube-system"]})
+    webhook, probe = only(manifests, "MutatingWebhookConfiguration")["webhooks"]
+    (expression,) = webhook["namespaceSelector"]["matchExpressions"]
+    assert (expression["operator"], expression["values"]) == ("NotIn", ["podfit", "kube-system"])
     assert probe["objectSelector"]["matchLabels"] == {PROBE: PROBE_QUESTION}
     assert probe["namespaceSelector"]["matchLabels"] == {"kubernetes.io/metadata.name": "podfit"}
     assert probe["clientConfig"] == webhook["clientConfig"]
-    (expression,) = webhook["namespaceSelector"]["matchExpressions"]
-    assert (expression["operator"], expression["values"]) == (operator, namespaces)
 
 
 async def test_dry_run_cannot_block_pods_or_replace_crds():
