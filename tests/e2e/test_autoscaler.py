@@ -103,7 +103,7 @@ async def test_a_deferred_resize_falls_back_to_an_eviction(ns, podfit, deploy, n
     await eventually(lambda: updater.metric(FAILURES, reason="InPlaceUpdateDeferredTimeout"))
     # The replacement is tied to the same node, so it gets no more than fits there.
     replacement = await the_pod(ns, lambda pod: pod.key != original.key)
-    assert 100 <= sizes(replacement)[0] < parse_amount("cpu", whole_node)
+    assert 100 < sizes(replacement)[0] < parse_amount("cpu", whole_node)
 
     async def evicted_once():
         return await updater.metric(EVICTIONS) == 1
