@@ -68,12 +68,13 @@ class CpuForecast(msgspec.Struct, gc=False):
     recent: list[float] = []
     bursts: list[float] = []
     """The use that had lasted, at each of the last few samples."""
+    _last_outlook: tuple[float, Outlook] | None = None
 
     def add(self, time: float, millicores: int, seconds: float) -> None:
         """Add a sample that stands for `seconds` of use."""
         used = math.log(max(millicores, _IDLE_MILLICORES))
         if not self.age:
-            self.level = used
+            self.level, self._last_outlook = used, None
             self.typical_millicores = max(millicores, _LEAST_TYPICAL_MILLICORES)
         before = self.outlook(time)
         self.age += seconds
@@ -93,12 +94,18 @@ class CpuForecast(msgspec.Struct, gc=False):
         wanted = max(math.exp(before.wanted), _LEAST_TYPICAL_MILLICORES)
         self.typical_millicores += weight * (wanted - self.typical_millicores)
         self.margin = self.headroom.best(math.exp(before.expected) / self.typical_millicores)
+        self._last_outlook = None
 
     def forget_bursts(self) -> None:
         """Samples on both sides of a gap do not make a burst."""
-        self.recent, self.bursts = [], []
+        self.recent, self.bursts, self._last_outlook = [], [], None
 
     def outlook(self, now: float) -> Outlook:
+        if self._last_outlook is None or self._last_outlook[0] != now:
+            self._last_outlook = now, self._look_ahead(now)
+        return self._last_outlook[1]
+
+    def _look_ahead(self, now: float) -> Outlook:
         pattern = self.pattern
         expected = self.level + (pattern.lift(now) + pattern.lift(now + SLOT_SECONDS)) / 2
         burst = max(self.bursts, default=0.0)

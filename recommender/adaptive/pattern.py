@@ -53,12 +53,14 @@ class DailyPattern(msgspec.Struct, gc=False):
         trust = self.agreement / (self.spread + 1e-5)
         if trust <= 0:
             return 0.0
-        return min(trust, 1.0) * self.shape[_index(time)]
+        shape = self.shape[_index(time)]
+        return shape * trust if trust < 1 else shape
 
     def known_peak(self, time: float) -> float:
         """A surge that came at this time on both of the last two days; 0 for none."""
         index = _index(time)
-        return min(self.surges[index], self.earlier_surges[index])
+        last = self.surges[index]
+        return last and min(last, self.earlier_surges[index])
 
     def _close_slot(self, age: float) -> None:
         index = self.slot % SLOTS

@@ -20,14 +20,15 @@ class DailyPeaks(msgspec.Struct, gc=False):
     days: list[int] = []
     """Oldest first. A day without samples takes no place, since it is no evidence that less would do."""
     today: int = 0
+    _need: tuple[float, float] | None = None
 
     def add(self, time: float, used: int) -> None:
         day = int(time // DAY)
         if day > self.today or not self.days:
             self.days = [*self.days, used][-DAYS:]
-            self.today = day
+            self.today, self._need = day, None
         elif used > self.days[-1]:
-            self.days[-1] = used
+            self.days[-1], self._need = used, None
 
     @property
     def highest(self) -> int:
@@ -38,6 +39,11 @@ class DailyPeaks(msgspec.Struct, gc=False):
 
         The margin is wider while there are few days to go by, and where their peaks differ.
         """
+        if self._need is None:
+            self._need = self._work_out_need()
+        return self._need
+
+    def _work_out_need(self) -> tuple[float, float]:
         highest, lowest = max(self.highest, 1), max(min(self.days), 1)
         peak = max(self.days[-2:]) ** (1 - _OLDER_DAYS_SHARE) * highest**_OLDER_DAYS_SHARE
         for_youth = _MARGIN_ON_ONE_DAY / max(len(self.days) - 1, 1)

@@ -65,4 +65,5 @@ class AdaptiveState(msgspec.Struct, gc=False):
 
     def is_silent(self, now: float) -> bool:
         """Whether samples have stopped coming, so that the forecast is blind."""
-        return now - self.seen_at > max(_SHORTEST_SILENCE, 3 * min(self.spacing, _LONGEST_SAMPLE))
+        quiet = now - self.seen_at
+        return quiet > _SHORTEST_SILENCE and quiet > 3 * min(self.spacing, _LONGEST_SAMPLE)

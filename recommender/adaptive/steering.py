@@ -60,7 +60,7 @@ def steer(
 ) -> bool:
     """Call once a round. Moves the targets of all containers in one resize, if that is due. True if so."""
     wishes = list(_wishes(histories, rules, resources, now))
-    if not wishes:
+    if all(wish.held and not wish.is_worthwhile for wish in wishes):
         return False
     latest = max((wish.state.resizes for wish in wishes), key=lambda times: times[-1:])
     resizes = [time for time in latest if time >= now - DAY]
@@ -121,18 +121,20 @@ def _wishes(
         if history is None or (state := history.adaptive) is None:
             continue
         weight, state.unweighed = state.unweighed / _REGRET_SECONDS, 0.0
+        is_silent = state.is_silent(now)
         for resource in container_rules.resources:
             has_samples = state.cpu.age if resource == CPU else state.memory_peaks.days
             if resource not in resources or not has_samples:
                 state.held.pop(resource, None)
                 continue
-            wish = Wish(history, state, resource, container_rules, len(rules))
-            if state.is_silent(now):
+            wish = Wish(history, state, resource, container_rules, len(rules), state.held.get(resource))
+            if is_silent:
                 wish.wait_for_samples()
             else:
                 wish.follow_use(now)
-            regret = state.regret.get(resource, 0.0) + min(wish.loss, _LARGEST_LOSS) * weight
-            state.regret[resource] = max(regret, 0.0)
+            if wish.loss:
+                regret = state.regret.get(resource, 0.0) + min(wish.loss, _LARGEST_LOSS) * weight
+                state.regret[resource] = max(regret, 0.0)
             yield wish
 
 
@@ -147,4 +149,4 @@ def _is_due(wish: Wish, price: float, may_fall: bool) -> bool:
         return True
     if not wish.is_worthwhile or (wish.change < 0 and not may_fall):
         return False
-    return wish.basis is Basis.NO_SAMPLES or wish.state.regret[wish.resource] > price
+    return wish.basis is Basis.NO_SAMPLES or wish.state.regret.get(wish.resource, 0.0) > price

@@ -24,6 +24,7 @@ class Wish:
     resource: str
     rules: Rules
     containers: int
+    held: Held | None
 
     amount: int = 0
     basis: Basis = Basis.EXPECTED
@@ -32,10 +33,6 @@ class Wish:
     """From the held target, as a logarithm, with both under the VPA's caps."""
     loss: float = 0.0
     """Of keeping the held target, in typical requests left idle."""
-
-    @property
-    def held(self) -> Held | None:
-        return self.state.held.get(self.resource)
 
     @property
     def is_worthwhile(self) -> bool:
@@ -87,11 +84,16 @@ class Wish:
     def _ask(self, wanted: float, basis: Basis, base: float) -> None:
         self.amount = as_uncapped_target(max(amount(wanted), 1), self.resource, self.rules, self.containers)
         self.basis, self.base = basis, amount(base)
-        if held := self.held:
+        held = self.held
+        if held is None or held.amount == self.amount:
+            self.change = 0.0
+        else:
             self.change = math.log(self._capped(self.amount) / self._capped(held.amount))
 
     def _capped(self, value: int) -> int:
         rules, resource = self.rules, self.resource
+        if not (rules.min_allowed or rules.max_allowed or rules.global_max):
+            return value
         value = max(value, rules.min_allowed.get(resource, 0))
         most = rules.max_allowed.get(resource) or rules.global_max.get(resource)
         return min(value, most) if most and most > 0 else value

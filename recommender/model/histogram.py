@@ -56,7 +56,7 @@ MEMORY_SCALE: Final = Scale(1e7, 1)
 class Histogram:
     """Old weights are never touched: new samples weigh more instead, relative to `reference`."""
 
-    __slots__ = ("half_life", "reference", "scale", "total", "weights")
+    __slots__ = ("_answers", "_asked", "half_life", "reference", "scale", "total", "weights")
 
     def __init__(self, scale: Scale, half_life: float) -> None:
         self.scale = scale
@@ -64,11 +64,15 @@ class Histogram:
         self.weights = np.zeros(BUCKETS)
         self.total = 0.0
         self.reference: float | None = None
+        # A memory histogram changes a few times a day, and is read every round.
+        self._asked: tuple[float, ...] | None = None
+        self._answers: tuple[int, ...] = ()
 
     def add(self, sample: int, weight: float, time: float) -> None:
         weight *= self._growth(time)
         self.weights[self.scale.bucket(sample)] += weight
         self.total += weight
+        self._asked = None
 
     def subtract(self, sample: int, weight: float, time: float) -> None:
         weight *= self._growth(time)
@@ -76,6 +80,7 @@ class Histogram:
         left = self.weights[bucket] - weight
         self.weights[bucket] = left if left >= EPSILON else 0.0
         self.total = self.total - weight if self.total - weight >= EPSILON else 0.0
+        self._asked = None
 
     def live_range(self) -> tuple[int, int]:
         """The slice from the lowest to the highest bucket that still has weight; (0, 0) when empty."""
@@ -84,6 +89,11 @@ class Histogram:
 
     def percentiles(self, fractions: Sequence[float]) -> list[int]:
         """The upper edge of the bucket in which each percentile falls, or 0 when empty."""
+        if self._asked != (asked := tuple(fractions)):
+            self._asked, self._answers = asked, tuple(self._find(asked))
+        return list(self._answers)
+
+    def _find(self, fractions: Sequence[float]) -> list[int]:
         low, high = self.live_range()
         if low == high:
             return [0] * len(fractions)
