@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
@@ -91,12 +91,14 @@ class Annotations(Labels):
 
     __slots__ = ()
 
-    @classmethod
-    def kept(cls, values: Mapping[str, str]) -> Self:
-        return cls(tuple((k, str(v)) for k, v in values.items() if k.startswith(_KEPT_ANNOTATIONS)))
+    @staticmethod
+    def kept(values: Mapping[str, str]) -> "Annotations":
+        pairs = tuple((k, str(v)) for k, v in values.items() if k.startswith(_KEPT_ANNOTATIONS))
+        return Annotations(pairs) if pairs else _NONE_KEPT
 
 
 NO_ANNOTATIONS: Final = Annotations()
+_NONE_KEPT: Final = Annotations()
 
 
 class OwnerReference(View, frozen=True):

@@ -1,6 +1,7 @@
 """Runs components in one process: probes first, then caches, then Leases, then work. Stops in reverse."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ from vpa_core.runtime.probes import serve_probes
 from vpa_core.runtime.settings import CommonSettings, ElectedSettings
 
 log = get_logger(__name__)
+
+_FREEZE_SECONDS, _MOST_FREEZES = 0.5, 600
 
 
 @dataclass
@@ -146,6 +149,20 @@ class Process:
                 task.cancel()
 
 
+async def _freeze_while_starting(process: Process) -> None:
+    """Takes what fills the caches out of the garbage collector's sight, a little at a time.
+
+    In a large cluster, searching all of it for cycles would stop the event loop for half a second. Frozen
+    objects are still freed with their last reference; only cycles among them stay, hence the bound.
+    """
+    for _ in range(_MOST_FREEZES):
+        await asyncio.sleep(_FREEZE_SECONDS)
+        gc.collect()
+        gc.freeze()
+        if process.unready_reason() is None:
+            return
+
+
 async def run_until_signalled(settings: CommonSettings, specs: Sequence[ComponentSpec]) -> int:
     """Returns the exit status. The reason for a failure is logged, so that it too has the chosen format."""
     configure_logging(settings.log_level, as_json=settings.log_format == "json")
@@ -158,7 +175,10 @@ async def run_until_signalled(settings: CommonSettings, specs: Sequence[Componen
         asyncio.get_running_loop().add_signal_handler(signal_number, process.stop)
     status = 1
     try:
-        await process.run()
+        async with asyncio.TaskGroup() as tasks:
+            freezing = tasks.create_task(_freeze_while_starting(process))
+            await process.run()
+            freezing.cancel()
         status = 0
     except* Fatal as failures:
         log.error(str(first_of(failures)))
