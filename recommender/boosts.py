@@ -24,6 +24,8 @@ class Boosts:
     def overlap(self, pod: Pod, sample: Sample) -> bool:
         if BOOST_PREFIX + sample.container in pod.metadata.annotations:
             return True
+        if not self._ended_at:
+            return False
         return sample.time - sample.window < self._ended_at.get((pod.key, sample.container), 0.0)
 
     def forget_old(self, now: float) -> None:

@@ -1,6 +1,7 @@
 """Live usage from metrics.k8s.io."""
 
 from datetime import datetime
+from functools import lru_cache
 
 from recommender.context import Context
 from recommender.pacing import paced
@@ -16,6 +17,9 @@ from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 
 log = get_logger(__name__)
+
+# The pods of a node were measured together, and share their window.
+_parse_window = lru_cache(maxsize=8192)(parse_duration)
 
 
 class _Name(View, frozen=True):
@@ -67,7 +71,7 @@ class MetricsApi:
 
 def _samples(pod: _PodUsage) -> list[Sample]:
     time = pod.timestamp.timestamp()
-    window = parse_duration(pod.window or "0")
+    window = _parse_window(pod.window or "0")
     samples = []
     for container in pod.containers or ():
         used = container.usage or {}

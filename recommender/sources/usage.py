@@ -38,5 +38,7 @@ def read_amount(resource: str, quantity: object) -> int | None:
     text = str(quantity)
     if text.endswith(suffix) and (digits := text.removesuffix(suffix)).isdecimal() and len(digits) < 16:
         return -(-int(digits) * multiplier // divisor)
+    if resource == MEMORY and text.isascii() and text.isdecimal() and len(text) < 16:
+        return int(text)
     used = parse_amount(resource, text)
     return used if used >= 0 else None

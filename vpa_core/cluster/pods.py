@@ -63,8 +63,11 @@ class PodIndex:
     def pods_of(self, vpa: Vpa) -> list[Pod]:
         """Every pod under the VPA's target, in any phase, whichever VPA controls it."""
         target = _target(vpa.metadata.namespace, vpa.target)
-        families = (family for family in self._under.get(target, ()) if target in family.targets)
-        return [pod for family in families for pod in _unpacked(family)]
+        pods: list[Pod] = []
+        for family in self._under.get(target, ()):
+            if target in family.targets:
+                pods += _unpacked(family)
+        return pods
 
     def siblings_of(self, pod: Pod) -> list[Pod]:
         """The other pods of its direct owner."""
@@ -199,8 +202,8 @@ class PodIndex:
                     self._relink(family, family.chain[:-1] + self._chain(namespace, family.chain[-1]))
 
 
-def _unpacked(family: _Family) -> Iterator[Pod]:
-    return (pod for pod in family.pods.values() if isinstance(pod, Pod))
+def _unpacked(family: _Family) -> list[Pod]:
+    return [pod for pod in family.pods.values() if isinstance(pod, Pod)]
 
 
 def _target(namespace: str, ref: Ref) -> Target:
