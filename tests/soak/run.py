@@ -29,7 +29,9 @@ RECOVERY_SECONDS = 60
 # Longer than the updater's pause after an eviction whose replacement missed the webhook.
 SETTLE_SECONDS = 900
 RECOMMENDER = ("--recommender-interval=5s", "--checkpoints-interval=1m", "--checkpoints-gc-interval=5s")
-UPDATER = ("--leader-elect", "--shrink-trial-period=2s")
+# With the default Lease, a machine that is short of CPU deposes each leader before it gets to work.
+LEASE = ("--leader-elect-lease-duration=30s", "--leader-elect-renew-deadline=25s")
+UPDATER = ("--leader-elect", *LEASE, "--shrink-trial-period=2s")
 
 
 class Soak:
@@ -53,9 +55,9 @@ class Soak:
             self._proxy = await stack.enter_async_context(proxy)
             stack.callback(self._keep_logs)
             self._start_components()
-            await create_fleet(self._sandbox.client, self._fleet)
             async with asyncio.TaskGroup() as tasks:
                 restarting = tasks.create_task(self._restart_exited())
+                await create_fleet(self._sandbox.client, self._fleet)
                 await eventually(self._is_settled, SETTLE_SECONDS)
                 began = time.time()
                 await self._inflict_faults()

@@ -20,6 +20,8 @@ from vpa_core.log import get_logger
 
 log = get_logger(__name__)
 
+_RELEASE_SECONDS = 5
+
 
 @dataclass(frozen=True)
 class LeaseTiming:
@@ -55,6 +57,7 @@ class LeaderElector:
         self._held_until = -math.inf
         self._seen: LeaseSpec | None = None
         self._seen_at = 0.0
+        self._written: _Lease | None = None
         self._problem = ""
 
     def is_leading(self) -> bool:
@@ -84,14 +87,18 @@ class LeaderElector:
         raise LeadershipLost(f"lost the Lease {self._key}; stopping so that another replica can take over")
 
     async def _try_to_hold(self) -> bool:
+        """A renewal builds on our last write, so that it takes one request unless that has gone wrong."""
+        written, self._written = self._written, None
         try:
-            lease = await self._client.find(self._path, _Lease)
+            lease = written or await self._client.find(self._path, _Lease)
             if lease and self._is_held_by_another(lease.spec):
                 self._held_until = -math.inf
                 return False
             sent_at = time.monotonic()
-            await self._write(lease)
+            self._written = await self._write(lease)
         except ApiError as error:
+            if written and error.is_conflict:
+                return await self._try_to_hold()
             if not error.is_conflict and str(error) != self._problem:
                 advice = " Grant get, create and update on leases." if error.is_unauthorized else ""
                 log.warning(f"Cannot hold the Lease.{advice}", lease=self._key, error=error)
@@ -109,7 +116,7 @@ class LeaderElector:
             return False
         return now < self._seen_at + (spec.lease_duration_seconds or self._timing.duration)
 
-    async def _write(self, lease: _Lease | None) -> None:
+    async def _write(self, lease: _Lease | None) -> _Lease:
         spec: dict[str, object] = {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": math.ceil(self._timing.duration),
@@ -117,25 +124,32 @@ class LeaderElector:
         }
         if lease is None:
             body = {"metadata": {"name": self._key.name}, "spec": spec | {"acquireTime": micro_time()}}
-            await self._client.create(kinds.LEASE.path(self._key.namespace), body, _Lease)
-            return
+            return await self._client.create(kinds.LEASE.path(self._key.namespace), body, _Lease)
         is_takeover = lease.spec.holder_identity != self.identity
         spec["acquireTime"] = micro_time(None if is_takeover else lease.spec.acquire_time)
         spec["leaseTransitions"] = (lease.spec.lease_transitions or 0) + is_takeover
-        await self._replace(lease, spec)
+        return await self._replace(lease, spec)
 
-    async def _replace(self, lease: _Lease, spec: dict[str, object]) -> None:
+    async def _replace(self, lease: _Lease, spec: dict[str, object]) -> _Lease:
         """A PUT, because upstream's roles grant update on the Lease and not patch."""
-        await self._client.update(self._path, {"metadata": lease.metadata, "spec": spec}, _Lease)
+        return await self._client.update(self._path, {"metadata": lease.metadata, "spec": spec}, _Lease)
 
     async def _release(self) -> None:
         """Lets a standby start at once instead of waiting for the Lease to expire."""
         self._held_until = -math.inf
         try:
-            async with asyncio.timeout(self._timing.retry_period):
-                lease = await self._client.get(self._path, _Lease)
-                if lease.spec.holder_identity == self.identity:
-                    spec = {"leaseDurationSeconds": 1, "leaseTransitions": lease.spec.lease_transitions}
-                    await self._replace(lease, {**spec, "renewTime": micro_time()})
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await self._vacate()
         except (ApiError, TimeoutError) as error:
             log.warning("Cannot release the Lease; it will expire", lease=self._key, error=error)
+
+    async def _vacate(self) -> None:
+        """A renewal that was cancelled on its way may still arrive between the read and the write."""
+        while (lease := await self._client.get(self._path, _Lease)).spec.holder_identity == self.identity:
+            spec = {"leaseDurationSeconds": 1, "leaseTransitions": lease.spec.lease_transitions}
+            try:
+                await self._replace(lease, {**spec, "renewTime": micro_time()})
+                return
+            except ApiError as error:
+                if not error.is_conflict:
+                    raise

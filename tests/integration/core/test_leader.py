@@ -75,6 +75,7 @@ async def test_a_few_failed_renewals_cost_nothing(proxy, stand):
     await eventually(lambda: len(proxy.requests) > sent + 4)
     assert leader.elector.is_leading()
     assert leader.ended is None
+    assert [verb for verb, _ in proxy.requests[-2:]] == ["PUT", "PUT"]
 
 
 async def test_upstreams_lease_excludes_us_and_ours_would_exclude_upstream(ns, stand):
