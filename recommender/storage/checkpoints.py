@@ -51,11 +51,15 @@ class CheckpointStorage:
                 self._saves.run(lambda item: self._save(*item, client), settings.update_worker_count)
             )
             tasks.create_task(self._orphans.run(self._delete_orphans))
+            # It takes two looks, because a restore from a backup may bring a checkpoint before its VPA.
+            suspects: set[Key] = set()
             while not settings.dry_run:
                 await asyncio.sleep(settings.checkpoints_gc_interval)
-                async for key in paced(self._objects.vpas()):
-                    if self._context.cluster.vpas.get(key) is None:
-                        self._orphans.add(key)
+                vpas = self._context.cluster.vpas
+                orphans = {key async for key in paced(self._objects.vpas()) if vpas.get(key) is None}
+                for key in orphans & suspects:
+                    self._orphans.add(key)
+                suspects = orphans
 
     async def settle(self) -> None:
         await self._informer.synced.wait()

@@ -50,7 +50,7 @@ class Workload:
         deployment["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
         boost = {"startupBoost": objects.boost(3, seconds=5)} if self.style == "boosted" else {}
         vpa = objects.vpa(self.name, STYLES[self.style], policies=[self.policy()], **boost)
-        return upstream_checkpoint(self.name, days=1), vpa, deployment
+        return vpa, upstream_checkpoint(self.name, days=1), deployment
 
 
 def plan_fleet(count, random):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 import zlib
 
 from podfit.sandbox.objects import container, deployment, vpa
@@ -132,6 +133,14 @@ async def test_checkpoints_are_deleted_only_when_orphaned_or_expired(ns, podfit)
         "theirs-app",
         "web-resting",
     }
+
+
+async def test_a_checkpoint_that_comes_before_its_vpa_is_given_an_interval_to_wait(ns, podfit):
+    await podfit.start("recommender", FAST, "--checkpoints-gc-interval=2s")
+    created = time.monotonic()
+    await ns.create(upstream_checkpoint("early", days=1))
+    await eventually(lambda: is_gone(ns, "early-app"))
+    assert time.monotonic() - created >= 2
 
 
 async def test_a_shard_cleans_up_only_its_own_namespaces(ns, podfit):
