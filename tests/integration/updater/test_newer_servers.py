@@ -64,11 +64,12 @@ async def test_a_deferred_resize_waits_for_a_victim_of_preemption(ns, podfit):
     (victim,) = await ns.deploy("victim", replicas=1, on=node, terminationGracePeriodSeconds=900)
     before = await ns.deploy("web", on=node, priorityClassName=ns.name, behaviour={"resize": "deferred"})
     await ns.behave(victim.metadata.name, stop_seconds=900)
+    # Deleted first, since the controller manager clears an undated DisruptionTarget on a pod that is staying.
+    await ns.delete(kinds.POD, victim.metadata.name)
     preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     await ns.patch(
         kinds.POD, victim.metadata.name, {"status": {"conditions": [preempted]}}, "status", STRATEGIC_PATCH
     )
-    await ns.delete(kinds.POD, victim.metadata.name)
 
     updater = await start_both(podfit, "--in-place-preemption-timeout=10m")
     await manage(ns)
