@@ -9,6 +9,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import getproxies
 
 import aiohttp
 import yaml
@@ -78,6 +79,8 @@ async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentia
     configuration = Configuration()
     # Python 3.13's strict X.509 checks reject the CAs of older clusters.
     configuration.disable_strict_ssl_verification = True
+    # With this on, aiohttp looks for a proxy and for ~/.netrc in two trips to a thread, at every request.
+    configuration.trust_env = not getproxies().keys().isdisjoint(("http", "https"))
     path = kubeconfig or os.environ.get("KUBECONFIG", "")
     try:
         if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
