@@ -3,14 +3,12 @@
 These are stored formats: fields may be added, but never removed or given another meaning.
 """
 
-from typing import Annotated, Any, Final, TypeVar
-
-from msgspec import Meta
+from typing import Any, Final, TypeVar
 
 from updater.plan.sizes import Sizes
 from vpa_core.api.codec import Malformed, decode, encode
 from vpa_core.api.holds import HOLDS_ANNOTATION, Hold
-from vpa_core.api.meta import Metadata, View, unix_time
+from vpa_core.api.meta import Metadata, View, Whole, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
 from vpa_core.api.vpa import Vpa
@@ -21,8 +19,6 @@ READY_ANNOTATION: Final = "podfit/first-ready"
 EVICTION_ANNOTATION: Final = "podfit/last-eviction"
 
 T = TypeVar("T")
-Whole = Annotated[int, Meta(ge=0, le=2**40)]
-"""A time or a count. Anyone who may edit a pod can write one, and the arithmetic must not overflow."""
 
 
 class LastResize(View, frozen=True):

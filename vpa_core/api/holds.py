@@ -10,9 +10,9 @@ from typing import Final, Literal
 from msgspec.structs import replace
 
 from vpa_core.api.codec import Malformed, decode, encode
-from vpa_core.api.meta import View
+from vpa_core.api.meta import View, Whole
 from vpa_core.api.quantity import Amounts
-from vpa_core.api.vpa import ContainerRecommendation, Recommendation, Vpa
+from vpa_core.api.vpa import ContainerRecommendation, Recommendation, ResourcePolicy, Vpa
 
 HOLDS_ANNOTATION: Final = "podfit/holds"
 
@@ -23,7 +23,7 @@ class Hold(View, frozen=True):
     requests: Amounts
     target: Amounts
     """The recommendation that did the harm."""
-    since: int
+    since: Whole
     nodes: str = ""
     """For a ceiling: a fingerprint of the nodes that had no room."""
 
@@ -50,7 +50,20 @@ def with_holds(vpa: Vpa, holds: Sequence[Hold]) -> Vpa:
     if not holds:
         return vpa
     held = tuple(_held(entry, holds) for entry in vpa.status.recommendation.container_recommendations)
+    for hold in holds:
+        vpa = _with_room_for(vpa, hold)
     return replace(vpa, status=replace(vpa.status, recommendation=Recommendation(held)))
+
+
+def _with_room_for(vpa: Vpa, hold: Hold) -> Vpa:
+    """A floor beats maxAllowed, or the shrink that did the harm would be made and undone over and over."""
+    policy = vpa.policy_for(hold.container)
+    bounds = {resource: most for resource, most in policy.max_allowed.items() if most}
+    if hold.bound != "floor" or (lifted := hold.apply(bounds)) == bounds:
+        return vpa
+    first = replace(policy, container_name=hold.container, max_allowed=lifted)
+    policies = ResourcePolicy((first, *vpa.spec.resource_policy.container_policies))
+    return replace(vpa, spec=replace(vpa.spec, resource_policy=policies))
 
 
 def _held(entry: ContainerRecommendation, holds: Sequence[Hold]) -> ContainerRecommendation:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, NamedTuple
 
 import msgspec
 
@@ -14,6 +14,9 @@ _KEPT_ANNOTATIONS = (
     "karpenter.sh/do-not-disrupt",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
 )
+
+Whole = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+"""A time or a count in an annotation. Users can write one, and the arithmetic must not overflow."""
 
 
 class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):

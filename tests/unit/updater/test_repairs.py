@@ -84,6 +84,16 @@ def test_how_long_a_hold_lasts(the_vpa, nodes, is_kept):
     assert bool(plan(the_vpa, pod(), pod("b"), nodes=nodes).holds) == is_kept
 
 
+def test_a_floor_beats_max_allowed_so_that_the_harm_is_not_repeated():
+    policies = [{"containerName": "*", "maxAllowed": {"cpu": "50m"}}]
+    the_vpa = vpa(cpu="50m", annotations=held("floor", "100m", "50m"), policies=policies)
+    assert set(outcomes(plan(the_vpa, pod(), pod("b"))).values()) == {"Settled"}
+
+
+def test_a_hold_with_an_absurd_time_is_dropped():
+    assert not plan(vpa(annotations=held("floor", "1", "200m", since=-1e300)), pod(), pod("b")).holds
+
+
 def test_a_ceiling_does_not_shrink_a_pod_that_runs_above_it():
     the_vpa = vpa(cpu="9", annotations=held("ceiling", "100m", "9"))
     assert set(outcomes(plan(the_vpa, pod(cpu="2"), pod("b"), nodes=room())).values()) == {"Settled"}
