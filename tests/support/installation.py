@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from podfit.sandbox import objects
 from podfit.sandbox.namespace import Namespace
 from tests.support.chart import Release
+from tests.support.namespace import ignoring_absence
 from tests.support.waiting import eventually
 from vpa_core.kube import kinds
 
@@ -78,7 +79,8 @@ class Installation:
                 if container["lastState"] or "running" not in container["state"]:
                     texts.append(f"{container['state']}, and before that {container['lastState']}")
                 if "running" in container["state"]:
-                    texts.append((await self._client.request("GET", path)).decode())
+                    with ignoring_absence():  # after an uninstall, the pod may go at any moment
+                        texts.append((await self._client.request("GET", path)).decode())
         return "\n".join(texts)
 
     async def assert_untroubled(self):
