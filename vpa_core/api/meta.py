@@ -62,10 +62,6 @@ class Labels(Mapping[str, str]):
         is_ordinary = len(values) <= 32 and len("".join((*values, *values.values()))) <= 2048
         return (_shared_labels if is_ordinary else Labels)(tuple(values.items()))
 
-    def get(self, key: str, default: Any = None, /) -> Any:
-        """Mapping's own goes through a KeyError, and most annotations that podfit asks for are absent."""
-        return self._values.get(key, default)
-
     def __getitem__(self, key: str) -> str:
         return self._values[key]
 
