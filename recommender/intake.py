@@ -6,7 +6,8 @@ from typing import Final
 from recommender.adaptive import pilot
 from recommender.boosts import Boosts
 from recommender.context import Context
-from recommender.model.tuning import DAY
+from recommender.model.history import History
+from recommender.model.tuning import DAY, Tuning
 from recommender.sources.usage import Sample, Usage
 from recommender.tracked import Tracked, containers_of
 from vpa_core.api.pod import Pod
@@ -28,41 +29,52 @@ class Intake:
             self.boosts.note_update(old, new, time.time())
 
     def add(self, vpa: Vpa, tracked: Tracked, usage: Usage, now: float) -> None:
-        sidecars = self._context.defaults.sidecars
         used: dict[str, dict[str, list[int]]] = {}
+        for container, samples in self._samples_by_container(vpa, usage, now).items():
+            tuning = self._context.defaults.tuning_for(vpa, container)
+            if added := self._add_samples(tracked.history(container, tuning), tuning, samples):
+                used[container] = added
+                tracked.unsaved_since.setdefault(container, now)
+                self._note_quality(vpa, container, added)
+        pilot.advance(self._context, vpa, tracked, used, now)
+
+    def _samples_by_container(
+        self, vpa: Vpa, usage: Usage, now: float
+    ) -> dict[str, list[tuple[Pod, Sample]]]:
+        sidecars = self._context.defaults.sidecars
+        found: dict[str, list[tuple[Pod, Sample]]] = {}
         for pod in self._context.cluster.pods.pods_of(vpa):
-            samples = usage.get(pod.key)
-            if not samples:
-                continue
             names = [container.name for container in containers_of(pod, sidecars=sidecars)]
-            for sample in samples:
+            for sample in usage.get(pod.key, ()):
                 if sample.time > now + _MOST_CLOCK_SKEW:
                     self._metrics.skipped_samples.labels("Future").inc()
                 elif sample.container in names:
-                    for resource, amount in self._add_sample(vpa, tracked, pod, sample):
-                        tracked.unsaved_since.setdefault(sample.container, now)
-                        used.setdefault(sample.container, {}).setdefault(resource, []).append(amount)
-        pilot.advance(self._context, vpa, tracked, used, now)
+                    found.setdefault(sample.container, []).append((pod, sample))
+        return found
 
-    def _add_sample(self, vpa: Vpa, tracked: Tracked, pod: Pod, sample: Sample) -> list[tuple[str, int]]:
-        """Returns the resources and amounts that were new to the history."""
-        tuning = self._context.defaults.tuning_for(vpa, sample.container)
-        history = tracked.history(sample.container, tuning)
-        name = pod.metadata.name
-        added: list[tuple[str, int]] = []
-        if sample.cpu is None:
-            if sample.memory is not None:
-                history.count_sample(name, sample.time)
-        elif self.boosts.overlap(pod, sample):
-            self._metrics.skipped_samples.labels("Boosted").inc()
-        elif history.add_cpu(name, sample.time, sample.cpu):
-            added.append((CPU, sample.cpu))
-        if sample.memory is not None and history.add_memory(name, sample.time, sample.memory, tuning):
-            added.append((MEMORY, sample.memory))
-
-        if not vpa.policy_for(sample.container).is_off:
-            published = vpa.recommendation_for(sample.container)
-            for resource, used in added:
-                target = published.uncapped_target.get(resource, 0) if published else 0
-                self._metrics.quality.note_sample(vpa.mode, resource, used, target)
+    def _add_samples(
+        self, history: History, tuning: Tuning, samples: list[tuple[Pod, Sample]]
+    ) -> dict[str, list[int]]:
+        """Returns the amounts that were new to the history, by resource."""
+        added: dict[str, list[int]] = {}
+        for pod, sample in samples:
+            name = pod.metadata.name
+            if sample.cpu is None:
+                if sample.memory is not None:
+                    history.count_sample(name, sample.time)
+            elif self.boosts.overlap(pod, sample):
+                self._metrics.skipped_samples.labels("Boosted").inc()
+            elif history.add_cpu(name, sample.time, sample.cpu):
+                added.setdefault(CPU, []).append(sample.cpu)
+            if sample.memory is not None and history.add_memory(name, sample.time, sample.memory, tuning):
+                added.setdefault(MEMORY, []).append(sample.memory)
         return added
+
+    def _note_quality(self, vpa: Vpa, container: str, added: dict[str, list[int]]) -> None:
+        if vpa.policy_for(container).is_off:
+            return
+        mode, published = vpa.mode, vpa.recommendation_for(container)
+        for resource, amounts in added.items():
+            target = published.uncapped_target.get(resource, 0) if published else 0
+            for amount in amounts:
+                self._metrics.quality.note_sample(mode, resource, amount, target)

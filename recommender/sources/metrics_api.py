@@ -62,7 +62,8 @@ class MetricsApi:
                 pod = decode(item, _PodUsage)
                 key = Key(pod.metadata.namespace, pod.metadata.name)
                 if self._pods.get(key):
-                    usage[key] = _samples(pod)
+                    # Unlike a Key or a list, plain tuples drop out of the garbage collector's searches.
+                    usage[key.namespace, key.name] = tuple(_samples(pod))
             except (Malformed, ValueError) as error:
                 self._metrics.skipped_samples.labels("Malformed").inc()
                 log.warning("Skipping an unreadable item of metrics.k8s.io", error=error)

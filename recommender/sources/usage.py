@@ -1,10 +1,10 @@
 """What the sources of live samples have in common."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import msgspec
 
-from vpa_core.api.meta import Key
 from vpa_core.api.quantity import CPU, MEMORY, parse_amount
 
 _USUAL_FORM = {CPU: ("n", 1, 10**6), MEMORY: ("Ki", 1024, 1)}
@@ -20,8 +20,8 @@ class Sample(msgspec.Struct, frozen=True, gc=False):
     memory: int | None
 
 
-Usage = dict[Key, list[Sample]]
-"""By pod."""
+Usage = dict[tuple[str, str], Sequence[Sample]]
+"""By the pod's namespace and name."""
 
 
 class UsageSource(Protocol):
