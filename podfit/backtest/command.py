@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> int:
     if problem := _problem(options):
         parser.error(problem)
     if options.html and not importlib.util.find_spec("matplotlib"):
-        raise Fatal("--html needs matplotlib: pip install 'podfit[report]'")
+        raise Fatal("--html needs matplotlib: in podfit's folder, pip install '.[report]'")
 
     from podfit.backtest.run import run
 

@@ -25,6 +25,11 @@ RECORD_UNREADABLE: Final = "RecordUnreadable"
 CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
 
 _LONGEST_MESSAGE = 1000
+_WHY_HELD = {
+    Reason.SHRINK_UNDONE: "A smaller size did harm, so for a day these are the least",
+    Reason.STRANDED: "A larger pod found no node, so until the target or the nodes change these are the most",
+    Reason.REPLACEMENT_REFUSED: "An evicted pod was not replaced, so for a day the size that it had is kept",
+}
 
 
 def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
@@ -43,15 +48,8 @@ def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
             yield SIZE_TRIMMED, note.reason, note.message
     for note in _trims_at_birth(snapshot):
         yield SIZE_TRIMMED, note.reason, note.message
-    for bound, reason, why in (
-        ("floor", Reason.SHRINK_UNDONE, "A smaller size did harm, so for a day these are the least"),
-        (
-            "ceiling",
-            Reason.STRANDED,
-            "A larger pod could not start, so until the target or the nodes change these are the most",
-        ),
-    ):
-        if held := [_describe(hold) for hold in plan.holds if hold.bound == bound]:
+    for reason, why in _WHY_HELD.items():
+        if held := [_describe(hold) for hold in plan.holds if _reason_of(hold) is reason]:
             yield SIZE_HELD, reason, f"{why}: {', '.join(held)}"
     if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
         yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
@@ -76,6 +74,12 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
     if vpa.mode is UpdateMode.INITIAL:
         shown |= set(Trim).difference(of_boost)
     return [Note(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown]
+
+
+def _reason_of(hold: Hold) -> Reason:
+    if hold.is_refused:
+        return Reason.REPLACEMENT_REFUSED
+    return Reason.SHRINK_UNDONE if hold.bound == "floor" else Reason.STRANDED
 
 
 def _describe(hold: Hold) -> str:

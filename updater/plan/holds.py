@@ -12,14 +12,19 @@ from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.sizing.new_pod import size_replacement
 from vpa_core.sizing.nodes import fits_some_node
 
-FLOOR_SECONDS = 86400.0
+_HOLD_SECONDS = 86400.0
 # Room also frees up with no change of nodes, but may not last, and a wrong guess strands a pod.
 _CEILING_SECONDS = 3600.0
 _TARGET_CHANGE = 0.1
 
 
 def add_holds(
-    draft: Draft, bound: Literal["ceiling", "floor"], sizes: Sizes, blamed: Iterable[Change]
+    draft: Draft,
+    bound: Literal["ceiling", "floor"],
+    sizes: Sizes,
+    blamed: Iterable[Change],
+    *,
+    is_refused: bool = False,
 ) -> None:
     """Holds each blamed container and resource at its request in `sizes`."""
     holds = {(hold.container, hold.bound, *hold.requests): hold for hold in draft.holds}
@@ -39,7 +44,8 @@ def add_holds(
                 Amounts.of({resource: request}),
                 Amounts.of({resource: recommended.target[resource]}),
                 since=int(draft.now),
-                nodes=_fingerprint(draft) if bound == "ceiling" else "",
+                nodes=_fingerprint(draft) if bound == "ceiling" and not is_refused else "",
+                is_refused=is_refused,
             )
     draft.holds = tuple(holds.values())
 
@@ -65,15 +71,17 @@ def _hold_at_accepted_size(draft: Draft, accepted: Sizes) -> None:
             target = recommended.target.get(resource, request) if recommended else request
             if target != request:
                 blamed = [Change(container, resource, "request", request, target)]
-                add_holds(draft, "ceiling" if target > request else "floor", accepted, blamed)
+                add_holds(
+                    draft, "ceiling" if target > request else "floor", accepted, blamed, is_refused=True
+                )
 
 
 def _has_served(draft: Draft, hold: Hold) -> bool:
     recommended = draft.snapshot.vpa.recommendation_for(hold.container)
-    if recommended is None or (draft.now >= hold.since + FLOOR_SECONDS and hold.bound == "floor"):
+    if recommended is None:
         return True
-    if hold.bound == "floor":
-        return False
+    if hold.bound == "floor" or hold.is_refused:
+        return draft.now >= hold.since + _HOLD_SECONDS
     if any(abs(recommended.target.get(r, 0) - was) > was * _TARGET_CHANGE for r, was in hold.target.items()):
         return True
     is_worth_a_look = hold.nodes != _fingerprint(draft) or draft.now >= hold.since + _CEILING_SECONDS

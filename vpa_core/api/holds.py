@@ -26,6 +26,8 @@ class Hold(View, frozen=True):
     since: Whole
     nodes: str = ""
     """For a ceiling: a fingerprint of the nodes that had no room."""
+    is_refused: bool = False
+    """The other size was never created, so the nodes have no say in this hold."""
 
     def apply(self, amounts: Mapping[str, int]) -> Amounts:
         pick = min if self.bound == "ceiling" else max

@@ -157,7 +157,7 @@ async def test_a_replacement_that_a_policy_refuses_comes_back_at_the_size_that_w
     record = await eventually(seen_gone)
     a_minute_ago = {"podfit/last-eviction": json.dumps(record | {"goneAt": record["goneAt"] - 60})}
     await ns.patch(kinds.VPA, "web", {"metadata": {"annotations": a_minute_ago}})
-    await condition(ns, "SizeHeld")
+    await condition(ns, "SizeHeld", "ReplacementRefused")
     after = await all_at(ns, 2, cpu="100m")
     assert len(uids(before) - uids(after)) == await evictions(updater) == 1
 

@@ -23,7 +23,7 @@ EVICTION = (
 )
 HOLDS = (
     '[{"container":"app","bound":"ceiling","requests":{"cpu":"1"},"target":{"cpu":"9"},'
-    '"since":1767614000,"nodes":"1f"}]'
+    '"since":1767614000,"nodes":"1f","isRefused":true}]'
 )
 
 
