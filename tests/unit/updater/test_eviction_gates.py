@@ -231,7 +231,8 @@ def test_a_limit_range_that_caps_the_target_to_the_request_leaves_the_pod_alone(
 @pytest.mark.parametrize(("later", "is_kept"), [(7200, True), (86400, False)])
 def test_a_hold_after_a_refusal_lasts_a_day_whatever_the_nodes_do(later, is_kept):
     held = vpa(
-        "Recreate", annotations={"podfit/holds": plan(evicted(61), replicas=1).annotations["podfit/holds"]}
+        "Recreate",
+        annotations={"podfit/holds": plan(evicted(61, gone=60), replicas=1).annotations["podfit/holds"]},
     )
     assert bool(plan(held, pod(), pod("b"), nodes=room(), now=NOW + later).holds) == is_kept
 
