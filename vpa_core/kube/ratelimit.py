@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 
+_REFILL_PAUSE = 0.2
+
 
 class TokenBucket:
     """`rate` tokens a second, up to `burst`. A rate of 0 or less means no limit."""
@@ -14,16 +16,22 @@ class TokenBucket:
         self._tokens = float(self._burst)
         self._filled_at = -math.inf
 
+    def is_empty(self, now: float) -> bool:
+        return self._rate > 0 and self._tokens_at(now) < 1
+
     def take(self, now: float) -> float:
         """Takes a token and returns 0, or returns the seconds until there is one."""
         if self._rate <= 0:
             return 0.0
-        self._tokens = min(self._burst, self._tokens + max(now - self._filled_at, 0) * self._rate)
+        self._tokens = self._tokens_at(now)
         self._filled_at = now
         if self._tokens < 1:
             return (1 - self._tokens) / self._rate
         self._tokens -= 1
         return 0.0
+
+    def _tokens_at(self, now: float) -> float:
+        return min(self._burst, self._tokens + max(now - self._filled_at, 0) * self._rate)
 
 
 class Throttle:
@@ -31,6 +39,8 @@ class Throttle:
 
     def __init__(self, rate: float, burst: int) -> None:
         self._bucket = TokenBucket(rate, burst)
+        # Short enough that the bucket never overflows meanwhile, so the rate stays the same.
+        self._refill_pause = min(_REFILL_PAUSE, (max(burst, 1) - 1) / rate / 2) if rate > 0 else 0.0
         self._ordinary_line = asyncio.Lock()
         self._front = asyncio.Lock()
 
@@ -39,6 +49,9 @@ class Throttle:
             await self._take()
         else:
             async with self._ordinary_line:
+                # Requests that go out a few together cost less CPU than those that each wake the process.
+                if self._bucket.is_empty(time.monotonic()):
+                    await asyncio.sleep(self._refill_pause)
                 await self._take()
 
     async def _take(self) -> None:

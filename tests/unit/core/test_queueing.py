@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import time
 
+import pytest
+
 from tests.support.waiting import eventually
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.queue import WorkQueue
@@ -97,3 +99,11 @@ async def test_an_urgent_request_overtakes_all_but_the_front_of_the_line():
     await asyncio.gather(*map(ask, [0, 1, 2, 3, 4, "urgent"]))
     assert order.index("urgent") <= 3
     assert [name for name in order if name != "urgent"] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("rate", "empty"), [(10, [False, True, False]), (0, [False, False, False])])
+def test_a_bucket_is_empty_until_it_has_a_whole_token(rate, empty):
+    bucket = TokenBucket(rate, 1)
+    at_first = bucket.is_empty(0)
+    bucket.take(0)
+    assert [at_first, bucket.is_empty(0.05), bucket.is_empty(0.11)] == empty
