@@ -29,7 +29,9 @@ class Latencies:
     """What the generator itself spent on each review."""
 
 
-def send_reviews(launcher: Launcher, apps: Sequence[App], *, clients: int, count: int) -> Latencies:
+def send_reviews(
+    launcher: Launcher, apps: Sequence[App], *, clients: int, count: int, are_sized: bool = True
+) -> Latencies:
     """Each client sends its next review as soon as it has an answer. The apps take turns."""
     requests = cycle([_request(app) for app in apps])
     trust = ssl.create_default_context(cafile=launcher.credentials.ca_file)
@@ -48,7 +50,7 @@ def send_reviews(launcher: Launcher, apps: Sequence[App], *, clients: int, count
             selector.register(connection, selectors.EVENT_READ, connection)
             # The first answer comes with TLS session tickets, and is not timed.
             connection.sendall(next(requests))
-            _read_answer(connection)
+            _read_answer(connection, are_sized)
         started, cpu_before = time.perf_counter(), time.thread_time()
         for key in selector.get_map().values():
             send(key.data)
@@ -56,7 +58,7 @@ def send_reviews(launcher: Launcher, apps: Sequence[App], *, clients: int, count
             answered = selector.select(30)
             require(answered, "the webhook stopped answering")
             for key, _ in answered:
-                _read_answer(key.data)
+                _read_answer(key.data, are_sized)
                 latencies.append(time.perf_counter() - sent_at[key.data])
                 send(key.data)
         seconds, cpu = time.perf_counter() - started, time.thread_time() - cpu_before
@@ -64,13 +66,13 @@ def send_reviews(launcher: Launcher, apps: Sequence[App], *, clients: int, count
     return Latencies(percentiles[49] * 1000, percentiles[98] * 1000, count / seconds, cpu / count * 1000)
 
 
-def _read_answer(connection: ssl.SSLSocket) -> None:
+def _read_answer(connection: ssl.SSLSocket, is_sized: bool) -> None:
     answer = b""
     while not answer.endswith(b"}}"):
         chunk = connection.recv(65536)
         require(chunk, "the webhook closed a connection")
         answer += chunk
-    require(b'"patchType":"JSONPatch"' in answer, "the webhook did not size a pod")
+    require((b'"patchType":"JSONPatch"' in answer) == is_sized, "the webhook gave the wrong answer")
 
 
 def _request(app: App) -> bytes:

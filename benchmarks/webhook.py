@@ -32,3 +32,8 @@ async def run(report: Report, fraction: float) -> None:
             report.figure("16 clients, p50", many.p50_ms, "ms")
             report.figure("16 clients, p99", many.p99_ms, "ms", at_most=15)
             report.figure("16 clients, reviews a second", many.per_second)
+            unmanaged = [workload.App(0, "no-vpas-here")]
+            floor = await asyncio.to_thread(
+                send_reviews, launcher, unmanaged, clients=1, count=count, are_sized=False
+            )
+            report.figure("1 client, p50, with nothing to size", floor.p50_ms, "ms")
