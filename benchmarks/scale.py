@@ -13,9 +13,10 @@ from vpa_core.kube import kinds
 
 _VPAS, _REPLICAS = 30_000, 5
 _ROUNDS = 2
-# A third of both intervals, and three times the rate limit, leave the work of a round as it is by default.
-_ROUND_SECONDS = 20
-_FLAGS = (f"--recommender-interval={_ROUND_SECONDS}s", "--checkpoints-interval=200s", "--kube-api-qps=300")
+_PENDING = "podfit_recommender_pending_writes"
+# Half of both intervals, and a higher rate limit, leave the work of a round as it is by default.
+_ROUND_SECONDS = 30
+_FLAGS = (f"--recommender-interval={_ROUND_SECONDS}s", "--checkpoints-interval=300s", "--kube-api-qps=500")
 
 
 async def run(report: Report, fraction: float) -> None:
@@ -24,6 +25,7 @@ async def run(report: Report, fraction: float) -> None:
     for some in (apps[: len(apps) // 3], apps):
         cluster = SyntheticCluster()
         cluster.put_apps(some)
+        cluster.usage()
         report.section(f"Recommender at {len(some):,} VPAs and {_REPLICAS * len(some):,} pods")
         async with serving(cluster) as launcher:
             cpu_per_vpa.append(await _measure(report, cluster, launcher, len(some)) / len(some))
@@ -59,7 +61,6 @@ async def _measure(report: Report, cluster: SyntheticCluster, launcher: Launcher
 
 async def _until_round(recommender: TimedComponent, number: int) -> None:
     """Until that round is done and written. Asking is a scrape, so scrapes are part of what is measured."""
-    while await rounds_done(recommender) < number or await recommender.metric(  # noqa: ASYNC110
-        "podfit_recommender_pending_writes"
-    ):
+    while (done := await rounds_done(recommender)) < number or await recommender.metric(_PENDING):
+        require(done <= number, "a round and its writes did not fit the interval")
         await asyncio.sleep(2)

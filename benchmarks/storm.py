@@ -21,6 +21,7 @@ from vpa_core.kube.store import Store
 
 _VPAS, _TRIALS = 1000, 5
 _RATE_LIMIT, _BURST = 50, 100
+_REQUESTS_PER_RESIZE = 2  # the record on the pod, then the resize
 _PATIENCE_SECONDS = 600
 
 
@@ -52,7 +53,7 @@ async def run(report: Report, fraction: float) -> None:
             for task in watching:
                 task.cancel()
 
-        at_the_limit = max(pods - _BURST, 0) / _RATE_LIMIT
+        at_the_limit = max(_REQUESTS_PER_RESIZE * pods - _BURST, 0) / _RATE_LIMIT
         report.figure("All pods resized", witness.resizes[-1] - started, "s", at_most=1.2 * at_the_limit)
         report.figure("The least that the rate limit allows", at_the_limit, "s")
         report.figure("Updater, CPU a resize", 1000 * (cpu_seconds(updater) - cpu) / pods, "ms")

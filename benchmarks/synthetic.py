@@ -44,6 +44,7 @@ class SyntheticCluster:
         self._objects: defaultdict[str, dict[Key, Json]] = defaultdict(dict)
         self._watches: defaultdict[str, list[asyncio.Queue[bytes]]] = defaultdict(list)
         self._version = 0
+        self._usage = b""
 
     def put(self, *manifests: Json) -> None:
         for manifest in manifests:
@@ -72,12 +73,21 @@ class SyntheticCluster:
     def unsent_events(self) -> int:
         return sum(watch.qsize() for watches in self._watches.values() for watch in watches)
 
+    def usage(self) -> bytes:
+        """Drawn anew only when pods change, or a round would wait seconds for this server."""
+        if not self._usage:
+            items = (pod_metrics(workload.usage(*pod)) for pod in self._objects["pods"])
+            self._usage = encode({"items": [item | {"timestamp": "NOW"} for item in items]})
+        return self._usage.replace(b"NOW", timestamp(time.time()).encode())
+
     def _place_of(self, manifest: Json) -> tuple[dict[Key, Json], Key]:
         metadata = manifest["metadata"]
         return self._objects[kind_of(manifest).plural], Key(metadata.get("namespace", ""), metadata["name"])
 
     def _announce(self, change: str, manifest: Json) -> None:
         self._version += 1
+        if manifest["kind"] == "Pod":
+            self._usage = b""
         manifest["metadata"]["resourceVersion"] = str(self._version)
         for watch in self._watches[kind_of(manifest).plural]:
             watch.put_nowait(encode({"type": change, "object": manifest}) + b"\n")
@@ -87,7 +97,7 @@ class SyntheticCluster:
         if request.path == "/version":
             return _json({"gitVersion": "v1.34.0"})
         if request.path == kinds.POD_METRICS.path():
-            return _json({"items": [pod_metrics(workload.usage(*pod)) for pod in self._objects["pods"]]})
+            return web.Response(body=self.usage(), content_type="application/json")
         if request.method != "GET":
             return await self._write(request, plural, key)
         if key.name:
