@@ -123,7 +123,7 @@ class Survey:
         working_sets = {pod.metadata.name: self._working_set(pod) for pod in pods}
         snapshot = take_snapshot(cluster, self._ledger, vpa, webhook, working_sets)
         plan = plan_workload(snapshot, policy, now)
-        steps = [
+        steps: list[Step] = [
             plan_unboost(step.pod, vpa, snapshot.surroundings, policy, ready_since(step.pod), now)
             if step.reason is Reason.BOOSTED
             else step
