@@ -41,6 +41,10 @@ class Ledger:
             return replace(pod, metadata=replace(pod.metadata, deletion_timestamp=api_time(time.time())))
         return pod
 
+    def has_unseen_write(self, cached: Pod) -> bool:
+        setback = self.setbacks.get(cached.metadata.uid)
+        return cached.metadata.uid in self._written or (setback is not None and setback.may_be_disrupted)
+
     def vpa(self, cached: Vpa) -> Vpa:
         vpa = self._newest(cached)
         if unsaved := self._unsaved.get(vpa.metadata.uid):

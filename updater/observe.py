@@ -63,7 +63,7 @@ def take_snapshot(
         working_sets=working_sets,
         setbacks={uid: ledger.setbacks[uid] for pod in pods if (uid := pod.metadata.uid) in ledger.setbacks},
         queued_since=ledger.queued_since,
-        neighbours=cache(partial(_neighbours, cluster)),
+        neighbours=cache(partial(_neighbours, cluster, ledger)),
     )
 
 
@@ -82,7 +82,9 @@ def _replicas(cluster: Cluster, namespace: str, owner: Ref | None) -> int | None
     return workload.replicas
 
 
-def _neighbours(cluster: Cluster, node: str) -> list[Neighbour]:
+def _neighbours(cluster: Cluster, ledger: Ledger, node: str) -> list[Neighbour]:
     pods = filter(None, map(cluster.pods.get, cluster.node_load.pods_on(node)))
     claimed = ((pod, controlling_vpa(cluster.pods.vpas_of(pod))) for pod in pods if pod.is_live)
-    return [Neighbour(pod, vpa) for pod, vpa in claimed if vpa and vpa.mode.resizes]
+    return [
+        Neighbour(pod, vpa, ledger.has_unseen_write(pod)) for pod, vpa in claimed if vpa and vpa.mode.resizes
+    ]

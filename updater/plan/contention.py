@@ -27,9 +27,11 @@ def queue_for_room(draft: Draft, pod: Pod, goal: Pod) -> Wait | None:
         else []
     )
     for resource, amount in growth.items():
-        wishes = [(n.pod, wish) for n in neighbours if (wish := _wish(draft, n, resource))]
+        wishes = [(n, wish) for n in neighbours if (wish := _wish(draft, n, resource))]
         ahead = [
-            (other, wish) for other, wish in wishes if wish < 0 or _rank(draft, other) < _rank(draft, pod)
+            (other.pod, wish)
+            for other, wish in wishes
+            if wish < 0 or other.has_unseen_write or _rank(draft, other.pod) < _rank(draft, pod)
         ]
         if ahead and amount + sum(max(wish, 0) for _, wish in ahead) > room.free[resource]:
             first, wish = min(ahead, key=lambda claim: (claim[1] > 0, _rank(draft, claim[0])))

@@ -37,6 +37,8 @@ class Neighbour:
 
     pod: Pod
     vpa: Vpa
+    has_unseen_write: bool = False
+    """It may have taken its turn already, though the node's room does not show that yet."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -168,3 +168,9 @@ def test_order_on_a_contended_node(other, its_target, free, queued_since, outcom
         queued_since=queued_since,
     )
     assert outcomes(found)["a"] == outcome
+
+
+def test_room_that_a_resize_under_way_takes_is_not_given_out_again():
+    neighbours = [Neighbour(pod("n", priority=-5), vpa(cpu="1"), has_unseen_write=True)]
+    found = plan(vpa(cpu="1"), pod(), policy=SKIP, nodes=room(free_cpu="1"), neighbours=lambda _: neighbours)
+    assert outcomes(found)["a"] == "NodeContended"
