@@ -16,6 +16,7 @@ from vpa_core.api.codec import convert, encode
 from vpa_core.api.holds import Hold, format_holds
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import Amounts
+from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
 
 USUAL = recommendation(cpu="250m", memory="200Mi")
@@ -156,8 +157,9 @@ async def test_the_patch_adds_annotations_and_keeps_everything_else(ns, podfit):
     assert (annotations["team"], annotations["vpaObservedContainers"]) == ("a", "app")
     assert annotations["vpaUpdates"].startswith("Pod resources updated by web: container 0: ")
     assert annotations["vpaCpuStartupBoost/app"] == '{"requests":{"cpu":"100m","memory":"100Mi"},"limits":{}}'
+    has_claims = await read_server_version(ns.client) >= (1, 34)  # 1.33 drops them, as their gate is off
     assert pod["spec"]["containers"][0]["resources"] == {
-        "claims": [{"name": "gpu"}],
+        **({"claims": [{"name": "gpu"}]} if has_claims else {}),
         "requests": {"cpu": "500m", "memory": "200Mi", "ephemeral-storage": "1Gi"},
     }
     again = await dry_run(ns, pod | {"metadata": pod["metadata"] | {"managedFields": None}})
