@@ -42,6 +42,16 @@ class Writes:
         return self._noted(await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod))
 
     async def resize(self, pod: Pod, goal: Pod) -> Pod:
+        """Whoever answers our annotation with a write of their own would otherwise win every round."""
+        try:
+            return await self._send_resize(pod, goal)
+        except ApiError as error:
+            present = await self.reread(pod) if error.is_conflict else None
+            if not (present and present.is_live and (present.spec, present.status) == (pod.spec, pod.status)):
+                raise
+        return await self._send_resize(present, goal)
+
+    async def _send_resize(self, pod: Pod, goal: Pod) -> Pod:
         operations = resource_operations(pod, goal)
         if not operations:
             return pod

@@ -19,9 +19,16 @@ from tests.support.updater import (
     uids,
 )
 from tests.support.waiting import eventually
+from updater.ledger import Ledger
+from updater.writes import Writes
+from vpa_core.api.scope import Scope
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
 from vpa_core.kube.client import DRY_RUN
+from vpa_core.kube.errors import ApiError
+from vpa_core.sizing.running_pod import with_requests
 
 
 async def test_infeasible_resizes_are_evicted_and_counted(ns, podfit):
@@ -176,3 +183,13 @@ async def test_eviction_requirements_stop_the_fallback_but_not_the_resize(ns, po
     await ns.wait_pods("web", 2, lambda pod: sizes(pod, "memory") == sizes(resized[0], "memory"))
     assert uids(after) == uids(before)
     assert all(runs_with(pod, memory="300Mi") for pod in after)
+
+
+async def test_a_write_that_changes_nothing_we_read_does_not_stop_a_resize(ns, client):
+    (stale,) = await ns.deploy("web", replicas=1)
+    await ns.patch(kinds.POD, stale.metadata.name, {"metadata": {"labels": {"seen": "yes"}}})
+    writes = Writes(client, Ledger(Cluster(client, Scope())))
+    goal = with_requests(stale, {"app": {"cpu": 200}}, Surroundings())
+    assert sizes(await writes.resize(stale, goal))[0] == 200
+    with pytest.raises(ApiError, match="409"):
+        await writes.resize(stale, with_requests(stale, {"app": {"cpu": 300}}, Surroundings()))
