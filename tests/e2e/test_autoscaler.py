@@ -6,6 +6,8 @@ from podfit.sandbox import objects
 from tests.support.busybox import BUSY, REPORT_QUOTA, busybox, cgroup_millicores, hold_memory, pod_on
 from tests.support.namespace import runs_with, sizes
 from tests.support.waiting import eventually, stays
+from updater.plan.progress import outstanding_changes
+from updater.plan.records import failed_resize
 from vpa_core.api.quantity import parse_amount
 
 ALONE = {"minReplicas": 1}
@@ -102,13 +104,17 @@ async def test_a_deferred_resize_falls_back_to_an_eviction(ns, podfit, deploy, n
     await ns.recommend("web", cpu=whole_node)
     await eventually(lambda: updater.metric(FAILURES, reason="InPlaceUpdateDeferredTimeout"))
     # The replacement is tied to the same node, so it gets no more than fits there.
-    replacement = await the_pod(ns, lambda pod: pod.key != original.key)
+    # It asks for the rest in its turn, and that resize is taken back: another eviction would gain nothing.
+    replacement = await the_pod(
+        ns, lambda pod: pod.key != original.key and failed_resize(pod) and not outstanding_changes(pod)
+    )
     assert 100 < sizes(replacement)[0] < parse_amount("cpu", whole_node)
 
     async def evicted_once():
         return await updater.metric(EVICTIONS) == 1
 
     await stays(evicted_once, seconds=3)
+    assert_untouched(await the_pod(ns), replacement)
 
 
 @pytest.mark.usefixtures("metrics_api")
