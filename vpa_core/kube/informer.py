@@ -21,7 +21,7 @@ T = TypeVar("T", bound=Object)
 log = get_logger(__name__)
 
 # The server ends each watch after this long, so one that outlives it by the margin has gone silent.
-_WATCH_SECONDS = (45, 60)
+_WATCH_SECONDS = 60
 _SILENCE_MARGIN = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 _UNAVAILABLE_PAUSE = 60.0
@@ -65,7 +65,8 @@ class Informer(Generic[T]):
             try:
                 if not self._resource_version:
                     await self._list_or_empty()
-                await self._watch()
+                if await self._watch():
+                    continue
             except ApiError as error:
                 await self._recover(error)
             await asyncio.sleep(self._pause * random.uniform(0.5, 1))
@@ -95,22 +96,26 @@ class Informer(Generic[T]):
                 self._drop(key)
             raise
 
-    async def _watch(self) -> None:
-        seconds = random.randint(*_WATCH_SECONDS)
+    async def _watch(self) -> bool:
+        """Whether it ran its course. The next then needs no pause, in which changes would go unseen."""
+        ends_at = time.monotonic() + _WATCH_SECONDS
         params = {
             **self._params,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._resource_version,
-            "timeoutSeconds": str(seconds),
+            "timeoutSeconds": str(_WATCH_SECONDS),
         }
-        client = self._client.within(seconds + _SILENCE_MARGIN)
+        client = self._client.within(_WATCH_SECONDS + _SILENCE_MARGIN)
         async with aclosing(client.lines(self._path, params, self._note_success)) as lines:
             async for line in lines:
                 self._apply(line)
-                # Only a watch that delivers ends the back-off: one that fails after each list must not.
+                # Only a watch that delivers or lasts ends the back-off, not one that fails at once.
                 self._pause = _FIRST_PAUSE
                 await self._rest()
+        if has_lasted := time.monotonic() >= ends_at:
+            self._pause = _FIRST_PAUSE
+        return has_lasted
 
     def _apply(self, line: bytes) -> None:
         try:

@@ -53,7 +53,7 @@ async def test_a_list_is_read_in_pages_and_begun_again_if_it_expires(ns, proxy, 
 
 @pytest.mark.parametrize(("fault", "lists"), [("410", 2), ("cut", 1), ("drop", 1), ("silent", 1)])
 async def test_what_happens_while_a_watch_is_broken_arrives_once(ns, proxy, watch, monkeypatch, fault, lists):
-    monkeypatch.setattr("vpa_core.kube.informer._WATCH_SECONDS", (2, 2))
+    monkeypatch.setattr("vpa_core.kube.informer._WATCH_SECONDS", 2)
     monkeypatch.setattr("vpa_core.kube.informer._SILENCE_MARGIN", 1)
     await ns.create(objects.vpa("gone"), objects.vpa("kept"))
     store, changes = await watch(), []
@@ -78,6 +78,14 @@ async def test_a_watch_that_keeps_failing_is_retried_ever_more_slowly(ns, proxy,
     assert caplog.text.count("Cannot read") == (fault == "503")
     await ns.create(objects.vpa("new"))
     await holds(store, "new")
+
+
+async def test_a_quiet_watch_that_runs_its_course_is_followed_by_no_back_off(proxy, watch, monkeypatch):
+    monkeypatch.setattr("vpa_core.kube.informer._WATCH_SECONDS", 1)
+    monkeypatch.setattr("vpa_core.kube.informer._FIRST_PAUSE", 3600)
+    await watch()
+    await eventually(lambda: count(proxy, "WATCH") >= 3)
+    assert count(proxy, "GET") == 1
 
 
 async def test_one_undecodable_vpa_is_reported_and_skipped_until_it_is_mended(ns, watch, caplog):
