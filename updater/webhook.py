@@ -17,19 +17,24 @@ from vpa_core.log import get_logger
 
 log = get_logger(__name__)
 
-_HEALTHY_POLL, _UNHEALTHY_POLL = 10.0, 1.0
+_LONGEST_REST, _SHORTEST_REST = 60.0, 1.0
 _PROBE_IS_GOOD_FOR = 3.0
-_ROUTINE_PROBE, _RECOVERY_PROBE = 60.0, 5.0
+_ROUTINE_PROBE, _RECOVERY_PROBE = 30.0, 5.0
 _REQUEST_SECONDS = 10.0
 
 
 async def read_lease_problem(client: KubeClient, key: Key, timeout: float) -> str:
     """Empty if the Lease is fresh."""
+    return (await _read_lease(client, key, timeout))[0]
+
+
+async def _read_lease(client: KubeClient, key: Key, timeout: float) -> tuple[str, float]:
+    """The problem, if any, and when the Lease goes stale unless it is renewed."""
     lease = await client.find(kinds.LEASE.path(*key), Lease)
     if lease is None:
-        return f"the webhook's Lease {key} does not exist; is the webhook running?"
-    renewed = max(unix_time(lease.spec.renew_time), unix_time(lease.metadata.creation_timestamp))
-    return "" if time.time() - renewed < timeout else f"the webhook has stopped renewing its Lease {key}"
+        return f"the webhook's Lease {key} does not exist; is the webhook running?", 0.0
+    stale_at = max(unix_time(lease.spec.renew_time), unix_time(lease.metadata.creation_timestamp)) + timeout
+    return "" if time.time() < stale_at else f"the webhook has stopped renewing its Lease {key}", stale_at
 
 
 async def probe_webhook(client: KubeClient, namespace: str) -> bool:
@@ -59,6 +64,8 @@ class WebhookMonitor:
         self._lease_timeout = lease_timeout
         self._probe_namespace = probe_namespace
         self._problem = ""
+        self._stale_at = 0.0
+        self._probe_failed = asyncio.Event()
         self._probing = asyncio.Lock()
         self._probed_at = 0.0
         self._was_reached = True
@@ -76,7 +83,7 @@ class WebhookMonitor:
 
     async def check_lease(self) -> None:
         try:
-            problem = await read_lease_problem(self._client, self._lease, self._lease_timeout)
+            problem, self._stale_at = await _read_lease(self._client, self._lease, self._lease_timeout)
         except ApiError as error:
             if error.is_transient:
                 return  # says nothing about the webhook, and an eviction is probed for anyway
@@ -101,6 +108,7 @@ class WebhookMonitor:
             self._probed_at = time.time()
             if not is_reached:
                 self._last_failure = self._probed_at
+                self._probe_failed.set()
             if is_reached != self._was_reached:
                 self._was_reached = is_reached
                 if is_reached:
@@ -112,12 +120,21 @@ class WebhookMonitor:
     async def run(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         while True:
-            await asyncio.sleep(_HEALTHY_POLL if self.is_healthy else _UNHEALTHY_POLL)
+            await self._rest()
             await self.check_lease()
             interval = _ROUTINE_PROBE if self._was_reached else _RECOVERY_PROBE
             if not self._problem and time.time() - self._probed_at >= interval:
                 with contextlib.suppress(ApiError):
                     await self.probe()
+
+    async def _rest(self) -> None:
+        """A fresh Lease says nothing new before it could be stale."""
+        await asyncio.sleep(_SHORTEST_REST)
+        self._probe_failed.clear()
+        if self.is_healthy:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(self._stale_at - time.time(), _LONGEST_REST)):
+                    await self._probe_failed.wait()
 
     async def _ask(self, namespace: str) -> bool:
         try:
