@@ -83,8 +83,9 @@ class Handler:
         written = self._loop.time()
         self._metrics.time_steps(started, read, decided, built, written)
         status = "error" if verdict is None or verdict.problems else "applied" if verdict.patch else "skipped"
-        self._metrics.latency.labels(status, request.subject).observe(written - started)
-        if request.subject == "Pod":
+        subject = request.subject
+        self._metrics.latency.observe(written - started, status, subject)
+        if subject == "Pod":
             self._metrics.pods.inc(applied="true" if status == "applied" else "false")
         return response
 
@@ -109,7 +110,7 @@ class Handler:
             log.warning("Cannot review a request", reason=reason, why=message[:500])
 
     def _refusal(self, started: float, status: int, text: str) -> web.Response:
-        self._metrics.latency.labels("error", "unknown").observe(self._loop.time() - started)
+        self._metrics.latency.observe(self._loop.time() - started, "error", "unknown")
         response = web.Response(status=status, text=text)
         response.force_close()
         return response

@@ -1,11 +1,10 @@
 """The webhook's metrics: upstream's three, and our own."""
 
 from enum import StrEnum
-from itertools import pairwise
 
-from prometheus_client import CollectorRegistry, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Gauge
 
-from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally
+from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally, Timings
 
 _STEPS = ("read_request", "admit", "build_response", "write_response")
 
@@ -28,22 +27,20 @@ class Metrics:
             ["applied"],
             registry,
         )
-        self.latency = Histogram(
+        self.latency = Timings(
             "vpa_admission_controller_admission_latency_seconds",
             "Time to answer a review, by outcome and resource.",
             ["status", "resource"],
-            buckets=REQUEST_BUCKETS,
-            registry=registry,
+            REQUEST_BUCKETS,
+            registry,
         )
-        steps = Histogram(
+        self._steps = Timings(
             "vpa_admission_controller_execution_latency_seconds",
             "Time spent in each step of a review.",
             ["step"],
-            buckets=EXECUTION_BUCKETS,
-            registry=registry,
+            EXECUTION_BUCKETS,
+            registry,
         )
-        self._steps = [steps.labels(step) for step in _STEPS]
-        self._all_steps = steps.labels("total")
         self.boosted_pods = Tally(
             "podfit_admission_boosted_pods_total", "New pods that were given a CPU boost.", [], registry
         )
@@ -81,6 +78,8 @@ class Metrics:
             "Webhook configurations of other vertical pod autoscalers that cover our namespaces.",
             registry=registry,
         )
+        for step in (*_STEPS, "total"):
+            self._steps.start(step)
         for applied in ("true", "false"):
             self.pods.inc(0, applied=applied)
         for failure in Failure:
@@ -89,6 +88,6 @@ class Metrics:
 
     def time_steps(self, *moments: float) -> None:
         """Takes the start of a review and the end of each step."""
-        for step, (start, end) in zip(self._steps, pairwise(moments), strict=True):
-            step.observe(end - start)
-        self._all_steps.observe(moments[-1] - moments[0])
+        for index, step in enumerate(_STEPS):
+            self._steps.observe(moments[index + 1] - moments[index], step)
+        self._steps.observe(moments[-1] - moments[0], "total")

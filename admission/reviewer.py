@@ -103,7 +103,7 @@ class Reviewer:
         patch = _patch(pod, sizing)
         # The API server asks a second time if a later webhook changes the pod; that is not news.
         if patch and not request.dry_run:
-            self._report(vpa, sizing, is_first_look=not is_sized_already(pod))
+            self._report(pod, vpa, sizing)
         return Verdict(patch)
 
     async def _look_for_vpa(self, pod: Pod, deadline: float) -> Vpa | None:
@@ -115,10 +115,11 @@ class Reviewer:
             message = f"the owners of {_name(pod)}, from {pod.metadata.controller} up, were not read in time"
             raise Unreviewable(Failure.OWNER_TIMEOUT, message) from None
 
-    def _report(self, vpa: Vpa, sizing: Sizing, *, is_first_look: bool) -> None:
-        if is_first_look and any(name.startswith(BOOST_PREFIX) for name in sizing.annotations):
+    def _report(self, pod: Pod, vpa: Vpa, sizing: Sizing) -> None:
+        is_boosted = vpa.has_boost and any(name.startswith(BOOST_PREFIX) for name in sizing.annotations)
+        if is_boosted and not is_sized_already(pod):
             self._metrics.boosted_pods.inc()
-        for note in _trims(sizing):
+        for note in _trims(sizing) if sizing.notes else ():
             self._metrics.trims.inc(reason=note.reason)
             if self._events.record(kinds.VPA, vpa, note.reason, note.message, "Warning", topic=note.reason):
                 log.info("Trimmed a new pod's size", vpa=vpa.key, reason=note.reason, why=note.message)
@@ -140,17 +141,12 @@ def _patch(pod: Pod, sizing: Sizing) -> list[Operation]:
     annotations = dict(sizing.annotations)
     if sizing.notes:
         annotations[TRIMS] = encode(_trims(sizing)).decode()
-    # Left by an earlier look at this pod, or by the pod that it was copied from.
-    outdated = (
-        name
-        for name in pod.metadata.annotations
-        if name not in annotations and (name == TRIMS or name.startswith(BOOST_PREFIX))
-    )
-    return [
-        *resource_operations(pod, sizing.pod),
-        *annotation_operations(pod.metadata, annotations),
-        *map(remove_annotation, outdated),
-    ]
+    patch = [*resource_operations(pod, sizing.pod), *annotation_operations(pod.metadata, annotations)]
+    for name in pod.metadata.annotations:
+        # Left by an earlier look at this pod, or by the pod that it was copied from.
+        if name not in annotations and (name == TRIMS or name.startswith(BOOST_PREFIX)):
+            patch.append(remove_annotation(name))
+    return patch
 
 
 def _trims(sizing: Sizing) -> list[Note]:

@@ -1,8 +1,9 @@
 """Taking a VPA's snapshot from the caches, and reading the usage that a plan asks for."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache, partial
+
+from msgspec.structs import replace
 
 from updater.ledger import Ledger
 from updater.plan.snapshot import Neighbour, Snapshot, Webhook

@@ -27,13 +27,16 @@ class Logger:
     def error(self, message: str, /, **fields: object) -> None:
         self._logger.error(message, extra={"fields": fields})
 
+    def bug(self, message: str, error: Exception, /, **fields: object) -> None:
+        self._logger.error(message, exc_info=error, extra={"fields": fields})
+
     def surviving(self, message: str, /, **fields: object) -> "_Survival":
         """Guards the work on one object: a bug that it triggers is logged, and the rest carry on."""
-        return _Survival(self._logger, message, fields)
+        return _Survival(self, message, fields)
 
 
 class _Survival:
-    def __init__(self, logger: logging.Logger, message: str, fields: dict[str, object]) -> None:
+    def __init__(self, logger: Logger, message: str, fields: dict[str, object]) -> None:
         self._logger, self._message, self._fields = logger, message, fields
 
     def __enter__(self) -> None:
@@ -41,7 +44,7 @@ class _Survival:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if isinstance(error, Exception):
-            self._logger.error(self._message, exc_info=error, extra={"fields": self._fields})
+            self._logger.bug(self._message, error, **self._fields)
         return isinstance(error, Exception)
 
 

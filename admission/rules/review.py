@@ -4,15 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from vpa_core.api.codec import encode
 from vpa_core.api.meta import NO_ANNOTATIONS, Metadata, View
 
 Operation = Mapping[str, object]
+Subject = Literal["Pod", "VPA", "unknown"]
 
 _NULL = Raw(b"null")
 _MOST_PROBLEMS = _MOST_WARNINGS = 20
+_SUBJECTS: dict[tuple[str, str, str, str], Subject] = {
+    ("", "pods", "", "CREATE"): "Pod",
+    ("autoscaling.k8s.io", "verticalpodautoscalers", "", "CREATE"): "VPA",
+    ("autoscaling.k8s.io", "verticalpodautoscalers", "", "UPDATE"): "VPA",
+}
 
 
 class GroupResource(View, frozen=True):
@@ -34,13 +40,9 @@ class Request(View, frozen=True):
     old_object: Raw = _NULL
 
     @property
-    def subject(self) -> Literal["Pod", "VPA", "unknown"]:
-        match self.resource.group, self.resource.resource, self.sub_resource, self.operation:
-            case "", "pods", "", "CREATE":
-                return "Pod"
-            case "autoscaling.k8s.io", "verticalpodautoscalers", "", "CREATE" | "UPDATE":
-                return "VPA"
-        return "unknown"
+    def subject(self) -> Subject:
+        asked = self.resource.group, self.resource.resource, self.sub_resource, self.operation
+        return _SUBJECTS.get(asked, "unknown")
 
 
 class Review(View, frozen=True):
@@ -57,8 +59,7 @@ class Problem:
         return f"{self.field}: {self.message}"
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     patch: Sequence[Operation] = ()
     problems: Sequence[Problem] = ()
     """Any problem denies the request."""
@@ -70,10 +71,12 @@ UNCHANGED = Verdict()
 
 def annotation_operations(metadata: Metadata, annotations: Mapping[str, str]) -> list[Operation]:
     """Sets the annotations that the object lacks or holds with another value."""
-    changed = {name: value for name, value in annotations.items() if metadata.annotations.get(name) != value}
-    if changed and metadata.annotations is NO_ANNOTATIONS:
-        return [add("/metadata/annotations", changed)]
-    return [add(_annotation_path(name), value) for name, value in changed.items()]
+    present = metadata.annotations
+    if annotations and present is NO_ANNOTATIONS:
+        return [add("/metadata/annotations", annotations)]
+    return [
+        add(_annotation_path(name), text) for name, text in annotations.items() if present.get(name) != text
+    ]
 
 
 def remove_annotation(name: str) -> Operation:

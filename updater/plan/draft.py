@@ -1,10 +1,10 @@
 """A plan in the making: the snapshot, and what the steps chosen so far have used up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec.structs import replace as replace_field
+from msgspec.structs import replace
 
 from updater.plan.budget import Budget
 from updater.plan.need import Gap, Need
@@ -81,4 +81,4 @@ def _lifted(hold: Hold, running: Pod) -> Hold:
         return hold
     own = container.resources.requests
     lifted = {resource: max(amount, own.get(resource, 0)) for resource, amount in hold.requests.items()}
-    return replace_field(hold, requests=Amounts.of(lifted))
+    return replace(hold, requests=Amounts.of(lifted))

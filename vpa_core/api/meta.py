@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Final, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Final, NamedTuple
 
 import msgspec
 
@@ -61,6 +61,11 @@ class Labels(Mapping[str, str]):
         # Sharing keeps a map alive, so it is only for maps of an ordinary size.
         is_ordinary = len(values) <= 32 and len("".join((*values, *values.values()))) <= 2048
         return (_shared_labels if is_ordinary else Labels)(tuple(values.items()))
+
+    if not TYPE_CHECKING:  # the inherited method has the right overloads, but raises for each missing key
+
+        def get(self, key: str, default: object = None, /) -> object:
+            return self._values.get(key, default)
 
     def __getitem__(self, key: str) -> str:
         return self._values[key]

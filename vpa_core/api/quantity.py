@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, Final
@@ -32,18 +32,27 @@ _MULTIPLIERS = {
 
 def parse_quantity(value: object) -> Fraction:
     """The exact value of a quantity, which JSON may carry as text or as a number."""
+    number, multiplier = _split(value)
+    return number * multiplier
+
+
+def parse_amount(resource: str, value: object) -> int:
+    """Millicores or units, rounded up as Kubernetes does. Quota names such as `limits.cpu` count as CPU."""
+    number, multiplier = _split(value)
+    scaled, scale = number.numerator * multiplier.numerator, number.denominator * multiplier.denominator
+    rounded_up = -(-scaled * (1000 if _is_cpu(resource) else 1) // scale)
+    return max(-MAX_AMOUNT, min(MAX_AMOUNT, rounded_up))
+
+
+def _split(value: object) -> tuple[int | Fraction, Fraction]:
     text = str(value)
     match = _SYNTAX.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
         raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a quantity such as 250m, 2 or 512Mi")
     number, suffix, exponent = match.groups()
-    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _MULTIPLIERS[suffix or ""])
-
-
-def parse_amount(resource: str, value: object) -> int:
-    """Millicores or units, rounded up as Kubernetes does. Quota names such as `limits.cpu` count as CPU."""
-    exact = parse_quantity(value) * (1000 if _is_cpu(resource) else 1)
-    return max(-MAX_AMOUNT, min(MAX_AMOUNT, math.ceil(exact)))
+    multiplier = Fraction(10) ** int(exponent) if exponent else _MULTIPLIERS[suffix or ""]
+    # Arithmetic on fractions is many times slower, and nearly every quantity is a whole number of its unit.
+    return Fraction(number) if "." in number else int(number), multiplier
 
 
 def format_amount(resource: str, amount: int) -> str:
@@ -76,17 +85,24 @@ def _is_cpu(resource: str) -> bool:
 class Amounts(Mapping[str, int]):
     """A resource list such as `{"cpu": "250m"}`, read as integers. Equal lists share one object."""
 
-    __slots__ = ("_amounts", "_exact", "_written")
+    __slots__ = ("_amounts", "_written", "exact", "get")
+
+    # Sizing one pod calls these two some 40 times, so they are a dict's own method and no Python frame.
+    get: Callable[..., Any]
+    exact: Callable[[str], Amount | None]
+    """As `get`, but to the thousandth of a unit that the API server stores."""
 
     def __init__(self, written: tuple[tuple[str, object], ...] = ()) -> None:
-        self._written = written
-        self._amounts = {resource: parse_amount(resource, value) for resource, value in written}
-        self._exact: Mapping[str, Amount] = self._amounts
-        for resource, value in written:
-            if not _is_cpu(resource) and not str(value).rstrip("KMGTPEik").isdigit():
-                thousandths = math.ceil(parse_quantity(value) * 1000)
+        self._written = tuple([(resource, str(value)) for resource, value in written])
+        self._amounts = {resource: parse_amount(resource, text) for resource, text in self._written}
+        fractions: dict[str, Amount] = {}
+        for resource, text in self._written:
+            if not _is_cpu(resource) and not text.rstrip("KMGTPEik").isdigit():
+                thousandths = math.ceil(parse_quantity(text) * 1000)
                 if thousandths % 1000 and abs(thousandths) < MAX_AMOUNT:
-                    self._exact = {**self._exact, resource: Fraction(thousandths, 1000)}
+                    fractions[resource] = Fraction(thousandths, 1000)
+        self.get = self._amounts.get
+        self.exact = (self._amounts | fractions).get if fractions else self.get
 
     @staticmethod
     def parse(quantities: Mapping[str, object] | None) -> "Amounts":
@@ -104,14 +120,7 @@ class Amounts(Mapping[str, int]):
         return Amounts.parse(format_amounts(amounts))
 
     def as_written(self) -> dict[str, str]:
-        return {resource: str(value) for resource, value in self._written}
-
-    def get(self, resource: str, default: Any = None, /) -> Any:
-        return self._amounts.get(resource, default)
-
-    def exact(self, resource: str) -> Amount | None:
-        """As `get`, but to the thousandth of a unit that the API server stores."""
-        return self._exact.get(resource)
+        return dict(self._written)
 
     def items(self) -> ItemsView[str, int]:
         return self._amounts.items()

@@ -1,7 +1,8 @@
 """A snapshot of everything outside a pod and its VPA that bounds the pod's size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.neighbours import Hpa, PodGroup
@@ -9,8 +10,7 @@ from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 
 
-@dataclass(frozen=True, slots=True)
-class NodeRoom:
+class NodeRoom(Struct, frozen=True):
     node: Node
     free: Mapping[str, int]
     """Allocatable, less what its pods reserve."""
@@ -22,8 +22,7 @@ class NodeRoom:
     """Priority and end of the grace period, for each pod that the scheduler is preempting."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True, kw_only=True):
     limit_ranges: Sequence[LimitRange] = ()
     quotas: Sequence[ResourceQuota] = ()
     nodes: Mapping[str, NodeRoom] = field(default_factory=dict)

@@ -155,8 +155,10 @@ class Vpa(Object, frozen=True):
 
     @property
     def has_boost(self) -> bool:
-        boosts = [policy.startup_boost for policy in self.spec.resource_policy.container_policies]
-        return any(boost and boost.cpu for boost in (self.spec.startup_boost, *boosts))
+        for policy in self.spec.resource_policy.container_policies:
+            if policy.startup_boost and policy.startup_boost.cpu:
+                return True
+        return bool(self.spec.startup_boost and self.spec.startup_boost.cpu)
 
     @property
     def adaptive_resources(self) -> tuple[str, ...]:
@@ -193,8 +195,7 @@ class Vpa(Object, frozen=True):
 
 def controlling_vpa(candidates: Iterable[Vpa]) -> Vpa | None:
     """The one VPA that sizes a pod: the oldest, then the first by name, that does more than recommend."""
-    return min(
-        (vpa for vpa in candidates if vpa.mode is not UpdateMode.OFF or vpa.has_boost),
-        key=lambda vpa: (unix_time(vpa.metadata.creation_timestamp), vpa.metadata.name),
-        default=None,
-    )
+    active = [vpa for vpa in candidates if vpa.mode is not UpdateMode.OFF or vpa.has_boost]
+    if len(active) > 1:
+        active.sort(key=lambda vpa: (unix_time(vpa.metadata.creation_timestamp), vpa.metadata.name))
+    return active[0] if active else None

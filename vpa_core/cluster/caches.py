@@ -4,7 +4,7 @@ import asyncio
 from enum import Flag, auto
 from typing import Any, TypeVar
 
-from vpa_core.api.meta import Key, Object
+from vpa_core.api.meta import Object
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.node import Node
@@ -126,15 +126,14 @@ class Cluster:
         namespace, owner = pod.metadata.namespace, pod.metadata.controller
         pods = self.pods.pods_of(vpa) if vpa else []
         target = self.owners.cached(namespace, self.owners.target_of(vpa)) if vpa else None
-        direct = self.owners.cached(namespace, owner) if owner else None
-        wanted = (w.replicas or w.spec.parallelism for w in (target, direct) if w)
+        wanted = _wanted_pods(target) or (owner and _wanted_pods(self.owners.cached(namespace, owner)))
         return Surroundings(
             limit_ranges=tuple(self.limit_ranges.in_namespace(namespace)),
             quotas=tuple(self.quotas.in_namespace(namespace)),
             nodes=self.node_load.rooms(),
             hpas=self.hpas_of(vpa) if vpa else (),
-            pod_group=self.pod_groups.get(Key(namespace, pod.spec.scheduling_group.pod_group_name)),
-            replicas=next(filter(None, wanted), 0) or max(sum(pod.is_live for pod in pods), 1),
+            pod_group=self.pod_groups.get((namespace, pod.spec.scheduling_group.pod_group_name)),
+            replicas=wanted or max(sum(pod.is_live for pod in pods), 1),
             surge=target.surge if target else 0,
             pods=pods,
             server_version=self.server_version,
@@ -185,6 +184,10 @@ class Cluster:
                     log.warning("Waiting for the API server", error=error)
                 has_complained = True
                 await asyncio.sleep(_DISCOVERY_RETRY_SECONDS)
+
+
+def _wanted_pods(workload: Workload | None) -> int | None:
+    return workload.replicas or workload.spec.parallelism if workload else None
 
 
 def _scaled_by(hpa: Hpa) -> tuple[str, str, str]:

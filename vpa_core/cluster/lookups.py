@@ -51,7 +51,7 @@ class Lookup:
 
 def watched_kind(ref: Ref) -> Kind | None:
     kind = WORKLOAD_KINDS.get(ref.kind)
-    return kind if kind and ref.group == kind.group else None
+    return kind if kind and (ref.api_version == kind.api_version or ref.group == kind.group) else None
 
 
 class Lookups:

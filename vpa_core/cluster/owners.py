@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from vpa_core.api.meta import Key, Ref
+from vpa_core.api.meta import Ref
 from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import Vpa
 from vpa_core.api.workload import Workload
@@ -32,7 +32,7 @@ class Owners:
         self._subscribers.append(subscriber)
 
     def cached(self, namespace: str, ref: Ref) -> Workload | None:
-        watched = self.stores[ref.kind].get(Key(namespace, ref.name)) if watched_kind(ref) else None
+        watched = self.stores[ref.kind].get((namespace, ref.name)) if watched_kind(ref) else None
         return watched or self.lookups.peek(namespace, ref)
 
     def get(self, namespace: str, ref: Ref) -> Workload | None:
@@ -54,9 +54,9 @@ class Owners:
         """A built-in kind is found whatever the apiVersion, unless another group may mean its own."""
         target = vpa.target
         kind = WORKLOAD_KINDS.get(target.kind)
-        if kind and (
-            "." not in target.group or self.stores[kind.name].get(Key(vpa.metadata.namespace, target.name))
-        ):
+        if kind is None or target.api_version == kind.api_version:
+            return target
+        if "." not in target.group or self.stores[kind.name].get((vpa.metadata.namespace, target.name)):
             return target._replace(api_version=kind.api_version)
         return target
 
@@ -66,7 +66,7 @@ class Owners:
         if not watched_kind(target):
             error = self.lookups.want(namespace, target).error
             return f"Cannot read the target {target}: {error}" if error and not error.is_transient else None
-        workload = self.stores[target.kind].get(Key(namespace, target.name))
+        workload = self.stores[target.kind].get((namespace, target.name))
         if workload is None:
             return f"The target {target} does not exist"
         parent = workload.metadata.controller

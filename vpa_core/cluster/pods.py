@@ -62,7 +62,7 @@ class PodIndex:
 
     def pods_of(self, vpa: Vpa) -> list[Pod]:
         """Every pod under the VPA's target, in any phase, whichever VPA controls it."""
-        target = _target(vpa.metadata.namespace, vpa.target)
+        target = vpa.metadata.namespace, vpa.spec.target_ref.kind, vpa.spec.target_ref.name
         pods: list[Pod] = []
         for family in self._under.get(target, ()):
             if target in family.targets:

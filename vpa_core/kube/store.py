@@ -44,9 +44,11 @@ class Store(Generic[T]):
     def subscribe(self, subscriber: Subscriber[T]) -> None:
         self._subscribers.append(subscriber)
 
-    def get(self, key: Key) -> T | None:
-        items = self._by_namespace.get(key.namespace)
-        return items.get(key.name) if items else None
+    def get(self, key: tuple[str, str]) -> T | None:
+        """By a `Key`, or by a plain pair, which is cheaper to make."""
+        namespace, name = key
+        items = self._by_namespace.get(namespace)
+        return items.get(name) if items else None
 
     def in_namespace(self, namespace: str) -> Collection[T]:
         """A live view: copy it before awaiting."""

@@ -8,7 +8,7 @@ from vpa_core.sizing.column import Ceiling
 from vpa_core.sizing.draft import Draft
 from vpa_core.sizing.layout import describe, layout_of
 from vpa_core.sizing.limit_ranges import with_defaults
-from vpa_core.sizing.nodes import needs
+from vpa_core.sizing.nodes import is_bound_to_a_node, needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import resize_obstacle, restarted_containers
@@ -163,7 +163,8 @@ def _node_ceiling(arrival: Arrival, boosted: Pod) -> Ceiling | None:
     placement, wanted = arrival.placement(), needs(boosted)
     if placement.fits(wanted, now=True):
         return None
-    ceilings = placement.ceilings(wanted, now=placement.is_bound or placement.could_preempt())
+    now = is_bound_to_a_node(arrival.submitted) or placement.could_preempt()
+    ceilings = placement.ceilings(wanted, now=now)
     if ceilings is None:
         raise _Skip("no present node is eligible for it")
     if ceilings.keys() - {CPU}:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct, field
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MAX_AMOUNT, Amount
@@ -12,8 +14,7 @@ from vpa_core.sizing.limit_ranges import within_ratio
 Requests = Mapping[str, Amount]
 
 
-@dataclass(slots=True)
-class Slot:
+class Slot(Struct):
     """A container whose request may move, or the pod-level budget."""
 
     present: Size
@@ -32,6 +33,12 @@ class Slot:
 
     def clamp(self, request: Amount) -> Amount:
         return min(max(request, self.least), self.most)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether nothing in the container itself stands between it and the wanted request."""
+        is_under_limit = self.present.limit is None or (self.limit_follows and self.present.limit != 0)
+        return is_under_limit and not self.wished_limit and self.least <= self.wanted <= self.most
 
     def limit_for(self, request: Amount) -> Amount | None:
         if not self.limit_follows or self.present.limit is None:
@@ -86,8 +93,7 @@ def larger_of(layout: Layout, held: Layout) -> Layout:
     return larger
 
 
-@dataclass(slots=True)
-class Column:
+class Column(Struct):
     pod: Pod
     resource: str
     present: Layout

@@ -49,7 +49,7 @@ class Draft:
         `limit_follows` says for a resource whether the pod-level limit moves in ratio with the request.
         """
         version = self.surroundings.server_version
-        for column in self.columns.values():
+        for column in self.columns.values() if self.start.spec.resources else ():
             present = column.present.get(POD, NO_SIZE)
             if present == NO_SIZE or not column.slots:
                 continue

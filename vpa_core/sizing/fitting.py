@@ -19,10 +19,25 @@ def fit(column: Column, limit_ranges: Sequence[LimitRange], notes: list[Note]) -
     """The sizes that change. If no valid size is found, none does."""
     if not column.slots:
         return {}
+    if not limit_ranges and (sizes := _as_wanted(column)) is not None:
+        return sizes
     fitting = _Fitting(column, limit_ranges, notes)
     requests = fitting.requests()
     layout = fitting.widen_limits(column.layout(requests), requests)
     return {name: size for name, size in layout.items() if size != column.present[name]}
+
+
+def _as_wanted(column: Column) -> Layout | None:
+    """None unless the pod has nothing to fit into. Most have not, and each new pod waits for the answer."""
+    if column.ceilings or POD in column.present:
+        return None
+    sizes = {}
+    for name, slot in column.slots.items():
+        if not slot.is_free:
+            return None
+        if (size := Size(slot.wanted, slot.limit_for(slot.wanted))) != slot.present:
+            sizes[name] = size
+    return sizes
 
 
 class _Fitting:

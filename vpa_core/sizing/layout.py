@@ -7,7 +7,7 @@ from typing import Final, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from vpa_core.api.footprint import sum_containers
-from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amount, Amounts, describe_amount, format_amount
 
 _T = TypeVar("_T")
@@ -34,7 +34,9 @@ def size_in(resources: Resources, resource: str) -> Size:
 
 
 def layout_of(pod: Pod, resource: str) -> Layout:
-    layout = {c.name: size_in(c.resources, resource) for c in pod.spec.containers + pod.spec.init_containers}
+    layout = {}
+    for container in pod.spec.containers + pod.spec.init_containers:
+        layout[container.name] = size_in(container.resources, resource)
     if pod.spec.resources:
         layout[POD] = size_in(pod.spec.resources, resource)
     return layout
@@ -62,18 +64,15 @@ def with_resources(pod: Pod, changes: Mapping[str, _T], apply: Callable[[Resourc
     """Applies each change to the resources of the container that it names."""
     if not changes:
         return pod
-
-    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(
-            replace(c, resources=apply(c.resources, changes[c.name])) if c.name in changes else c
-            for c in containers
-        )
-
-    pod_level = pod.spec.resources
+    ordinary, pod_level = len(pod.spec.containers), pod.spec.resources
+    containers = [
+        replace(c, resources=apply(c.resources, changes[c.name])) if c.name in changes else c
+        for c in pod.spec.containers + pod.spec.init_containers
+    ]
     spec = replace(
         pod.spec,
-        containers=changed(pod.spec.containers),
-        init_containers=changed(pod.spec.init_containers),
+        containers=tuple(containers[:ordinary]),
+        init_containers=tuple(containers[ordinary:]),
         resources=apply(pod_level, changes[POD]) if pod_level and POD in changes else pod_level,
     )
     return replace(pod, spec=spec)

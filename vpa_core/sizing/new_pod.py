@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
-from vpa_core.api.pod import Container, Pod
+from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
@@ -39,20 +39,17 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
     boosted: list[str] = []
     if options.boost and vpa.has_boost:
         sized, boosted = add_boost(arrival, steady.pod, vpa, options, notes)
-    sized = _only_ours(submitted, sized, containers)
+    if arrival.submitted is not submitted or surroundings.limit_ranges:
+        sized = _only_ours(submitted, sized, containers)
 
-    annotations = {
-        BOOST_PREFIX + c.name: format_boost_annotation(c.resources) for c in containers if c.name in boosted
-    }
+    annotations = {}
+    for container in containers:
+        if container.name in boosted:
+            annotations[BOOST_PREFIX + container.name] = format_boost_annotation(container.resources)
     if changes := _changes(submitted, sized):
         annotations[UPDATES] = f"Pod resources updated by {vpa.metadata.name}: {changes}"
-    annotations[OBSERVED_CONTAINERS] = ", ".join(container.name for container in containers)
-    unrequested = [c.name for c in containers if c.name in boosted and not c.resources.requests.get(CPU)]
-    unboosted = {
-        c.name: Amounts.of({CPU: c.resources.requests[CPU]})
-        for c in steady.pod.long_running
-        if c.name in unrequested and CPU in c.resources.requests
-    }
+    annotations[OBSERVED_CONTAINERS] = ", ".join([container.name for container in containers])
+    unboosted = _ends_of_boosts(containers, boosted, steady.pod) if boosted else None
     annotations[ORIGINALS_ANNOTATION] = format_originals(submitted, given=sized, unboosted=unboosted)
     return Sizing(sized, tuple(notes), annotations)
 
@@ -65,6 +62,16 @@ def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Si
     steady = steady_size(arrival, vpa, options)
     spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
     return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))
+
+
+def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady: Pod) -> dict[str, Amounts]:
+    """For the boosted containers that came with no CPU request to return to."""
+    unrequested = [c.name for c in submitted if c.name in boosted and not c.resources.requests.get(CPU)]
+    return {
+        c.name: Amounts.of({CPU: c.resources.requests[CPU]})
+        for c in steady.long_running
+        if c.name in unrequested and CPU in c.resources.requests
+    }
 
 
 def _as_stored(pod: Pod, surroundings: Surroundings) -> Pod:
@@ -103,10 +110,16 @@ def _changes(submitted: Pod, sized: Pod) -> str:
         ("container", submitted.spec.containers, sized.spec.containers),
         ("init container", submitted.spec.init_containers, sized.spec.init_containers),
     ):
-        for index, (was, now) in enumerate(zip(before, after, strict=True)):
-            old, new = was.resources, now.resources
-            changed = [f"{r} request" for r in RESOURCES if old.requests.get(r) != new.requests.get(r)]
-            changed += [f"{r} limit" for r in RESOURCES if old.limits.get(r) != new.limits.get(r)]
-            if changed:
+        for index, was in enumerate(before):
+            if changed := _changed_values(was.resources, after[index].resources):
                 parts.append(f"{label} {index}: {', '.join(changed)}")
     return "; ".join(parts)
+
+
+def _changed_values(old: Resources, new: Resources) -> list[str]:
+    changed = []
+    for side, before, after in (("request", old.requests, new.requests), ("limit", old.limits, new.limits)):
+        for resource in RESOURCES if before is not after else ():
+            if before.get(resource) != after.get(resource):
+                changed.append(f"{resource} {side}")
+    return changed

@@ -33,6 +33,11 @@ def fits_some_node(pod: Pod, surroundings: Surroundings, *, now: bool) -> bool:
     return Placement(pod, surroundings, [existing], node_name="").fits(needs(pod), now=now)
 
 
+def is_bound_to_a_node(pod: Pod) -> bool:
+    """For a pod as it is submitted."""
+    return bool(pod.spec.node_name or _pinned_node(pod)) or _HOSTNAME in pod.spec.node_selector
+
+
 class Placement:
     """The nodes that a pod could be on. What the `leaving` pods hold counts as room."""
 
@@ -41,7 +46,6 @@ class Placement:
         self._nodes = surroundings.nodes
         self._leaving = leaving
         self._named = node_name or _pinned_node(pod)
-        self.is_bound = bool(self._named) or _HOSTNAME in pod.spec.node_selector
 
     def fits(self, wanted: Mapping[str, Amount], *, now: bool) -> bool:
         return next(self._fitting(wanted, now), None) is not None
@@ -119,8 +123,10 @@ class Placement:
 def _pinned_node(pod: Pod) -> str:
     """The node that a DaemonSet pod is tied to by its affinity."""
     required = pod.spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    if required is None:
+        return ""
     names: set[str] = set()
-    for term in required.node_selector_terms if required else ():
+    for term in required.node_selector_terms:
         fields = (f for f in term.match_fields if f.key == "metadata.name" and f.operator == "In")
         names.update(next((field.values for field in fields), ("",)))
     return names.pop() if len(names) == 1 else ""

@@ -68,8 +68,11 @@ def is_sized_already(pod: Pod) -> bool:
 
 
 def _checksum(pod: Pod, names: Collection[str]) -> int:
-    parts = (c.resources for c in pod.long_running if c.name in names)
-    amounts = [side.get(r) for part in parts for side in (part.requests, part.limits) for r in RESOURCES]
+    amounts: list[int | None] = []
+    for container in pod.long_running:
+        if container.name in names:
+            requests, limits = container.resources.requests, container.resources.limits
+            amounts += requests.get(CPU), requests.get(MEMORY), limits.get(CPU), limits.get(MEMORY)
     return zlib.crc32(encode(amounts))
 
 
@@ -104,10 +107,10 @@ def _cpu_and_memory(resources: Resources) -> Resources:
 
 
 def _only_cpu_and_memory(amounts: Amounts) -> Amounts:
-    if len(amounts) > (CPU in amounts) + (MEMORY in amounts):
-        amounts = Amounts.parse({r: text for r, text in amounts.as_written().items() if r in RESOURCES})
-    # The encoder leaves out a field that is its default itself.
-    return amounts or NO_AMOUNTS
+    written = amounts.as_written()
+    if not (kept := written.keys() & RESOURCES):
+        return NO_AMOUNTS  # the encoder leaves out a field that is its default itself
+    return amounts if len(kept) == len(written) else Amounts.parse({r: written[r] for r in sorted(kept)})
 
 
 def as_submitted(pod: Pod) -> Pod:

@@ -1,8 +1,10 @@
 """What every sizing function returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct, field
 
 from vpa_core.api.pod import Pod
 
@@ -36,8 +38,7 @@ class Note:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Sizing:
+class Sizing(Struct, frozen=True):
     pod: Pod
     notes: tuple[Note, ...] = ()
     """Every trim or skip, and why."""

@@ -81,17 +81,18 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
 
 
 def _note_restart_avoided(resize: Resize, target: Target) -> None:
-    container, resource, request, *_ = target
+    container, resource, request = target.container, target.resource, target.request
     if container.resources.requests.get(resource) != request:
         message = f"{resource} {describe(resource, request)} would restart {container.name}"
         resize.notes.append(Note(Reason.RESTART_AVOIDED, message))
 
 
 def _ask(resize: Resize, target: Target, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
-    container, resource, request, policy, peak = target
+    container, resource, request, peak = target.container, target.resource, target.request, target.peak
     limit = container.resources.limits.exact(resource) or 0
     lowest = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
-    slot = resize.ask(container, resource, request, limit_follows=policy.controls_limits, lowest_limit=lowest)
+    follows = target.policy.controls_limits
+    slot = resize.ask(container, resource, request, limit_follows=follows, lowest_limit=lowest)
     if slot is None:
         return
     slot.wished_limit = 0 if resize.is_tied else peak

@@ -1,8 +1,8 @@
 """The size of a new pod without its boost. The webhook gives it, and the updater foresees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from vpa_core.api.pod import Container, Pod, PodStatus
@@ -14,7 +14,7 @@ from vpa_core.sizing.draft import Draft
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
 from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
 from vpa_core.sizing.memory import restrain_after_oom
-from vpa_core.sizing.nodes import Placement, needs
+from vpa_core.sizing.nodes import Placement, is_bound_to_a_node, needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
 from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
@@ -24,8 +24,7 @@ from vpa_core.sizing.result import Note, Reason, Sizing
 from vpa_core.sizing.targets import Target, controls_pod_limit, targets
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     """A pod about to be created."""
 
     submitted: Pod
@@ -93,10 +92,11 @@ def _fitted(
     arrival: Arrival, vpa: Vpa, wanted: list[Target], ceilings: dict[str, Ceiling], notes: list[Note]
 ) -> Pod:
     draft = Draft(arrival.submitted, arrival.submitted, arrival.surroundings)
-    for container, resource, request, policy, peak in wanted:
-        slot = draft.columns[resource].add(container.name, request, limit_follows=policy.controls_limits)
-        if peak and qos_class(draft.start) != GUARANTEED:
-            slot.wished_limit = peak
+    for target in wanted:
+        column = draft.columns[target.resource]
+        slot = column.add(target.container.name, target.request, limit_follows=target.policy.controls_limits)
+        if target.peak and qos_class(draft.start) != GUARANTEED:
+            slot.wished_limit = target.peak
     draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
     restrain_after_oom(draft.columns[MEMORY], vpa, arrival.surroundings.pods)
     draft.bound_by_quota(arrival.replaces, overlaps=arrival.overlaps)
@@ -108,14 +108,17 @@ def _fitted(
 def _node_ceilings(arrival: Arrival, sized: Pod, options: SizingOptions) -> dict[str, Ceiling] | None:
     if not arrival.surroundings.nodes:
         return None
+    own = arrival.replaces.key if arrival.replaces else None
+    waiting = [p for p in arrival.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
+    is_bound = is_bound_to_a_node(arrival.submitted)
+    if not (is_bound or options.cap_to_nodes or waiting):
+        return None
     placement = arrival.placement(arrival.predecessors())
-    if placement.is_bound:
+    if is_bound:
         # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
         may_preempt = not sized.spec.node_name and placement.could_preempt()
         return placement.ceilings(needs(sized), now=not may_preempt)
-    own = arrival.replaces.key if arrival.replaces else None
-    waiting = [p for p in arrival.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
-    if not (options.cap_to_nodes or waiting) or placement.fits(needs(sized), now=False):
+    if placement.fits(needs(sized), now=False):
         return None
     ceilings = placement.ceilings(needs(sized), now=False)
     if options.cap_to_nodes or not ceilings:

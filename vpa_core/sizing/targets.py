@@ -1,7 +1,8 @@
 """What a VPA asks for each container, before anything outside the VPA has a say."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.surroundings import Surroundings
@@ -11,7 +12,7 @@ from vpa_core.sizing.layout import describe
 from vpa_core.sizing.result import Note, Reason
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     container: Container
     resource: str
     request: int
