@@ -9,7 +9,7 @@ from recommender.context import Context
 from recommender.model.history import History
 from recommender.model.tuning import DAY, Tuning
 from recommender.sources.usage import Sample, Usage
-from recommender.tracked import Tracked, containers_of
+from recommender.tracked import Tracked, container_names
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
@@ -28,9 +28,9 @@ class Intake:
         if old and new:
             self.boosts.note_update(old, new, time.time())
 
-    def add(self, vpa: Vpa, tracked: Tracked, usage: Usage, now: float) -> None:
+    def add(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], usage: Usage, now: float) -> None:
         used: dict[str, dict[str, list[int]]] = {}
-        for container, samples in self._samples_by_container(vpa, usage, now).items():
+        for container, samples in self._samples_by_container(pods, usage, now).items():
             tuning = self._context.defaults.tuning_for(vpa, container)
             if added := self._add_samples(tracked.history(container, tuning), tuning, samples):
                 used[container] = added
@@ -39,13 +39,13 @@ class Intake:
         pilot.advance(self._context, vpa, tracked, used, now)
 
     def _samples_by_container(
-        self, vpa: Vpa, usage: Usage, now: float
+        self, pods: list[Pod], usage: Usage, now: float
     ) -> dict[str, list[tuple[Pod, Sample]]]:
         sidecars = self._context.defaults.sidecars
         found: dict[str, list[tuple[Pod, Sample]]] = {}
-        for pod in self._context.cluster.pods.pods_of(vpa):
-            names = [container.name for container in containers_of(pod, sidecars=sidecars)]
-            for sample in usage.get(pod.key, ()):
+        for pod in pods:
+            names = container_names(pod, sidecars=sidecars)
+            for sample in usage.get((pod.metadata.namespace, pod.metadata.name), ()):
                 if sample.time > now + _MOST_CLOCK_SKEW:
                     self._metrics.skipped_samples.labels("Future").inc()
                 elif sample.container in names:
@@ -76,5 +76,4 @@ class Intake:
         mode, published = vpa.mode, vpa.recommendation_for(container)
         for resource, amounts in added.items():
             target = published.uncapped_target.get(resource, 0) if published else 0
-            for amount in amounts:
-                self._metrics.quality.note_sample(mode, resource, amount, target)
+            self._metrics.quality.note_samples(mode, resource, amounts, target)

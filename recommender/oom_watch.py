@@ -95,7 +95,7 @@ class OomWatch:
             return
         published = vpa.recommendation_for(container)
         target = published.uncapped_target.get(MEMORY, 0) if published else 0
-        metrics.quality.note_sample(vpa.mode, MEMORY, needed, target, is_oom=True)
+        metrics.quality.note_samples(vpa.mode, MEMORY, [needed], target, is_oom=True)
 
         what = "was evicted for lack of memory" if cause == "Evicted" else "was OOM-killed"
         size = describe_amount(MEMORY, needed)

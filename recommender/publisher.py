@@ -1,9 +1,8 @@
 """Keeps each VPA's status in step with its histories."""
 
 import time
-from collections import Counter
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from recommender import status
@@ -11,9 +10,9 @@ from recommender.adaptive import pilot
 from recommender.context import Context
 from recommender.metrics import VpaState
 from recommender.model.estimate import Recommendation, recommend
-from recommender.pacing import paced
 from recommender.tracked import Tracked
 from vpa_core.api.meta import Key, find_condition, unix_time
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.kube import kinds
@@ -26,7 +25,7 @@ from vpa_core.log import get_logger
 log = get_logger(__name__)
 
 
-class _Review(NamedTuple):
+class _Review(Struct, frozen=True):
     recommendation: Recommendation
     pods: int
     is_unsupported: bool
@@ -43,20 +42,14 @@ class Publisher:
         client, workers = self._context.client, self._context.settings.update_worker_count
         await self.queue.run(lambda key: self.publish(key, client), workers)
 
-    async def review_all(self) -> None:
-        """Queue the statuses that need a write, and take the round's census."""
-        metrics = self._context.metrics
-        census: Counter[VpaState] = Counter()
-        async for stored, tracked in paced(self._context.fleet):
-            vpa = _as_published(stored, tracked)
-            with log.surviving("Cannot recommend", vpa=tracked.key):
-                review = self._review(vpa, tracked)
-                if review.to_write:
-                    self.queue.add(tracked.key)
-                census[vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported] += 1
-                self._note_changes(vpa, review)
-        metrics.set_census(census)
-        metrics.quality.flush()
+    def review(self, stored: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> VpaState:
+        """Queues the status if it needs a write. Returns the VPA's place in the round's census."""
+        vpa = _as_published(stored, tracked)
+        review = self._review(vpa, tracked, pods, now)
+        if review.to_write:
+            self.queue.add(tracked.key)
+        self._note_changes(vpa, review)
+        return vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported
 
     async def publish(self, key: Key, client: KubeClient) -> None:
         entry = self._context.fleet.restored(key)
@@ -64,7 +57,9 @@ class Publisher:
             return
         vpa, tracked = entry
         vpa = _as_published(vpa, tracked)
-        wanted = self._review(vpa, tracked).to_write
+        pods = self._context.cluster.pods.pods_of(vpa)
+        tracked.note_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
+        wanted = self._review(vpa, tracked, pods, time.time()).to_write
         if wanted is None:
             return
         if self._context.settings.dry_run:
@@ -79,13 +74,11 @@ class Publisher:
         self._context.metrics.writes.labels("status").inc()
         self._report(vpa, wanted)
 
-    def _review(self, vpa: Vpa, tracked: Tracked) -> _Review:
+    def _review(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> _Review:
         context = self._context
-        pods = context.cluster.pods.pods_of(vpa)
-        tracked.note_containers(vpa, pods, sidecars=context.defaults.sidecars)
         recommendation = recommend(tracked.histories, context.defaults.rules(vpa, tracked.containers))
-        recommendation, adaptive = pilot.review(context, vpa, tracked, recommendation, time.time())
-        started = sum(pod.status.phase != "Pending" for pod in pods)
+        recommendation, adaptive = pilot.review(context, vpa, tracked, recommendation, now)
+        started = len([pod for pod in pods if pod.status.phase != "Pending"])
         problem = context.cluster.owners.target_problem(vpa) or ""
         conditions = list(
             status.basic_conditions(
@@ -99,15 +92,15 @@ class Publisher:
         if adaptive:
             conditions.append(adaptive)
         tolerance = context.settings.bounds_tolerance
-        to_write = status.plan_status(vpa, recommendation, conditions, tolerance, time.time())
+        to_write = status.plan_status(vpa, recommendation, conditions, tolerance, now)
         return _Review(recommendation, started, bool(problem), to_write)
 
     def _note_changes(self, vpa: Vpa, review: _Review) -> None:
-        quality = self._context.metrics.quality
+        quality, mode = self._context.metrics.quality, vpa.mode
         for entry in vpa.status.recommendation.container_recommendations:
             for resource, result in review.recommendation.get(entry.container_name, {}).items():
                 if before := entry.uncapped_target.get(resource):
-                    quality.note_change(vpa.mode, resource, review.pods, before, result.uncapped_target)
+                    quality.note_change(mode, resource, review.pods, before, result.uncapped_target)
 
     def _report(self, vpa: Vpa, written: VpaStatus) -> None:
         metrics = self._context.metrics

@@ -22,6 +22,8 @@ _CORES = tuple(0.01 * 2**power for power in range(17))
 _BYTES = tuple(1e6 * 2**power for power in range(17))
 
 Values = NDArray[np.float64]
+_Samples = tuple[list[int], list[int]]
+"""Amounts used, and the target that each is compared with."""
 
 
 class BatchHistogram(Collector):
@@ -98,22 +100,26 @@ class Quality:
             ("resource", "vpa_size_log2"),
             _RELATIVE,
         )
-        self._samples: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
-        self._new_changes: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
+        self._samples: defaultdict[tuple[str, str, bool], _Samples] = defaultdict(lambda: ([], []))
+        self._new_changes: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
 
-    def note_sample(self, mode: str, resource: str, used: int, target: int, *, is_oom: bool = False) -> None:
+    def note_samples(
+        self, mode: str, resource: str, used: Sequence[int], target: int, *, is_oom: bool = False
+    ) -> None:
         """`target` is 0 when there is none."""
-        self._samples[mode, resource, is_oom] += (used, target)
+        amounts, targets = self._samples[mode, resource, is_oom]
+        amounts += used
+        targets += [target] * len(used)
 
     def note_change(self, mode: str, resource: str, pods: int, old: int, new: int) -> None:
-        self._new_changes[mode, resource, size_label(pods)].append(new / old - 1)
+        self._new_changes[mode, resource, pods].append(new / old - 1)
 
     def flush(self) -> None:
-        for (mode, resource, is_oom), pairs in self._samples.items():
-            used, target = np.array(pairs, dtype=np.float64).reshape(-1, 2).T
+        for (mode, resource, is_oom), samples in self._samples.items():
+            used, target = np.array(samples, dtype=np.float64)
             self._observe(mode, resource, str(is_oom).lower(), used, target)
-        for (mode, resource, size), changes in self._new_changes.items():
-            self._changes.observe(np.array(changes), mode, resource, size)
+        for (mode, resource, pods), changes in self._new_changes.items():
+            self._changes.observe(np.array(changes), mode, resource, size_label(pods))
         self._samples.clear()
         self._new_changes.clear()
 

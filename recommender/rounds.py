@@ -1,108 +1,104 @@
-"""One round: take samples, tidy up, and queue the writes that have become due."""
+"""One round: read the usage, take every VPA through its steps, and queue the checkpoints that are due."""
 
+import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 
-from recommender.container_sizes import Row, rows
 from recommender.context import Context
 from recommender.intake import Intake
-from recommender.pacing import paced
 from recommender.publisher import Publisher
+from recommender.round_steps import RoundSteps, Step
 from recommender.sources.external import ExternalMetrics
 from recommender.sources.metrics_api import MetricsApi
-from recommender.sources.usage import UsageSource
+from recommender.sources.usage import Usage, UsageSource
 from recommender.storage import Storage
 from recommender.tracked import Tracked
+from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.log import get_logger
 
 log = get_logger(__name__)
 
+# VPAs and pods together. A batch takes some 10 ms, and stays in the processor's cache from step to step.
+_BATCH_SIZE = 150
+
+_Batch = list[tuple[Vpa, Tracked, list[Pod]]]
+
 
 class Rounds:
     def __init__(self, context: Context, intake: Intake, publisher: Publisher, storage: Storage) -> None:
         self._context = context
         self._intake = intake
+        self._publisher = publisher
+        self._storage = storage
         self._source: UsageSource = (
             ExternalMetrics(context) if context.settings.use_external_metrics else MetricsApi(context)
         )
-        # The names are upstream's, for the latency histogram.
-        self._steps = {
-            "LoadVPAs": self._follow_vpas,
-            "LoadPods": self._note_containers,
-            "LoadMetrics": self._add_samples,
-            "DeleteRemovedPods": self._forget_pods,
-            "GarbageCollect": self._age_histories,
-            "UpdateVPAs": publisher.review_all,
-            "MaintainCheckpoints": storage.save_due,
-        }
 
     async def run_one(self) -> None:
-        latency = self._context.metrics.steps
-        with latency.labels("total").time():
-            for name, step in self._steps.items():
-                with latency.labels(name).time():
-                    await step()
+        context, stopwatch = self._context, _Stopwatch()
+        with stopwatch.timing("total"):
+            with stopwatch.timing("LoadMetrics"):
+                usage = await self._read_usage()
+            steps = RoundSteps(context, self._intake, self._publisher, usage)
+            keys = iter(context.fleet.keys())
+            while True:
+                with stopwatch.timing("LoadVPAs"):
+                    batch = self._next_batch(keys)
+                for name, step in steps.in_order().items():
+                    with stopwatch.timing(name):
+                        _apply(name, step, batch)
+                if not batch:
+                    break
+                await asyncio.sleep(0)
+            steps.finish()
+            with stopwatch.timing("MaintainCheckpoints"):
+                await self._storage.save_due()
+        for name, seconds in stopwatch.seconds.items():
+            context.metrics.steps.labels(name).observe(seconds)
 
-    async def _follow_vpas(self) -> None:
-        """The watch is silent when a VPA that was unreadable is deleted."""
-        fleet = self._context.fleet
-        async for key in paced(fleet.keys()):
-            if fleet.get(key) is None:
-                fleet.follow(key)
-
-    async def _note_containers(self) -> None:
-        """A container that still exists keeps its history, even through a long outage of the metrics."""
-        context, now = self._context, time.time()
-        async for vpa, tracked in paced(context.fleet):
-            if pods := context.cluster.pods.pods_of(vpa):
-                tracked.note_containers(vpa, pods, sidecars=context.defaults.sidecars)
-                for name in tracked.containers:
-                    if history := tracked.histories.get(name):
-                        history.active_at = now
-
-    async def _add_samples(self) -> None:
+    async def _read_usage(self) -> Usage:
         context = self._context
         usage = await self._source.read()
-        now = time.time()
-        if usage or not any(pod.status.phase == "Running" for pod in self._served_pods()):
-            context.metrics.last_samples.set(now)
-        sizes: list[Row] = []
-        async for vpa, tracked in paced(self._context.fleet):
-            with log.surviving("Cannot add samples", vpa=tracked.key):
-                self._intake.add(vpa, tracked, usage, now)
-                if context.settings.container_metrics:
-                    sizes += rows(vpa, context.cluster.pods.pods_of(vpa), usage)
-        context.metrics.containers.rows = sizes
-        self._intake.boosts.forget_old(now)
+        served = (pod for vpa, _ in context.fleet for pod in context.cluster.pods.pods_of(vpa))
+        if usage or not any(pod.status.phase == "Running" for pod in served):
+            context.metrics.last_samples.set(time.time())
+        return usage
 
-    def _served_pods(self) -> Iterator[Pod]:
-        return (pod for vpa, _ in self._context.fleet for pod in self._context.cluster.pods.pods_of(vpa))
+    def _next_batch(self, keys: Iterator[Key]) -> _Batch:
+        """Good until the next await."""
+        fleet, batch, size = self._context.fleet, _Batch(), 0
+        for key in keys:
+            entry = fleet.get(key)
+            if entry is None:
+                fleet.follow(key)  # the watch is silent when a VPA that was unreadable is deleted
+            elif entry[1].is_restored:
+                pods = self._context.cluster.pods.pods_of(entry[0])
+                batch.append((*entry, pods))
+                size += 1 + len(pods)
+                if size >= _BATCH_SIZE:
+                    break
+        return batch
 
-    async def _forget_pods(self) -> None:
-        async for vpa, tracked in paced(self._context.fleet):
-            names = {pod.metadata.name for pod in self._context.cluster.pods.pods_of(vpa)}
-            for history in tracked.histories.values():
-                history.keep_replicas(names)
 
-    async def _age_histories(self) -> None:
-        now, count = time.time(), 0
-        async for vpa, tracked in paced(self._context.fleet):
-            with log.surviving("Cannot age the history", vpa=tracked.key):
-                self._age(vpa, tracked, now)
-            count += len(tracked.histories)
-        self._context.metrics.histories.set(count)
+def _apply(name: str, step: Step, batch: _Batch) -> None:
+    now = time.time()
+    for vpa, tracked, pods in batch:
+        try:
+            step(vpa, tracked, pods, now)
+        except Exception as error:
+            log.bug("Skipping a VPA in this step of the round", error, vpa=tracked.key, step=name)
 
-    def _age(self, vpa: Vpa, tracked: Tracked, now: float) -> None:
-        for name, history in list(tracked.histories.items()):
-            tuning = self._context.defaults.tuning_for(vpa, name)
-            history.age(now, tuning)
-            if now - history.active_at < tuning.retention:
-                continue
-            # With a very short retention, a slow round must not expire a container that is running.
-            if name in tracked.containers and self._context.cluster.pods.pods_of(vpa):
-                continue
-            del tracked.histories[name]
-            tracked.unsaved_since[name] = now
-            log.info("History expired", vpa=tracked.key, container=name)
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def timing(self, step: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[step] += time.perf_counter() - started

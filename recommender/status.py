@@ -72,8 +72,11 @@ def growth_capped(
 
 def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
     """Tells sizing which memory targets come from a limit that was hit, so that it adds no ratio on top."""
-    results = ((name, recommendation[name].get(MEMORY)) for name in sorted(recommendation))
-    names = [name for name, result in results if result and result.oom_floor > result.with_margin]
+    names = [
+        name
+        for name in sorted(recommendation)
+        if (result := recommendation[name].get(MEMORY)) and result.oom_floor > result.with_margin
+    ]
     return Condition(OOM_FLOOR, "True", "OOMKilled", OOM_FLOOR_PREFIX + ", ".join(names)) if names else None
 
 

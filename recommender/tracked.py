@@ -1,6 +1,7 @@
 """What the recommender holds for each VPA that it serves."""
 
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 from recommender.model.history import History
 from recommender.model.tuning import Tuning
@@ -8,6 +9,8 @@ from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.kube.store import Store
+
+_NAME = attrgetter("name")
 
 
 class Tracked:
@@ -60,7 +63,9 @@ class Tracked:
         """Settle which containers to recommend for. A renamed one goes with its last running pod."""
         if pods:
             current = [pod for pod in pods if not pod.is_finished] or [max(pods, key=_created)]
-            names = {c.name for pod in current for c in containers_of(pod, sidecars=sidecars)}
+            names: set[str] = set()
+            for pod in current:
+                names.update(container_names(pod, sidecars=sidecars))
             self.containers = tuple(names)
         elif not self.containers:
             # After a restart with no pods, the status tells which histories were still current.
@@ -110,6 +115,10 @@ class Fleet:
 
 def containers_of(pod: Pod, *, sidecars: bool) -> tuple[Container, ...]:
     return pod.long_running if sidecars else pod.spec.containers
+
+
+def container_names(pod: Pod, *, sidecars: bool) -> list[str]:
+    return list(map(_NAME, containers_of(pod, sidecars=sidecars)))
 
 
 def _created(pod: Pod) -> float:

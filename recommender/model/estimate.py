@@ -7,7 +7,7 @@ from enum import StrEnum
 import msgspec
 
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MAX_AMOUNT, MEMORY, ResourceTuning, Rules, Tuning, amount
+from recommender.model.tuning import CPU, MAX_AMOUNT, MEMORY, ResourceTuning, Rules, amount, with_margin
 
 
 class Cap(StrEnum):
@@ -66,12 +66,10 @@ def recommend(histories: Mapping[str, History], rules: Mapping[str, Rules]) -> R
         history = histories.get(name)
         if history is None:
             continue
-        estimates = {
-            resource: estimate(history, resource, container_rules, len(rules))
-            for resource in container_rules.resources
-        }
-        if measured := {resource: value for resource, value in estimates.items() if value.measured}:
-            recommendation[name] = measured
+        for resource in container_rules.resources:
+            result = estimate(history, resource, container_rules, len(rules))
+            if result.measured:
+                recommendation.setdefault(name, {})[resource] = result
     return recommendation
 
 
@@ -83,21 +81,21 @@ def estimate(history: History, resource: str, rules: Rules, containers: int = 1)
         (knobs.lower_percentile, knobs.target_percentile, knobs.upper_percentile)
     )
     confidence = _confidence(history, knobs)
-    lower, upper = _widen(tuning.with_margin(low), tuning.with_margin(high), confidence)
-    with_margin = tuning.with_margin(middle)
+    lower, upper = _widen(with_margin(low, tuning.margin), with_margin(high, tuning.margin), confidence)
+    padded = with_margin(middle, tuning.margin)
 
     floor = history.floor if resource == MEMORY else None
     oom_floor = floor.amount if floor else 0
     minimum = _minimum(knobs, containers)
     least = max(minimum, oom_floor)
-    values = [_round_up(max(value, least), knobs.round_to) for value in (lower, with_margin, upper)]
-    lower, target, upper = _present(values, resource, tuning, rules.whole_cores)
+    values = [max(lower, least), max(padded, least), max(upper, least)]
+    lower, target, upper = _rounded(values, resource, knobs, rules)
 
     result = Estimate(
         measured=middle > 0 or oom_floor > 0,
         confidence=confidence,
         percentile=middle,
-        with_margin=with_margin,
+        with_margin=padded,
         minimum=minimum,
         oom_floor=oom_floor,
         uncapped_target=target,
@@ -126,8 +124,7 @@ def apply_policy(result: Estimate, resource: str, rules: Rules) -> Estimate:
 def as_uncapped_target(value: int, resource: str, rules: Rules, containers: int) -> int:
     """Raise to the container's share of the pod minimum, and round, as `estimate` does."""
     knobs = rules.tuning.cpu if resource == CPU else rules.tuning.memory
-    value = _round_up(max(value, _minimum(knobs, containers)), knobs.round_to)
-    return _present([value], resource, rules.tuning, rules.whole_cores)[0]
+    return _rounded([max(value, _minimum(knobs, containers))], resource, knobs, rules)[0]
 
 
 def _minimum(knobs: ResourceTuning, containers: int) -> int:
@@ -149,16 +146,18 @@ def _widen(lower: int, upper: int, confidence: float) -> tuple[int, int]:
     return amount(lower * (1 / (doubt * doubt))), amount(upper * (1 + 1 / confidence))
 
 
-def _present(values: list[int], resource: str, tuning: Tuning, whole_cores: bool) -> list[int]:
-    if resource == CPU and whole_cores:
+def _rounded(values: list[int], resource: str, knobs: ResourceTuning, rules: Rules) -> list[int]:
+    if knobs.round_to > 1:
+        values = [_round_up(value, knobs.round_to) for value in values]
+    if resource == CPU and rules.whole_cores:
         return [_round_up(value, 1000) for value in values]
-    if resource == MEMORY and tuning.humanize_memory:
+    if resource == MEMORY and rules.tuning.humanize_memory:
         return [_humanize(value) for value in values]
     return values
 
 
 def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple if multiple > 1 else value
+    return -(-value // multiple) * multiple
 
 
 def _humanize(size: int) -> int:

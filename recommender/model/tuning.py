@@ -1,8 +1,11 @@
 """The numbers that steer the estimator. The defaults are upstream's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Final
+
+from msgspec import Struct, field
 
 CPU: Final = "cpu"
 MEMORY: Final = "memory"
@@ -19,6 +22,11 @@ def amount(value: float) -> int:
     if value >= MAX_AMOUNT:
         return MAX_AMOUNT
     return int(value) if value > 0 else 0
+
+
+@lru_cache(maxsize=1024)  # nearly every value is the edge of a bucket
+def with_margin(value: int, margin: float) -> int:
+    return value + amount(value * margin)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +59,10 @@ class Tuning:
         return self.peak_interval * self.peak_interval_count
 
     def with_margin(self, value: int) -> int:
-        return value + amount(value * self.margin)
+        return with_margin(value, self.margin)
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Struct, frozen=True):
     """Everything that decides one container's recommendation, besides its history."""
 
     tuning: Tuning = Tuning()

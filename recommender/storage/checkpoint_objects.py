@@ -63,6 +63,9 @@ class Checkpoints:
         matching = [stored for stored in self.of(vpa) if stored.spec.container_name == container]
         return min(matching, key=lambda stored: stored.metadata.name, default=None)
 
+    def has(self, vpa: Key, container: str) -> bool:
+        return container in [stored.spec.container_name for stored in self._by_vpa.get(vpa, {}).values()]
+
     async def save(self, client: KubeClient, vpa: Key, container: str, history: History, now: float) -> None:
         """Takes its snapshot of `history` before it first waits."""
         status, extras = checkpoint.save(history, now)

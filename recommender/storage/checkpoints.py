@@ -102,7 +102,7 @@ class CheckpointStorage:
             if _is_suspended(vpa):
                 continue
             for container, since in tracked.unsaved_since.items():
-                is_stored = self._objects.find(tracked.key, container) is not None
+                is_stored = self._objects.has(tracked.key, container)
                 has_no_kill = not tracked.has_unsaved_kill(container)
                 unsaved.append(Unsaved(has_no_kill, is_stored, since, tracked.key, container))
         return unsaved, histories

@@ -9,8 +9,8 @@ def test_samples_land_in_upstreams_series_and_buckets():
     quality = Quality(registry)
     for _ in range(2):
         for used, target in ((100, 200), (300, 200), (200, 200), (50, 0)):
-            quality.note_sample("Off", "cpu", used, target)
-        quality.note_sample("Off", "memory", 3_000_000, 1_000_000, is_oom=True)
+            quality.note_samples("Off", "cpu", [used], target)
+        quality.note_samples("Off", "memory", [3_000_000], 1_000_000, is_oom=True)
         quality.note_change("Off", "cpu", pods=5, old=200, new=250)
         quality.flush()
 
