@@ -52,7 +52,7 @@ def _number(text: str, decimal_mark: str) -> float | None:
 def _amount(text: str, decimal_mark: str) -> int:
     value = _number(text, decimal_mark)
     if value is None:
-        raise ValueError("is not a number; write it without a unit" if text else "is empty")
+        raise ValueError("is not a number such as 1250 or 1250.5" if text else "is empty")
     if not 0 <= value <= MAX_AMOUNT:
         raise ValueError("is negative" if value < 0 else "is too large")
     return round(value)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def _problem(options: argparse.Namespace) -> str | None:
         return "--namespace goes with --prometheus, not with FILE"
     if options.requests_out and not options.algorithm:
         return "--requests-out needs --algorithm=classic or --algorithm=adaptive"
-    paths = [path.resolve() for path in (options.file, options.requests_out, options.html) if path]
+    paths = [os.path.realpath(path) for path in (options.file, options.requests_out, options.html) if path]
     if len(set(paths)) < len(paths):
         return "FILE, --requests-out and --html must be different files"
     for path in filter(None, (options.requests_out, options.html)):

@@ -17,6 +17,7 @@ import numpy as np
 from podfit.backtest.cells import Reading, amount_readings, time_readings
 from podfit.backtest.replay import Requests
 from podfit.backtest.usage import Integers, Workload, group
+from podfit.kubectl.output import counted
 from vpa_core.failure import Fatal
 
 COLUMNS: Final = ("workload", "timestamp_s", "cpu_millicores", "memory_bytes")
@@ -27,7 +28,7 @@ LONGEST_LINE: Final = 65_536
 _SEPARATORS: Final = ",;\t|"
 _MOST_TITLE_LINES: Final = 50
 _GZIP_MAGIC: Final = b"\x1f\x8b"
-_FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS: Final = ("=", "+", "-", "@")
 
 
 class _BadFile(Exception):
@@ -92,18 +93,18 @@ def _read(file: TextIO) -> list[Workload]:
         if len(row) >= needed and row[times.position][:1] in "tT" and _as_header(row) == header:
             continue
         if len(row) < needed or any(map(str.strip, row[len(header) :])):
-            raise _BadFile(f"line {line} has {len(row)} cells, and the header has {len(header)}")
+            raise _BadFile(f"line {line} has {counted(len(row), 'cell')}, and the header has {len(header)}")
         for column in columns:
             column.add(row[column.position].strip(), line)
     if not names.cells:
         raise _BadFile("there are no samples under the header")
-    _check_names(names)
+    owners = _owners(names)
 
     # Where commas separate the cells, the decimal mark is a point.
     marks = "." if separator == "," else ".,"
     (seconds,) = _interpret([times], time_readings(marks))
     millicores, used = _interpret([cpu, memory], amount_readings(marks))
-    return group(list(names.spellings), np.array(names.cells), seconds, millicores, used)
+    return group(list(names.spellings), owners, seconds, millicores, used)
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -148,15 +149,21 @@ def _rows(lines: Iterator[str], separator: str, header_line: int) -> Iterator[tu
         raise _BadFile(f"line {line}: {error}") from error
 
 
-def _check_names(names: _Column) -> None:
-    """A retyped name would split one workload into two."""
+def _owners(names: _Column) -> Integers:
+    """Each row's workload, as the position of its first spelling. A retyped name must not split one."""
     seen: dict[str, str] = {}
+    firsts = []
     for name, line in zip(names.spellings, names.first_lines, strict=True):
         if not name:
             raise _BadFile(f"line {line}: workload is empty")
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name:
+        if any(unicodedata.category(character) == "Cc" for character in name):
+            raise _BadFile(f"line {line}: workload {_shown(name)}holds a control character")
+        visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
+        first = seen.setdefault(visible.casefold().rstrip("."), name)
+        if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
             raise _BadFile(f"line {line}: workload {_shown(name)}is almost {first[:40]!r}; spell it one way")
+        firsts.append(names.spellings[first])
+    return np.array(firsts)[np.array(names.cells)]
 
 
 def _interpret(columns: Sequence[_Column], readings: Sequence[Reading]) -> list[Integers]:

@@ -2,8 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
-import json
 import multiprocessing
 import os
 import signal
@@ -11,10 +9,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
-from typing import Final, TextIO
+from typing import Final
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
@@ -24,7 +20,7 @@ from podfit.backtest.csv_files import read_usage, write_requests
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Results, comparison, judge, scope
 from podfit.backtest.usage import Workload
-from vpa_core.failure import Fatal
+from podfit.kubectl.output import created, show_data
 
 # With fewer, starting a process takes longer than it saves.
 _SAMPLES_PER_PROCESS: Final = 20_000
@@ -45,17 +41,17 @@ def run(options: argparse.Namespace) -> None:
 
         progress.update(task, description="Writing")
         if options.requests_out:
-            with _created(options.requests_out) as file:
+            with created(options.requests_out) as file:
                 write_requests(file, workloads, [requests[options.algorithm] for requests in replays])
         if options.html:
             from podfit.backtest.report import render
 
             source = options.file.name if options.file else f"namespace {options.namespace}"
             page = render(source, workloads, replays, results, options.plots)
-            with _created(options.html) as file:
+            with created(options.html) as file:
                 file.write(page)
     if options.output == "json":
-        print(json.dumps(msgspec.to_builtins(results), indent=2))
+        show_data(results, "json")
     else:
         _print_table(results)
 
@@ -93,15 +89,6 @@ def _read(options: argparse.Namespace) -> list[Workload]:
     from podfit.backtest.prometheus import fetch_usage
 
     return asyncio.run(fetch_usage(options.prometheus, options.namespace, options.period, options.step))
-
-
-@contextlib.contextmanager
-def _created(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise Fatal(f"cannot write {path}: {error.strerror}") from error
 
 
 def _print_table(results: Results) -> None:

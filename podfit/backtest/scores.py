@@ -9,6 +9,7 @@ import numpy as np
 
 from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.usage import Integers, Workload
+from podfit.kubectl.output import counted
 
 DAY: Final = 86400
 
@@ -90,16 +91,12 @@ def comparison(scores: dict[str, Score]) -> Iterator[list[str]]:
 
 def scope(results: Results) -> str:
     """What was scored, in a sentence or two."""
-    text = f"{_count(results.workloads, 'workload')} and {_count(results.samples, 'sample')}"
+    text = f"{counted(results.workloads, 'workload')} and {counted(results.samples, 'sample')}"
     if not results.warm_up_seconds:
         return f"{text}. With under a day of history, these scores mostly show the algorithms starting up."
     too_short = results.workloads - len(results.by_workload)
-    left_out = f" Left out for having less: {_count(too_short, 'workload')}." if too_short else ""
+    left_out = f" Left out for having less: {counted(too_short, 'workload')}." if too_short else ""
     return f"{text}, scored after each workload's first day.{left_out}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:

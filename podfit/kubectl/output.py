@@ -1,10 +1,13 @@
 """Printing as kubectl does: results on standard output, remarks on standard error, colour on a terminal."""
 
+import contextlib
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
+from typing import TextIO
 
 import msgspec
 import yaml
@@ -12,6 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from vpa_core.api.duration import format_duration
+from vpa_core.failure import Fatal
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _GUTTER = "  "
@@ -54,6 +58,16 @@ def show_data(data: object, output_format: str) -> None:
         print(json.dumps(plain, indent=2), flush=True)
     else:
         print(yaml.safe_dump(plain, sort_keys=False), end="", flush=True)
+
+
+@contextlib.contextmanager
+def created(path: Path) -> Iterator[TextIO]:
+    try:
+        # A report may quote a file's name, which need not be UTF-8.
+        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            yield file
+    except OSError as error:
+        raise Fatal(f"cannot write {path}: {error.strerror}") from error
 
 
 def time_between(start: datetime, end: datetime) -> str:

@@ -8,13 +8,12 @@ from collections.abc import AsyncIterator
 from rich.live import Live
 from rich.text import Text
 
-from podfit.kubectl.output import remark, show, show_data, text
+from podfit.kubectl.output import created, remark, show, show_data, text
 from podfit.kubectl.session import Session
 from podfit.status import report, table
 from podfit.status.figures import Status, summarize
 from podfit.survey.survey import Survey
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.failure import Fatal
 
 _FRAME_SECONDS = 1.0
 _USAGE_SECONDS = 10.0
@@ -30,10 +29,8 @@ async def run(session: Session) -> int:
     _print(session, status)
     if path := session.options.html:
         place = session.place if session.namespace else "all namespaces"
-        try:
-            path.write_text(report.render(status, place), encoding="utf-8")
-        except OSError as error:
-            raise Fatal(f"cannot write {path}: {error.strerror}") from error
+        with created(path) as file:
+            file.write(report.render(status, place))
         remark(f"Wrote {path}")
     return 0
 

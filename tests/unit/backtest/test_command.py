@@ -77,6 +77,12 @@ def test_the_report_loads_nothing_and_shows_names_as_text(usage, tmp_path):
     assert all(label in plot for label in ("usage", "classic", "adaptive", "Memory (MiB)"))
 
 
+def test_the_report_names_a_file_whose_name_is_not_utf8(usage, tmp_path):
+    out = tmp_path / "report.html"
+    assert main(["backtest", str(usage.rename(tmp_path / "caf\udce9.csv")), "--html", str(out)]) == 0
+    assert "<h1>Backtest of caf?.csv</h1>" in out.read_text()
+
+
 def test_one_sample_is_enough_to_run(tmp_path, capsys):
     (tmp_path / "one.csv").write_text(f"{HEADER}\nweb,1769860800,0,0\n")
     assert main(["backtest", str(tmp_path / "one.csv"), "--html", str(tmp_path / "one.html")]) == 0

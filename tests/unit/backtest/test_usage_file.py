@@ -45,6 +45,11 @@ def test_rows_are_sorted_and_one_date_settles_the_order_of_all(tmp_path):
     ]
 
 
+def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
+    content = f"{HEADER}caf\u00e9,0,1,10\nweb,0,3,30\ncafe\u0301,300,2,20\n"
+    assert read(tmp_path, content) == [("caf\u00e9", [0, 300], [1, 2], [10, 20]), ("web", [0], [3], [30])]
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
@@ -61,9 +66,13 @@ def test_rows_are_sorted_and_one_date_settles_the_order_of_all(tmp_path):
         (f"{HEADER}a,yesterday,1,1\n", "line 2: timestamp_s 'yesterday' is neither"),
         (f"{HEADER},0,1,1\n", "line 2: workload is empty"),
         (f"{HEADER}web,0,1,1\nWeb,1,1,1\n", "line 3: workload 'Web' is almost 'web'"),
+        (f"{HEADER}web,0,1,1\nweb\u200b,1,1,1\n", r"line 3: workload 'web\\u200b' is almost 'web'"),
+        (f"{HEADER}web,0,1,1\n\x1b[1mweb,1,1,1\n", r"line 3: workload '\\x1b.1mweb' holds a control"),
+        (f"{HEADER}web\0,0,1,1\n", "line 2: .* holds a control character"),
+        (f'{HEADER}a,0,"1,5",1\n', "line 2: cpu_millicores '1,5' is not a number such as 1250 or 1250.5"),
         (f"{HEADER}a,0,1\n", "line 2 has 3 cells"),
         (f"{HEADER}a,0,1,5,1000\n", "line 2 has 5 cells"),
-        (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has 1 cells"),
+        (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has 1 cell,"),
         (f"{HEADER}a,1/2/2026 12:00,1,1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1.250;1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1,5;1\na;1;x;1\n", "line 3: cpu_millicores 'x'"),
