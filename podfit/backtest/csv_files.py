@@ -163,7 +163,7 @@ def _owners(names: _Column) -> Integers:
         if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
             raise _BadFile(f"line {line}: workload {_shown(name)}is almost {first[:40]!r}; spell it one way")
         firsts.append(names.spellings[first])
-    return np.array(firsts)[np.array(names.cells)]
+    return np.array(firsts, dtype=np.int64).take(np.array(names.cells))
 
 
 def _interpret(columns: Sequence[_Column], readings: Sequence[Reading]) -> list[Integers]:
