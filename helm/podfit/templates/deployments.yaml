@@ -42,7 +42,7 @@ spec:
       serviceAccountName: {{ include "podfit.name" $ }}-{{ $process }}
       enableServiceLinks: false
       {{- with include "podfit.priorityClass" $ }}
-      priorityClassName: {{ . }}
+      priorityClassName: {{ quote . }}
       {{- end }}
       {{- if $onHostNetwork }}
       hostNetwork: true
@@ -124,7 +124,7 @@ spec:
         {{- if $mountsCertificate }}
         - name: certificate
           secret:
-            secretName: {{ include "podfit.certificateSecret" $ }}
+            secretName: {{ include "podfit.certificateSecret" $ | quote }}
         {{- end }}
         {{- with $.Values.pod.volumes }}
         {{- toYaml . | nindent 8 }}

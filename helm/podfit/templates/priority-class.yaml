@@ -2,7 +2,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ include "podfit.priorityClass" . }}
+  name: {{ include "podfit.priorityClass" . | quote }}
   labels:
     {{- include "podfit.labels" . | nindent 4 }}
 value: {{ int .Values.priorityClass.value }}

@@ -161,6 +161,14 @@ async def test_alerts_select_the_job_that_the_service_monitor_sets():
     assert [rule["expr"][-3:] for rule in rules if rule["alert"] == "PodfitNoLeader"] == ["< 2", "< 2"]
 
 
+async def test_names_that_look_like_numbers_stay_text():
+    certificate = VARIANTS["own-secret"]["certificate"] | {"secretName": "2026"}
+    manifests = await render({"certificate": certificate, "priorityClass": {"name": "1000"}})
+    pod = of_kind(manifests, "Deployment")[0]["spec"]["template"]["spec"]
+    assert pod["priorityClassName"] == only(manifests, "PriorityClass")["metadata"]["name"] == "1000"
+    assert {"name": "certificate", "secret": {"secretName": "2026"}} in pod["volumes"]
+
+
 async def test_the_longest_release_name_gives_valid_names():
     manifests = await render({"shards": 100}, release="r" * 53)
     named_like_labels = [*of_kind(manifests, "Service"), *of_kind(manifests, "Deployment")]
