@@ -57,13 +57,14 @@ class _Review(View, frozen=True):
     status: _Decision = _Decision()
 
 
-async def components(_: Session, install: Install) -> AsyncIterator[Result]:
+async def components(session: Session, install: Install) -> AsyncIterator[Result]:
     if install.denial:
         raise install.denial
     if not install.ours:
         if install.is_absent and not install.upstream:
             yield failed(
-                "neither podfit nor another VPA is installed", "Install the chart: see docs/install.md."
+                f"neither podfit nor another VPA is installed for {session.place}",
+                "Install the chart, or check its watchNamespace and ignoredNamespaces: see docs/install.md.",
             )
         elif install.is_absent:
             yield warning("podfit is not installed; upstream's VPA is", "To move over, see docs/install.md.")
@@ -84,6 +85,8 @@ async def components(_: Session, install: Install) -> AsyncIterator[Result]:
 
 
 async def permissions(session: Session, install: Install) -> AsyncIterator[Result]:
+    if install.denial:
+        raise install.denial
     if not install.ours:
         yield skipped("no Deployment of podfit's was found")
     for deployment in {_account(d): d for d in install.ours}.values():

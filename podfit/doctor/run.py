@@ -10,7 +10,7 @@ from podfit.doctor.install import Install, find_install
 from podfit.doctor.results import Result, failed, skipped
 from podfit.kubectl.output import show, show_data, text
 from podfit.kubectl.session import Session
-from vpa_core.failure import Fatal
+from vpa_core.failure import Fatal, first_of
 from vpa_core.kube.errors import ApiError
 
 Check = Callable[[Session, Install], AsyncIterator[Result]]
@@ -52,7 +52,7 @@ async def _results(check: Check, session: Session, install: Install) -> list[Res
         async for result in check(session, install):
             results.append(result)
     except* (ApiError, Fatal) as errors:
-        results.append(_unanswered(errors.exceptions[0]))
+        results.append(_unanswered(first_of(errors)))
     return results
 
 

@@ -20,7 +20,10 @@ _SMALL = {"cpu": "100m", "memory": "128Mi"}
 
 
 async def webhook(session: Session, install: Install) -> AsyncIterator[Result]:
-    namespace = _probe_namespace(session, install)
+    if {component for deployment in install.ours for component in deployment.components} == {"recommender"}:
+        yield skipped("only podfit's recommender is installed, and it needs no webhook")
+        return
+    namespace = probe_namespace(session.namespace or session.client.credentials.namespace, install)
     try:
         pod = await _submit_pod(session, namespace)
     except ApiError as error:
@@ -57,15 +60,12 @@ async def _another_answers(session: Session, install: Install, namespace: str) -
         raise
 
 
-def _probe_namespace(session: Session, install: Install) -> str:
-    """The context's, unless the install does not work there."""
-    usual = session.namespace or session.client.credentials.namespace
+def probe_namespace(usual: str, install: Install) -> str:
+    """The usual one, unless the install does not work there."""
     homes = [(d.scope, d.metadata.namespace) for d in install.ours]
     homes += [(found.settings.scope, found.source.namespace) for found in install.published.updaters]
-    if not homes or any(usual in scope for scope, _ in homes):
-        return usual
-    scope, home = homes[0]
-    return scope.only or home
+    candidates = (usual, *(scope.only or home for scope, home in homes), "default")
+    return next((name for name in candidates if any(name in scope for scope, _ in homes)), usual)
 
 
 async def _submit_pod(session: Session, namespace: str) -> Pod:

@@ -3,7 +3,7 @@
 import json
 
 from podfit.sandbox import objects
-from tests.support.chart import render
+from tests.support.chart import VARIANTS, render
 from tests.support.commands import RBAC
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook
@@ -27,9 +27,9 @@ async def findings(commands, ns, status):
     return found
 
 
-async def install_chart(ns):
+async def install_chart(ns, **values):
     """Its pods are simulated, so the test runs the components itself."""
-    values = {"watchNamespace": ns.name, "priorityClass": {"create": False}}
+    values |= {"watchNamespace": ns.name, "priorityClass": {"create": False}}
     for manifest in await render(values, namespace=ns.name):
         if manifest["kind"].endswith(("ServiceAccount", "Role", "RoleBinding", "Deployment")):
             await ns.create(manifest)
@@ -68,6 +68,15 @@ async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
     assert "patch pods/resize" in found["permissions"]
     assert "only first takes effect" in found["vpas"]
     assert "old-updater runs upstream's updater" in found["rivals"]
+
+
+async def test_recommendations_only_need_no_webhook(ns, commands):
+    await install_chart(ns, **VARIANTS["recommender-only"])
+    assert "needs no webhook" in (await findings(commands, ns, "skipped"))["webhook"]
+
+
+async def test_a_namespace_that_no_install_covers_is_named(ns, commands):
+    assert f"installed for namespace {ns.name}" in (await findings(commands, ns, "failed"))["components"]
 
 
 async def test_the_test_pod_shows_whether_the_webhook_is_reached(ns, podfit, commands):
