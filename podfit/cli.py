@@ -52,7 +52,7 @@ def usage() -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    name, *rest = _command_first(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    name, *rest = command_first(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name == "help" and rest:
         name, rest = rest[0], ["--help"]
     if name in ("-h", "--help", "help"):
@@ -78,7 +78,7 @@ def complete(words: Sequence[str] | None = None) -> int:
     return answer(sys.argv[1:] if words is None else words)
 
 
-def _command_first(arguments: Sequence[str]) -> Sequence[str]:
+def command_first(arguments: Sequence[str]) -> Sequence[str]:
     """As in kubectl, `-n shop status` means `status -n shop`."""
     index = 0
     while index < len(arguments) and arguments[index].partition("=")[0] in _LEADING_FLAGS:

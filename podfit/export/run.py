@@ -41,7 +41,9 @@ async def run(session: Session) -> int:
         if kind is None or "." in target.group:
             remark(f"Skipping {vpa.key}: only built-in workloads can be patched, not {target}.")
         elif (workload := workloads[kind.name].get(Key(namespace, target.name))) is None:
-            remark(f"Skipping {vpa.key}: its target {target} does not exist.")
+            is_unreadable = Key(namespace, target.name) in workloads[kind.name].unreadable
+            fault = "is unreadable" if is_unreadable else "does not exist"
+            remark(f"Skipping {vpa.key}: its target {target} {fault}.")
         else:
             patch, notes = patch_for(kind, workload, vpa, tuple(limit_ranges.in_namespace(namespace)))
             remark(*(f"{vpa.key}: {note.message}" for note in notes))
@@ -65,7 +67,8 @@ def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
         by_target[vpa.metadata.namespace, vpa.target.kind, vpa.target.name].append(vpa)
     chosen = []
     for rivals in by_target.values():
-        winner = controlling_vpa(rivals) or rivals[0]
+        advising = (vpa for vpa in rivals if vpa.status.recommendation.container_recommendations)
+        winner = controlling_vpa(rivals) or next(advising, rivals[0])
         remark(
             *(f"Skipping {vpa.key}: {winner.key} has the same target." for vpa in rivals if vpa is not winner)
         )

@@ -81,24 +81,27 @@ def answer(words: Sequence[str]) -> int:
 
 def _candidates(before: list[str], current: str) -> list[str] | None:
     """None for file names."""
-    if not before:
-        return list(cli.COMMANDS)
-    command, previous = before[0], before[-1]
+    previous = before[-1] if before else ""
+    command, *arguments = cli.command_first(before) or [""]
     if command not in cli.COMMANDS:
-        return []
+        if previous in _LOOKED_UP:
+            return _look_up(_LOOKED_UP[previous], before[:-1])
+        if previous == "--kubeconfig":
+            return None
+        return list(cli.COMMANDS) if command.startswith("-") or not command else []
     flags = _flags_of(command)
     value = flags.get(previous, "")
     if value.startswith("{"):
         return value.strip("{}").split(",")
     if value and previous in _LOOKED_UP:
-        return _look_up(_LOOKED_UP[previous], before[1:-1])
+        return _look_up(_LOOKED_UP[previous], before[:-1])
     if value:
         return None if value in ("FILE", "string") else []
     if current.startswith("-"):
         return [flag for flag in flags if flag.startswith("--")]
     if command == "completion":
         return list(_SCRIPTS)
-    return _look_up("vpa", before[1:]) if command in _TAKE_VPAS else None
+    return _look_up("vpa", arguments) if command in _TAKE_VPAS else None
 
 
 def _flags_of(command: str) -> dict[str, str]:

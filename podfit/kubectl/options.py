@@ -1,6 +1,7 @@
 """kubectl's flags. Help and completion import this, so it imports nothing heavy."""
 
 import argparse
+import re
 from collections.abc import Sequence
 
 from podfit.cli import COMMANDS
@@ -17,7 +18,7 @@ def cluster_parser(
     add = parser.add_argument
     add("--kubeconfig", default="", metavar="FILE", help="default: $KUBECONFIG, else ~/.kube/config")
     add("--context", default="", help="the kubeconfig's context to use")
-    add("-n", "--namespace", default="", help="default: the context's namespace")
+    add("-n", "--namespace", type=_namespace, default="", help="default: the context's namespace")
     add("-o", "--output", choices=formats, help="print data in this format")
     parser.set_defaults(all_namespaces=False, selector="")
     return parser
@@ -32,5 +33,16 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def add_install_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--podfit-namespace", default="", metavar="NAMESPACE", help="where podfit runs (default: look for it)"
+        "--podfit-namespace",
+        type=_namespace,
+        default="",
+        metavar="NAMESPACE",
+        help="where podfit runs (default: look for it)",
     )
+
+
+def _namespace(text: str) -> str:
+    """The API server answers some other names with a 404, which reads as a missing CRD."""
+    if not re.fullmatch("[a-z0-9-]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text

@@ -1,18 +1,20 @@
 """A command's connection to the cluster."""
 
 import asyncio
+import logging
 from argparse import Namespace as Options
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from podfit.kubectl.output import remark
 from vpa_core.api.meta import Object
-from vpa_core.failure import Fatal
+from vpa_core.failure import Fatal, first_of
 from vpa_core.kube.client import KubeClient, Params
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
-from vpa_core.kube.kinds import Kind
+from vpa_core.kube.kinds import VPA, Kind
 from vpa_core.kube.store import Store
 
 T = TypeVar("T", bound=Object)
@@ -42,7 +44,19 @@ class Session:
         return store
 
 
+class _Remarks(logging.Handler):
+    """Shows what the code shared with the components logs, with the fields that name the object."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = getattr(record, "fields", {})
+        # The commands name unreadable VPAs themselves.
+        if record.exc_info or fields.get("kind") != VPA.name:
+            details = [*map(str, fields.values()), *([repr(record.exc_info[1])] if record.exc_info else [])]
+            remark(": ".join([record.getMessage(), *details]))
+
+
 def run_in_session(options: Options, work: Callable[[Session], Awaitable[int]]) -> int:
+    logging.basicConfig(handlers=[_Remarks()])
     return asyncio.run(_in_session(options, work))
 
 
@@ -52,5 +66,5 @@ async def _in_session(options: Options, work: Callable[[Session], Awaitable[int]
         try:
             status = await work(Session(client, options))
         except* ApiError as errors:
-            raise Fatal(str(errors.exceptions[0])) from None
+            raise Fatal(str(first_of(errors))) from None
     return status

@@ -52,7 +52,8 @@ async def _settle(session: Session, vpa: Vpa, move: Move, plan: Planner) -> Outc
         try:
             result, message = await _make(session.client, vpa, move, plan)
         except ApiError as error:
-            if error.is_transient:
+            # An outage ends the run. A 500 is what a broken webhook gives, perhaps for this VPA alone.
+            if error.is_transient and error.status != 500:
                 raise
             result, message = "skipped" if error.is_not_found else "failed", error.message
             if error.cause("FieldValueNotSupported"):

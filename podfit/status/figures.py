@@ -115,9 +115,8 @@ def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod]) -> tup
     if problem := assessment.target_problem:
         return Outlook(state="held", reason="ConfigUnsupported", message=problem), len(pods)
     if winner := assessment.overridden_by:
-        return Outlook(state="overridden", message=f"VPA {winner.metadata.name} controls these pods"), len(
-            pods
-        )
+        message = f"VPA {winner.metadata.name} controls these pods"
+        return Outlook(state="overridden", message=message), len(pods)
     outlooks = [outlook_of(step) for step in assessment.steps if step.pod.key in keys]
     if not outlooks:
         return Outlook(state="idle", message="the target has no pods"), 0
@@ -141,9 +140,9 @@ def _sizes(
     """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
     vpa = assessment.vpa
     entry = vpa.recommendation_for(container)
-    target = (
-        entry.target.get(resource) if entry and resource in vpa.policy_for(container).controlled else None
-    )
+    is_controlled = resource in vpa.policy_for(container).controlled
+    # Sizing ignores a target of 0, so it frees nothing.
+    target = (entry.target.get(resource) or None) if entry and is_controlled else None
     requests = [_request(pod, container, resource) for pod in pods]
     surpluses = []
     for pod, request in zip(pods, requests, strict=True):

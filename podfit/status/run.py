@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 
+from msgspec.structs import replace
 from rich.live import Live
 from rich.text import Text
 
@@ -90,8 +91,10 @@ async def _redraw(session: Session, survey: Survey) -> None:
 async def _print_changes(session: Session, survey: Survey) -> None:
     shown = None
     async for status in _frames(session, survey):
-        if (status.items, status.notes) != shown:
-            shown = (status.items, status.notes)
+        # Where only the updater remembers when a wait began, the deadline moves with the clock.
+        news = ([replace(row, until=None) for row in status.items], status.notes)
+        if news != shown:
+            shown = news
             if session.options.output != "json":
                 print("---", flush=True)
             _print(session, status)

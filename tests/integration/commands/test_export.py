@@ -77,6 +77,12 @@ async def test_an_adaptive_target_is_exported_at_its_upper_bound(ns, commands, t
     assert container["resources"] == objects.resources("900m", "200Mi")
 
 
+async def test_of_two_advisory_vpas_the_one_with_targets_is_exported(ns, commands):
+    await ns.create(objects.deployment("web", replicas=0), objects.vpa("new", "Off", target="web"))
+    await manage(ns, mode="Off", cpu="700m")
+    assert "cpu: 700m" in (await commands("export")).out
+
+
 async def test_nothing_to_export_is_an_error(commands):
     answer = await commands("export")
     assert (answer.status, answer.out) == (1, "")

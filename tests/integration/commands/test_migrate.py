@@ -80,6 +80,13 @@ async def test_an_interrupted_run_is_finished_by_the_next(ns, commands, fleet, p
     assert await stored(ns) == fleet
 
 
+async def test_a_vpa_that_the_server_fails_on_does_not_stop_the_rest(commands, fleet, proxy):
+    commands.kubeconfig = proxy.kubeconfig
+    proxy.inject("500", verb="PATCH", path="/auto$")
+    results = [item["result"] for item in (await commands.data("migrate", "--apply"))["items"]]
+    assert results == ["failed", "skipped", "changed", "changed"]
+
+
 async def test_rollback_says_when_the_webhook_migrates_again(ns, podfit, commands):
     await start_webhook(podfit, ns, "--migrate-to-in-place")
     await ns.create(objects.vpa("web", "Auto"))

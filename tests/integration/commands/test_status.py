@@ -181,9 +181,30 @@ async def test_reading_one_namespace_is_enough(ns, commands, kubeconfig, tmp_pat
     for command in ("export", "migrate", "doctor"):
         answer = await commands(command)
         assert answer.status == 0, answer
+    checks = {item["check"]: item["message"] for item in (await commands.data("doctor"))["items"]}
+    assert 'cannot list resource "deployments"' in checks["permissions"]
     refused = await commands("status", "-A")
     assert (refused.status, refused.out) == (1, "")
     assert "Not allowed to read verticalpodautoscalers" in refused.err
+
+
+async def test_each_unreadable_object_is_named_once(ns, kubeconfig):
+    endless = {"cpu": "1e9999"}
+    await ns.create(
+        objects.vpa("web", "Off"),
+        objects.vpa("bad", policies=[{"containerName": "*", "maxAllowed": endless}]),
+        objects.limit_range("odd", max=endless),
+    )
+    command = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "podfit", "status", f"--kubeconfig={kubeconfig}", "-n", ns.name),
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    out, err = (printed.decode() for printed in await command.communicate())
+    assert "web" in out
+    limit_range, vpa = (line for line in err.splitlines() if "unreadable" in line)
+    assert f"LimitRange: {ns.name}/odd" in limit_range
+    assert f"VPA {ns.name}/bad" in vpa
 
 
 async def test_an_outage_is_one_line(commands, proxy):

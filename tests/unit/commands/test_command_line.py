@@ -57,6 +57,10 @@ def test_no_help_imports_a_slow_library():
         ("status --context s", "staging :4"),
         ("status --kubeconfig no-such-file -n ", ":4"),
         ("nonsense ", ":4"),
+        ("--context s", "staging :4"),
+        ("--kubeconfig ", ":0"),
+        ("-n shop ex", "explain export :4"),
+        ("-n shop status -o ", "json yaml :4"),
     ],
 )
 def test_completion(typed, offered, capsys, two_contexts):
@@ -72,6 +76,8 @@ def test_completion(typed, offered, capsys, two_contexts):
         ("status --cpu-price 1", "give both"),
         ("status -w --html x", "exclude each other"),
         ("-n shop explain", "NAME"),
+        ("status -n shop/web", "'shop/web' is not the name of a namespace"),
+        ("doctor --podfit-namespace ..", "not the name of a namespace"),
     ],
 )
 def test_bad_arguments(line, complaint, capsys):

@@ -27,8 +27,8 @@ from vpa_core.api.vpa import Vpa
 NOW = 1_800_000_000
 
 
-def assessed(*waits, **conditions):
-    status = {"recommendation": {"containerRecommendations": [objects.recommendation(cpu="1", memory="1Gi")]}}
+def assessed(*waits, cpu="1", **conditions):
+    status = {"recommendation": {"containerRecommendations": [objects.recommendation(cpu=cpu, memory="1Gi")]}}
     status["conditions"] = [{"type": kind, **fields} for kind, fields in conditions.items()]
     pods = [convert(objects.pod(f"web-{index}"), Pod) for index in range(len(waits))]
     steps = [Wait(pod, *wait) for pod, wait in zip(pods, waits, strict=True)]
@@ -54,6 +54,11 @@ def explained(assessment, history):
 def test_a_row_shows_its_most_pressing_state(waits, shown):
     status = summarize([assessed(*waits)], {}, {}, [], NOW)
     assert table.state(status.items[0], status.time) == shown
+
+
+def test_a_target_of_zero_frees_nothing():
+    (row,) = summarize([assessed((Reason.SETTLED, ""), cpu="0")], {}, {}, [], NOW).items
+    assert (row.cpu.request, row.cpu.target, row.cpu.freed) == (100, None, 0)
 
 
 def test_a_message_stays_text():
