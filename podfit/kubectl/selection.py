@@ -1,5 +1,6 @@
 """Which VPAs a command is about: by namespace, labels and names."""
 
+from podfit.kubectl.output import text
 from podfit.kubectl.session import Session
 from vpa_core.api.vpa import Vpa
 from vpa_core.failure import Fatal
@@ -57,12 +58,11 @@ class Selection:
         for key, why in self._store.unreadable.items():
             if key.name == name:
                 return f"VPA {key} is unreadable, so podfit leaves its pods alone: {why}"
-        others = sorted(vpa.metadata.name for vpa in self._store)
-        hint = (
-            f"; there {'is' if len(others) == 1 else 'are'} {', '.join(others)}"
-            if 0 < len(others) <= 10
-            else ""
-        )
+        others, hint = sorted(vpa.metadata.name for vpa in self._store), ""
+        if target := next((vpa.target for vpa in self._store if vpa.target.name == name), None):
+            hint = f"; for the workload, write {text(target.kind).plain.lower()}/{name}"
+        elif 0 < len(others) <= 10:
+            hint = f"; there {'is' if len(others) == 1 else 'are'} {', '.join(others)}"
         return f"no VPA matches {name!r} in {self._session.place}{hint}"
 
 

@@ -79,7 +79,11 @@ async def test_selection(ns, commands):
     assert await names("-A", "-l", f"team in ({ns.name})") == ["b"]
     assert await names("deploy/shop") == ["b"]
     assert await commands("status", "-l", "team=none") == (0, "", f"No VPAs found in namespace {ns.name}.\n")
-    for arguments, complaint in ((["c"], "there are a, b"), (["-l", "a b"], "unable to parse requirement")):
+    for arguments, complaint in (
+        (["c"], "there are a, b"),
+        (["shop"], "write deployment/shop"),
+        (["-l", "a b"], "unable to parse requirement"),
+    ):
         answer = await commands("status", *arguments)
         assert answer.status == 1
         assert complaint in answer.err
