@@ -20,7 +20,8 @@ from podfit.backtest.scores import Results, comparison, scope
 from recommender.adaptive import steering, stored
 from recommender.model.estimate import recommend
 from recommender.model.history import History
-from recommender.model.tuning import DEFAULT_RESIZE_BUDGET, MIB, RESOURCES, Rules, Tuning
+from recommender.model.tuning import DEFAULT_RESIZE_BUDGET, MIB, Rules, Tuning
+from vpa_core.api.quantity import RESOURCES
 
 _COMPARED = ("cpu_reserved", "cpu_samples_short", "memory_reserved", "memory_days_short")
 _RESAMPLES = 5000

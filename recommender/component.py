@@ -23,6 +23,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.names import ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
 
@@ -139,5 +140,5 @@ def _configuration(vpa: Vpa) -> object:
 
 
 SPEC = ComponentSpec(
-    name="recommender", build=Recommender, event_source="vpa-recommender", lease_name="vpa-recommender-lease"
+    name="recommender", build=Recommender, event_source="vpa-recommender", lease_name=ELECTIONS["recommender"]
 )

@@ -18,6 +18,7 @@ from updater.writes import Writes
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.names import ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
 
@@ -88,5 +89,5 @@ def _webhook_monitor(settings: Settings, wiring: Wiring) -> WebhookMonitor | Non
 
 
 SPEC = ComponentSpec(
-    "updater", Updater, "vpa-updater", Extras.SURROUNDINGS | Extras.PDBS, lease_name="vpa-updater"
+    "updater", Updater, "vpa-updater", Extras.SURROUNDINGS | Extras.PDBS, lease_name=ELECTIONS["updater"]
 )

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from updater.ledger import Ledger
 from updater.plan.snapshot import Neighbour, Snapshot, Webhook
-from vpa_core.api.meta import Key, Ref, View
+from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MEMORY, NO_AMOUNTS, Amounts
+from vpa_core.api.quantity import MEMORY
 from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.usage import PodUsage
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.lookups import watched_kind
@@ -18,15 +19,6 @@ from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 
 WorkingSets = Mapping[str, Mapping[str, int]]
-
-
-class _ContainerUsage(View, frozen=True):
-    name: str
-    usage: Amounts = NO_AMOUNTS
-
-
-class _PodUsage(View, frozen=True):
-    containers: tuple[_ContainerUsage, ...] | None = None
 
 
 def controlled_pods(cluster: Cluster, vpa: Vpa) -> list[Pod]:
@@ -70,7 +62,7 @@ def take_snapshot(
 
 async def read_working_set(client: KubeClient, pod: Pod) -> dict[str, int]:
     """By container; empty if the metrics API has nothing on the pod."""
-    usage = await client.find(kinds.POD_METRICS.path(*pod.key), _PodUsage)
+    usage = await client.find(kinds.POD_METRICS.path(*pod.key), PodUsage)
     containers = (usage and usage.containers) or ()
     return {container.name: container.usage[MEMORY] for container in containers if MEMORY in container.usage}
 

@@ -10,9 +10,10 @@ from podfit.backtest.usage import Integers, Workload
 from recommender.adaptive import steering
 from recommender.model.estimate import Recommendation, recommend
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MEMORY, RESOURCES, Rules
+from recommender.model.tuning import Rules
 from updater.plan.need import Gap, assess
 from updater.plan.policy import Policy
+from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 
 CLASSIC: Final = "classic"
 ADAPTIVE: Final = "adaptive"

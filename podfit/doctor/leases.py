@@ -7,13 +7,12 @@ from podfit.doctor.install import Deployment, Install
 from podfit.doctor.results import Result, failed, ok, skipped
 from podfit.kubectl.output import rough_duration
 from podfit.kubectl.session import Session
-from podfit.survey.installs import DRY_RUN_SUFFIX
 from updater.webhook import read_lease_problem
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.kube import kinds
 from vpa_core.kube.lease import Lease
+from vpa_core.runtime.names import DRY_RUN_SUFFIX, ELECTIONS
 
-_ELECTIONS = {"recommender": "vpa-recommender-lease", "updater": "vpa-updater"}
 _CLOCK_SKEW_SECONDS = 30
 
 
@@ -51,17 +50,17 @@ async def _leases_in_use(session: Session, install: Install) -> dict[Key, str]:
         lease.key: "Start the component, or delete the Lease if it is no longer in use."
         for namespace in sorted({source.namespace for source in sources})
         for lease in await session.read_all(kinds.LEASE, Lease, namespace)
-        if lease.metadata.name.startswith(tuple(_ELECTIONS.values()))
+        if lease.metadata.name.startswith(tuple(ELECTIONS.values()))
     }
 
 
 def _lease_of(deployment: Deployment, component: str) -> Key | None:
-    if component not in _ELECTIONS or deployment.flag("leader-elect") != "true":
+    if component not in ELECTIONS or deployment.flag("leader-elect") != "true":
         return None
     name = deployment.flag("leader-elect-resource-name")
     if name and len(deployment.components) > 1:
         name += f"-{component}"
-    name = name or _ELECTIONS[component]
+    name = name or ELECTIONS[component]
     if deployment.flag("shard-count", "1") != "1":
         name += f"-shard-{deployment.flag('shard-index', '0')}"
     suffix = DRY_RUN_SUFFIX if deployment.is_dry_run else ""

@@ -33,15 +33,18 @@ async def run(session: Session) -> int:
     remark(*selection.problems())
     plan = plan_rollback if options.rollback else plan_migration
     outcomes = []
-    for vpa in selection.vpas():
-        if move := plan(vpa):
-            outcome = await _settle(session, vpa, move, plan)
-            outcomes.append(outcome)
-            if not options.output:
-                _print(outcome)
+    try:
+        for vpa in selection.vpas():
+            if move := plan(vpa):
+                outcome = await _settle(session, vpa, move, plan)
+                outcomes.append(outcome)
+                if not options.output:
+                    _print(outcome)
+    finally:
+        # A run that is cut short still says what it changed.
+        if options.output:
+            show_data({"items": outcomes}, options.output)
     results = Counter(outcome.result for outcome in outcomes)
-    if options.output:
-        show_data({"items": outcomes}, options.output)
     remark(_summary(session, results))
     return 1 if results["failed"] else 0
 

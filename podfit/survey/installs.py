@@ -13,10 +13,10 @@ from vpa_core.api.meta import Key
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import CONFIG_MAP
+from vpa_core.runtime.names import DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
 
 OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
-DRY_RUN_SUFFIX = "-dry-run"
 _USUAL_NAMESPACES = ("podfit", "kube-system")
 
 

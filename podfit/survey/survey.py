@@ -19,10 +19,11 @@ from updater.plan.steps import Step
 from updater.plan.workload import plan_workload
 from updater.webhook import read_lease_problem
 from vpa_core.api.codec import Malformed, decode
-from vpa_core.api.meta import Condition, Key, Object, View, find_condition
+from vpa_core.api.meta import Condition, Key, find_condition
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MEMORY, NO_AMOUNTS, Amounts
+from vpa_core.api.quantity import MEMORY, Amounts
 from vpa_core.api.scope import Scope
+from vpa_core.api.usage import PodUsage
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster, Extras
 from vpa_core.kube import kinds
@@ -34,15 +35,6 @@ log = get_logger(__name__)
 
 Usage = Mapping[Key, Mapping[str, Amounts]]
 """By pod, then container."""
-
-
-class _ContainerUsage(View, frozen=True):
-    name: str
-    usage: Amounts = NO_AMOUNTS
-
-
-class _PodUsage(Object, frozen=True):
-    containers: tuple[_ContainerUsage, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -147,7 +139,7 @@ class Survey:
             async for page in self._session.client.pages(kinds.POD_METRICS.path(self._session.namespace)):
                 for item in page.items or ():
                     with contextlib.suppress(Malformed):
-                        pod = decode(item, _PodUsage)
+                        pod = decode(item, PodUsage)
                         usage[pod.key] = {entry.name: entry.usage for entry in pod.containers or ()}
         except ApiError as error:
             return [f"Cannot read usage from metrics.k8s.io: {error}"]

@@ -11,7 +11,8 @@ from recommender.adaptive.state import AdaptiveState, Held
 from recommender.adaptive.wishes import Wish
 from recommender.model.estimate import Recommendation, apply_policy
 from recommender.model.history import History
-from recommender.model.tuning import CPU, DAY, DEFAULT_RESIZE_BUDGET, Rules
+from recommender.model.tuning import DAY, DEFAULT_RESIZE_BUDGET, Rules
+from vpa_core.api.quantity import CPU
 from vpa_core.api.vpa import Vpa
 
 # Regret is a loss summed over time, in units of this.

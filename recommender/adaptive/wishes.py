@@ -8,7 +8,8 @@ from recommender.adaptive.forecast import Basis
 from recommender.adaptive.state import AdaptiveState, Held
 from recommender.model.estimate import as_uncapped_target, estimate
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MIB, Rules, amount
+from recommender.model.tuning import MIB, Rules, amount
+from vpa_core.api.quantity import CPU
 
 # The least changes that are worth a resize of their own, as logarithms.
 _CPU_STEP: Final = 0.02

@@ -7,7 +7,8 @@ from enum import StrEnum
 import msgspec
 
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MAX_AMOUNT, MEMORY, ResourceTuning, Rules, amount, with_margin
+from recommender.model.tuning import MAX_AMOUNT, ResourceTuning, Rules, amount, with_margin
+from vpa_core.api.quantity import CPU, MEMORY
 
 
 class Cap(StrEnum):

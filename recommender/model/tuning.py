@@ -7,9 +7,7 @@ from typing import Final
 
 from msgspec import Struct, field
 
-CPU: Final = "cpu"
-MEMORY: Final = "memory"
-RESOURCES: Final = (CPU, MEMORY)
+from vpa_core.api.quantity import RESOURCES
 
 MIB: Final = 1024 * 1024
 DAY: Final = 86400.0

@@ -3,7 +3,8 @@
 from recommender.adaptive import steering
 from recommender.model.estimate import recommend
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MIB, RESOURCES, Rules
+from recommender.model.tuning import MIB, Rules
+from vpa_core.api.quantity import CPU, RESOURCES
 
 MIDNIGHT = 1767225600
 MINUTE = 60

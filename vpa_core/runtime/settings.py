@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from vpa_core.api.meta import Key
 from vpa_core.api.scope import Scope
 from vpa_core.runtime.flags import Interval, Millicores, flag, inert
+from vpa_core.runtime.names import DRY_RUN_SUFFIX
 from vpa_core.sizing.options import SizingOptions
 
 _STDERR_ONLY = "Logs always go to standard error, in the form that --log-format sets."
@@ -126,7 +127,7 @@ class CommonSettings(BaseSettings):
 
     def own_name(self, name: str) -> str:
         """A dry run takes Lease and webhook names of its own, so that it can stand beside a real install."""
-        return f"{name}-dry-run" if self.dry_run else name
+        return name + DRY_RUN_SUFFIX if self.dry_run else name
 
 
 class ElectedSettings(CommonSettings):

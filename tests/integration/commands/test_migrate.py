@@ -1,5 +1,7 @@
 """`podfit migrate`."""
 
+import json
+
 import pytest
 
 from podfit.sandbox import objects
@@ -73,6 +75,8 @@ async def test_an_interrupted_run_is_finished_by_the_next(ns, commands, fleet, p
     answer = await commands("migrate", "--apply")
     assert answer.status == 1
     assert answer.out.startswith(f"changed  {ns.name}/auto")
+    stuck = await commands("migrate", "--apply", "-o", "json")
+    assert (stuck.status, [item["name"] for item in json.loads(stuck.out)["items"]]) == (1, ["opted-out"])
     proxy.heal()
     rest = await commands.data("migrate", "--apply")
     assert [item["name"] for item in rest["items"] if item["result"] == "changed"] == ["recreate", "unset"]

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from recommender.adaptive.explain import condition
 from recommender.adaptive.scope import Exclusion, exclusions
 from recommender.model.oom import Kill
-from recommender.model.tuning import CPU, MEMORY, MIB, Tuning
+from recommender.model.tuning import MIB, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from tests.support.plans import pod, vpa
 from vpa_core.api.meta import Condition
+from vpa_core.api.quantity import CPU, MEMORY
 
 
 def reasons(the_vpa, *pods, workload=None, version=(1, 34)):

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from recommender.adaptive import steering
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MEMORY, MIB, ResourceTuning, Rules, Tuning
+from recommender.model.tuning import MIB, ResourceTuning, Rules, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
+from vpa_core.api.quantity import CPU, MEMORY
 
 both_rates = pytest.mark.parametrize("step", [60, 300])
 

@@ -8,10 +8,11 @@ from recommender.adaptive.forecast import Basis
 from recommender.adaptive.state import Held
 from recommender.model import checkpoint
 from recommender.model.oom import Kill
-from recommender.model.tuning import CPU, MIB, Tuning
+from recommender.model.tuning import MIB, Tuning
 from tests.support import plans
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from vpa_core.api.meta import Condition
+from vpa_core.api.quantity import CPU
 
 # As release 0.1 wrote it at 08:00 on the third day of `office_hours`. Every later release must read it.
 FROZEN = (

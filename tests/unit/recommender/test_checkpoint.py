@@ -9,7 +9,8 @@ from recommender.model import checkpoint
 from recommender.model.estimate import estimate
 from recommender.model.history import History
 from recommender.model.oom import Kill
-from recommender.model.tuning import CPU, MEMORY, MIB, Rules, Tuning
+from recommender.model.tuning import MIB, Rules, Tuning
+from vpa_core.api.quantity import CPU, MEMORY
 
 START = 1767225600
 GIB = 1024 * MIB

@@ -2,7 +2,8 @@ import pytest
 
 from recommender.model.estimate import Cap, estimate, recommend
 from recommender.model.history import History
-from recommender.model.tuning import CPU, MEMORY, MIB, ResourceTuning, Rules, Tuning
+from recommender.model.tuning import MIB, ResourceTuning, Rules, Tuning
+from vpa_core.api.quantity import CPU, MEMORY
 
 START = 1767225600
 TUNING = Tuning()

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from recommender.model.estimate import Cap, estimate, recommend
 from recommender.model.history import History
 from recommender.model.oom import REMEMBERED_KILLS, Kill
-from recommender.model.tuning import DAY, MEMORY, MIB, Rules, Tuning
+from recommender.model.tuning import DAY, MIB, Rules, Tuning
+from vpa_core.api.quantity import MEMORY
 
 START = 1767225600
 GIB = 1024 * MIB

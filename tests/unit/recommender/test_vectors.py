@@ -13,9 +13,10 @@ from recommender.model.estimate import estimate, recommend
 from recommender.model.histogram import CPU_SCALE, MEMORY_SCALE
 from recommender.model.history import History
 from recommender.model.oom import Kill
-from recommender.model.tuning import CPU, MEMORY, MIB, Rules, Tuning
+from recommender.model.tuning import MIB, Rules, Tuning
 from recommender.status import plan_status
 from vpa_core.api.codec import encode
+from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
 
 START = 1767225600  # 2026-01-01T00:00:00Z
