@@ -6,7 +6,7 @@ from updater.plan.disruption import disruption_ban
 from updater.plan.draft import Case, Draft
 from updater.plan.need import distance
 from updater.plan.reasons import Reason
-from updater.plan.repair import is_unschedulable
+from updater.plan.repair import is_unschedulable, wait_for_a_node
 from updater.plan.replacement import Outcome, record_eviction
 from updater.plan.sizes import changes_between, describe, gaps_of, total_requests
 from updater.plan.steps import Evict, Wait
@@ -142,9 +142,7 @@ def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
     if all(after[resource] <= before[resource] for resource in after):
         return None
     if stranded := next(filter(is_unschedulable, draft.live), None):
-        return Wait(
-            pod, Reason.REPLACEMENT_UNSCHEDULABLE, f"pod {stranded.metadata.name} is waiting for a node"
-        )
+        return wait_for_a_node(draft, pod, stranded, f"pod {stranded.metadata.name} is waiting for a node")
     # Free room is counted for one replacement at a time, so a second might find it taken.
     if _may_have_evicted(draft) or any(not other.spec.node_name for other in draft.live):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")

@@ -23,11 +23,21 @@ _UNREADY_SECONDS = 10.0
 _RESTART_SECONDS = 300.0
 # Once a workload is known not to fit, its pods do not wait for a node autoscaler again.
 _KNOWN_MISFIT_SECONDS = 30.0
+# A replacement often has to wait for the room that the evicted pod gives up as it ends.
+_HANDOVER_SECONDS = 60.0
 
 
 def is_unschedulable(pod: Pod) -> bool:
     scheduled = pod.condition("PodScheduled")
     return not pod.spec.node_name and scheduled is not None and scheduled.reason == "Unschedulable"
+
+
+def wait_for_a_node(draft: Draft, pod: Pod, unplaced: Pod, message: str, until: float | None = None) -> Wait:
+    """`pod` waits until `unplaced` has a node. That is a hold only once it lasts."""
+    scheduled = unplaced.condition("PodScheduled")
+    if scheduled and draft.now < (lasting := scheduled.since + _HANDOVER_SECONDS):
+        return Wait(pod, Reason.AWAITING_REPLACEMENT, message, min(lasting, until or lasting))
+    return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message, until)
 
 
 def watched_shrinks(pod: Pod, draft: Draft) -> tuple[LastResize | None, list[Change]]:
@@ -101,7 +111,7 @@ def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
     due = max(scheduled.since, record.at if record else 0) + timeout
     if draft.now < due or pod.status.nominated_node_name:
         message = "it fits no node yet, and will be shrunk unless a node autoscaler answers"
-        return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message, due if draft.now < due else None)
+        return wait_for_a_node(draft, pod, pod, message, due if draft.now < due else None)
     goal = next((size for size in candidates if fits_some_node(size, surroundings, now=True)), None)
     if goal is None:
         # Even the pod as its owner wrote it has no room, so it waits as it would without us.

@@ -249,12 +249,13 @@ def test_a_changed_replacement_is_confirmed_so_that_later_trouble_is_not_laid_on
     assert not plan(confirmed, settled(), settled("new", age=890, ready=False)).holds
 
 
-def test_no_second_pod_is_evicted_while_one_waits_for_a_node():
+@pytest.mark.parametrize(("since", "reason"), [(0, "AwaitingReplacement"), (60, "ReplacementUnschedulable")])
+def test_no_second_pod_is_evicted_while_one_waits_for_a_node(since, reason):
     stranded = settled(
-        "new", nodeName="", conditions=[condition("PodScheduled", "Unschedulable", status="False")]
+        "new", nodeName="", conditions=[condition("PodScheduled", "Unschedulable", since, "False")]
     )
     found = outcomes(plan(RECREATE, *(pod(name) for name in "abcde"), stranded))
-    assert {found[name] for name in "abcde"} == {"ReplacementUnschedulable"}
+    assert {found[name] for name in "abcde"} == {reason}
 
 
 @pytest.mark.parametrize(("free", "outcome"), [("0", "EvictionWithoutGain"), ("3", "Evict")])

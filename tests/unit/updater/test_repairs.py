@@ -121,6 +121,8 @@ def pending(since, cpu="9", message="Insufficient cpu", submitted="100m"):
 @pytest.mark.parametrize(
     ("the_pod", "outcome"),
     [
+        (pending(59), "AwaitingReplacement"),
+        (pending(60), "ReplacementUnschedulable"),
         (pending(299), "ReplacementUnschedulable"),
         (pending(300), "Resize"),
         (pending(300, cpu="200m", message="volume not found"), "Starting"),
@@ -129,6 +131,15 @@ def pending(since, cpu="9", message="Insufficient cpu", submitted="100m"):
 @pytest.mark.parametrize("mode", ["Initial", "Recreate", "InPlace"])
 def test_when_a_stranded_pod_is_shrunk(the_pod, outcome, mode):
     assert outcomes(plan(vpa(mode, cpu="9"), the_pod, nodes=room()))["a"] == outcome
+
+
+@pytest.mark.parametrize(("timeout", "review_in"), [(300, 60), (2, 2)])
+def test_a_replacement_that_waits_for_its_predecessors_room_is_no_hold_yet(timeout, review_in):
+    pods = pending(0, cpu="3"), pod("evicted", cpu="2", deleted=True)
+    policy = Policy(unschedulable_timeout=timeout)
+    found = plan(vpa(cpu="3", memory="300Mi"), *pods, nodes=room(free_cpu="2"), policy=policy)
+    assert not step_for(found).is_hold
+    assert found.review_at == NOW + review_in
 
 
 def test_a_stranded_pod_takes_a_siblings_size_for_the_resource_that_does_not_fit():
