@@ -78,8 +78,18 @@ class Actor:
         present = await writes.reread(step.pod)
         if present and present.metadata.resource_version == step.pod.metadata.resource_version:
             await writes.annotate_vpa(subject.vpa, {EVICTION_ANNOTATION: format_record(step.record)})
+            await self._send_eviction(writes, subject, step)
+
+    async def _send_eviction(self, writes: Writes, subject: Subject, step: Evict) -> None:
+        """The reply or the watch tells of it, whichever comes first. The reporter ignores the second."""
+        self._ledger.note_evicting(step.pod, lambda: self._report.evicted(subject, step))
+        try:
             await writes.evict(step.pod)
-            self._report.evicted(subject, step)
+        except ApiError as error:
+            if 400 <= error.status < 500:
+                self._ledger.note_not_evicted(step.pod)
+            raise
+        self._report.evicted(subject, step)
 
     def _note_setback(self, subject: Subject, step: Action, error: ApiError) -> None:
         pod, ledger = step.pod, self._ledger

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ class Ledger:
         self._cluster = cluster
         self._written: dict[str, Object] = {}
         self._evicted: set[str] = set()
+        self._unanswered_evictions: dict[str, Callable[[], None]] = {}
         self._unsaved: dict[str, dict[str, str | None]] = {}
         self._pauses: dict[str, float] = {}
         self.setbacks: dict[str, Setback] = {}
@@ -33,6 +34,7 @@ class Ledger:
         self.vpa_write_refusal = 0
         """The HTTP status with which a write to a VPA was last refused."""
         cluster.pods.subscribe(self._on_change)
+        cluster.pods.subscribe(self._confirm_eviction)
         cluster.vpas.subscribe(self._on_change)
 
     def pod(self, cached: Pod) -> Pod:
@@ -67,6 +69,15 @@ class Ledger:
     def note_gone(self, pod: Pod) -> None:
         if self._cached(pod):
             self._evicted.add(pod.metadata.uid)
+
+    def note_evicting(self, pod: Pod, on_evicted: Callable[[], None]) -> None:
+        """The reply may be lost, so `on_evicted` is called if the watch shows that it worked."""
+        if self._cached(pod):
+            self._unanswered_evictions[pod.metadata.uid] = on_evicted
+
+    def note_not_evicted(self, pod: Pod) -> None:
+        """A later eviction, as by a drain, is then not taken for ours."""
+        self._unanswered_evictions.pop(pod.metadata.uid, None)
 
     def note_unsaved(self, vpa: Vpa, annotations: Mapping[str, str | None]) -> None:
         """Annotations that we may not write. They hold for as long as this process lives."""
@@ -112,6 +123,15 @@ class Ledger:
     def _newest(self, cached: T) -> T:
         written = self._written.get(cached.metadata.uid)
         return written if isinstance(written, type(cached)) else cached
+
+    def _confirm_eviction(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod is None or (new and new.metadata.deletion_timestamp is None):
+            return
+        on_evicted = self._unanswered_evictions.pop(pod.metadata.uid, None)
+        disruption = pod.condition("DisruptionTarget") if on_evicted else None
+        if on_evicted and disruption and disruption.reason == "EvictionByEvictionAPI":
+            on_evicted()
 
     def _on_change(self, old: Object | None, new: Object | None) -> None:
         if new is not None:

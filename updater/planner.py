@@ -67,8 +67,9 @@ class Planner:
         for pod in controlled_pods(self.cluster, vpa) if vpa and ledger.setbacks else ():
             setback = ledger.setbacks.get(pod.metadata.uid)
             if setback and setback.until is not None and setback.until <= time.time():
-                if setback.may_be_disrupted:
-                    await self.writes.reread(pod)
+                present = await self.writes.reread(pod) if setback.may_be_disrupted else None
+                if present and present.is_live:
+                    ledger.note_not_evicted(pod)
                 if ledger.setbacks.get(pod.metadata.uid) is setback:
                     del ledger.setbacks[pod.metadata.uid]
 

@@ -62,6 +62,12 @@ async def counted(component, name, at_least=1, **labels):
     await eventually(reached)
 
 
+async def counted_exactly(component, name, count, **labels):
+    """A counter rises when the reply comes, and the test may see the request's effect before that."""
+    await counted(component, name, count, **labels)
+    assert await component.metric(name, **labels) == count
+
+
 async def pod_with(ns, where, app="web"):
     async def found():
         return next(filter(where, await ns.pods(app)), None)

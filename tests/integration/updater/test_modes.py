@@ -10,6 +10,7 @@ from tests.support.updater import (
     all_at,
     condition,
     counted,
+    counted_exactly,
     left_alone,
     manage,
     start_both,
@@ -59,6 +60,21 @@ async def test_recreate_replaces_every_pod(ns, podfit, kind, mode, request_):
     assert await updater.metric("vpa_updater_evicted_pods_total", update_mode=mode) == len(before)
     await eventually(lambda: ns.events("EvictedByVPA"))
     await eventually(lambda: ns.events("EvictedPod", about="web"))
+
+
+@pytest.mark.parametrize("fault", ["lose-reply", "500"])
+async def test_each_eviction_is_reported_once_whatever_becomes_of_its_reply(ns, podfit, proxy, fault):
+    before = await ns.deploy("web")
+    await manage(ns, mode="Recreate")
+    proxy.inject(fault, path="/eviction", times=2)
+    updater = await start_both(podfit, kubeconfig=proxy.kubeconfig)
+    await all_at(ns, 2, cpu="200m")
+    assert proxy.injected[fault] == 2
+    await counted_exactly(updater, "vpa_updater_evicted_pods_total", 2)
+    await updater.stop()  # sends the Events that are still queued
+    evicted = [event["involvedObject"]["uid"] for event in await ns.events("EvictedByVPA")]
+    assert sorted(evicted) == sorted(uids(before))
+    assert len(await ns.events("EvictedPod", about="web")) == 2
 
 
 @pytest.mark.parametrize("kind", ["Job", "CronJob"])
