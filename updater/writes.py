@@ -31,14 +31,19 @@ class Writes:
     def urgent(self) -> "Writes":
         return replace(self, client=self.client.urgent())
 
-    async def annotate(self, pod: Pod, annotations: Mapping[str, str | None]) -> Pod:
+    async def annotate(
+        self, pod: Pod, annotations: Mapping[str, str | None], *, any_version: bool = False
+    ) -> Pod:
         """The resize subresource drops annotations, so they always take a write of their own."""
         changed = {
             key: text for key, text in annotations.items() if pod.metadata.annotations.get(key) != text
         }
         if not changed:
             return pod
-        metadata = {"resourceVersion": pod.metadata.resource_version, "annotations": changed}
+        known = (
+            {"uid": pod.metadata.uid} if any_version else {"resourceVersion": pod.metadata.resource_version}
+        )
+        metadata = {**known, "annotations": changed}
         return self._noted(await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod))
 
     async def resize(self, pod: Pod, goal: Pod) -> Pod:

@@ -1,5 +1,7 @@
 """When a resize in place fails: eviction where it is due, and only there."""
 
+import uuid
+
 import pytest
 
 from podfit.sandbox.objects import container
@@ -116,7 +118,16 @@ async def test_a_lower_memory_limit_takes_one_eviction_on_1_33_and_none_after(ns
     assert (await updater.metric(FAILED) or 0) == evictions
 
 
-async def test_a_definite_refusal_evicts(ns, client, podfit):
+@pytest.mark.parametrize("is_contested", [False, True])
+async def test_a_definite_refusal_evicts(ns, client, podfit, monkeypatch, is_contested):
+    resize = Writes.resize
+
+    async def resize_after_another_write(writes, pod, goal):
+        await ns.patch(kinds.POD, pod.metadata.name, {"metadata": {"labels": {"seen": uuid.uuid4().hex}}})
+        return await resize(writes, pod, goal)
+
+    if is_contested:
+        monkeypatch.setattr(Writes, "resize", resize_after_another_write)
     before = await ns.deploy("web")
     path = kinds.POD.path(*before[0].key, "resize")
     await deny(ns, "pods/resize", "UPDATE", "false", lambda: client.patch(path, {}, dict, params=DRY_RUN))
