@@ -75,9 +75,11 @@ async def assert_resized_in_place(ns, original, request, limit):
 
 async def boost_and_unboost(ns):
     await eventually(lambda: is_reached(ns))
-    await ns.create(objects.vpa("jvm", "Off", startupBoost=objects.boost(3, seconds=10)))
+    await ns.create(objects.vpa("jvm", "Off", startupBoost=objects.boost(3, seconds=3600)))
     boosted = await deploy(ns, "jvm", cpu="50m/100m")
     assert sizes(boosted) == (150, 300)
+    # Shortened only now, so that the boost cannot end before it has been seen.
+    await ns.patch(kinds.VPA, "jvm", {"spec": {"startupBoost": objects.boost(3, seconds=10)}})
     await assert_resized_in_place(ns, boosted, 50, 100)
 
 

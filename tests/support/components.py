@@ -47,14 +47,14 @@ class InProcess(Endpoint):
 class Podfit:
     def __init__(self, ns, kubeconfig, caplog, webhook_host="127.0.0.1"):
         self._caplog = caplog
-        self._ns = ns
+        self.ns = ns
         self._kubeconfig = kubeconfig
         self._webhook_host = webhook_host
         self._spawned = []
         self._exits = contextlib.AsyncExitStack()
 
     async def __aenter__(self):
-        self._exits.enter_context(mock.patch.dict(os.environ, NAMESPACE=self._ns.name))
+        self._exits.enter_context(mock.patch.dict(os.environ, NAMESPACE=self.ns.name))
         self._exits.push_async_callback(self._unregister_webhook)
         self._processes = self._exits.enter_context(ProcessGroup())
         self._caplog.set_level(logging.INFO)
@@ -78,17 +78,17 @@ class Podfit:
 
     async def _unregister_webhook(self):
         with ignoring_absence():
-            await self._ns.delete(kinds.WEBHOOK_CONFIGURATION, self._ns.name)
+            await self.ns.delete(kinds.WEBHOOK_CONFIGURATION, self.ns.name)
 
     def flags(self, command):
         """What confines `command` to the namespace."""
-        flags = [f"--vpa-object-namespace={self._ns.name}"]
+        flags = [f"--vpa-object-namespace={self.ns.name}"]
         if command in ("admission", "run"):
-            flags.append(f"--webhook-config-name={self._ns.name}")
+            flags.append(f"--webhook-config-name={self.ns.name}")
             flags += webhook_flags(self.credentials, self._webhook_host)
             flags.append("--shutdown-delay=0s")
         if command != "admission":
-            flags.append(f"--leader-elect-resource-namespace={self._ns.name}")
+            flags.append(f"--leader-elect-resource-namespace={self.ns.name}")
         return flags
 
     async def start(self, command, *flags, kubeconfig=None, wait=True):
@@ -103,7 +103,7 @@ class Podfit:
     async def spawn(self, command, *flags, kubeconfig=None, wait=True):
         """Runs `podfit COMMAND FLAGS` as a process, and returns its Component once it is ready."""
         flags = [*self.flags(command), *flags]
-        component = Component(self._processes, command, flags, kubeconfig or self._kubeconfig, self._ns.name)
+        component = Component(self._processes, command, flags, kubeconfig or self._kubeconfig, self.ns.name)
         self._spawned.append(component)
         if wait:
             await component.ready()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from podfit.sandbox import objects
 from tests.support.namespace import runs_with
 from tests.support.waiting import eventually, stays
+from tests.support.webhook import start_webhook
 from vpa_core.api.meta import find_condition
 from vpa_core.kube import kinds
 from vpa_core.kube.client import STRATEGIC_PATCH
@@ -15,8 +16,8 @@ WITHOUT_WEBHOOK = "--use-admission-controller-status=false"
 
 
 async def start_both(podfit, *flags, **options):
-    """The webhook, then the updater, which is returned."""
-    await podfit.start("admission")
+    """The webhook, and once the API server reaches it, the updater, which is returned."""
+    await start_webhook(podfit, podfit.ns)
     return await podfit.start("updater", *flags, **options)
 
 
@@ -73,6 +74,13 @@ async def pod_with(ns, where, app="web"):
         return next(filter(where, await ns.pods(app)), None)
 
     return await eventually(found)
+
+
+async def gone(ns, pod):
+    async def is_gone():
+        return pod.metadata.uid not in uids(await ns.pods())
+
+    await eventually(is_gone)
 
 
 async def backdate(ns, pod, kind, seconds):

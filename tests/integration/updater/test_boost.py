@@ -1,9 +1,18 @@
-"""Every boost ends, in place."""
+"""Every boost ends, in place. Each VPA is there before the webhook starts, whose watch could lag."""
 
 from podfit.sandbox import objects
 from podfit.sandbox.objects import boost, container
 from tests.support.namespace import runs_with, sizes
-from tests.support.updater import WITHOUT_WEBHOOK, all_at, backdate, counted, left_alone, manage, uids
+from tests.support.updater import (
+    WITHOUT_WEBHOOK,
+    all_at,
+    backdate,
+    counted,
+    counted_exactly,
+    left_alone,
+    manage,
+    uids,
+)
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook
 from vpa_core.kube import kinds
@@ -16,8 +25,8 @@ async def unboosted(ns, count, **requests):
 
 
 async def test_a_guaranteed_single_replica_is_boosted_then_goes_to_its_recommendation(ns, podfit):
-    await start_webhook(podfit, ns)
     await manage(ns, mode="Initial", cpu="500m", memory="100Mi", startupBoost=boost(2))
+    await start_webhook(podfit, ns)
     (born,) = await ns.deploy("web", container(cpu="100m/100m", memory="100Mi/100Mi"), replicas=1)
     assert sizes(born) == (1000, 1000)
     updater = await podfit.start("updater")
@@ -27,26 +36,26 @@ async def test_a_guaranteed_single_replica_is_boosted_then_goes_to_its_recommend
         (500, 500),
         0,
     )
-    assert await updater.metric("podfit_updater_unboosts_total", reason="BoostOver") == 1
-    assert await updater.metric("vpa_updater_in_place_updated_pods_total", vpa_name="web") == 1
+    await counted_exactly(updater, "podfit_updater_unboosts_total", 1, reason="BoostOver")
+    await counted_exactly(updater, "vpa_updater_in_place_updated_pods_total", 1, vpa_name="web")
 
 
 async def test_cpu_that_the_vpa_does_not_control_returns_to_the_original(ns, podfit):
-    await start_webhook(podfit, ns)
     policies = [{"containerName": "*", "controlledResources": ["memory"]}]
     await manage(ns, cpu=None, startupBoost=boost("500m"), policies=policies)
+    await start_webhook(podfit, ns)
     assert sizes((await ns.deploy("web"))[0])[0] == 600
     await podfit.start("updater")
     await unboosted(ns, 2, cpu="100m", memory="200Mi")
 
 
 async def test_containers_end_their_boosts_separately_across_a_restart(ns, podfit):
-    await start_webhook(podfit, ns)
     policies = [
         {"containerName": "app", "startupBoost": boost(3, seconds=1)},
         {"containerName": "slow", "startupBoost": boost(2, seconds=600)},
     ]
     await ns.create(objects.vpa("web", "Off", policies=policies))
+    await start_webhook(podfit, ns)
     (pod,) = await ns.deploy("web", container(), container("slow", cpu="400m"), replicas=1)
     assert (sizes(pod)[0], sizes(pod, container="slow")[0]) == (300, 800)
     updater = await podfit.start("updater")
@@ -61,27 +70,37 @@ async def test_containers_end_their_boosts_separately_across_a_restart(ns, podfi
 
 
 async def test_a_pod_that_never_turns_ready_is_unboosted(ns, podfit):
+    await ns.create(objects.vpa("web", "Off", startupBoost=boost(3, seconds=600)))
     await start_webhook(podfit, ns)
     updater = await podfit.start("updater", "--boost-ready-timeout=3s")
-    await ns.create(objects.vpa("web", "Off", startupBoost=boost(3, seconds=600)))
     await ns.create(objects.deployment("web", replicas=1, behaviour={"ready_seconds": "never"}))
     await counted(updater, "podfit_updater_unboosts_total", reason="NeverReady")
     await unboosted(ns, 1, cpu="100m")
 
 
 async def test_flapping_readiness_does_not_restart_the_clock(ns, podfit):
+    await ns.create(objects.vpa("web", "Off", startupBoost=boost(3, seconds=6)))
     await start_webhook(podfit, ns)
     updater = await podfit.start("updater")
-    await ns.create(objects.vpa("web", "Off", startupBoost=boost(3, seconds=6)))
     await ns.create(objects.deployment("web", replicas=1, behaviour={"flap_seconds": 1}))
     await counted(updater, "podfit_updater_unboosts_total", reason="BoostOver")
     await unboosted(ns, 1, cpu="100m")
 
 
+async def test_shortening_the_duration_ends_a_boost_under_way(ns, podfit):
+    await ns.create(objects.vpa("web", "Off", startupBoost=boost(3, seconds=3600)))
+    await start_webhook(podfit, ns)
+    await podfit.start("updater")
+    (born,) = await ns.deploy("web", replicas=1)
+    assert sizes(born)[0] == 300
+    await ns.patch(kinds.VPA, "web", {"spec": {"startupBoost": boost(3, seconds=2)}})
+    assert uids(await unboosted(ns, 1, cpu="100m")) == uids([born])
+
+
 async def test_deleting_the_vpa_ends_the_boost(ns, podfit):
+    await manage(ns, startupBoost=boost(3, seconds=600))
     await start_webhook(podfit, ns)
     updater = await podfit.start("updater")
-    await manage(ns, startupBoost=boost(3, seconds=600))
     before = await ns.deploy("web")
     await counted(updater, "podfit_updater_pods", 2, state="boosted")
     await ns.delete(kinds.VPA, "web")
@@ -102,9 +121,9 @@ async def test_a_pod_that_upstream_boosted_is_unboosted_even_if_the_second_write
 async def test_a_boosted_pod_that_finds_no_node_is_unboosted_while_pending(ns, podfit):
     node = await ns.node(cpu="2")
     await ns.deploy("filler", container(cpu="1500m"), replicas=1, on=node)
+    await ns.create(objects.vpa("web", "Off", startupBoost=boost(10, seconds=600)))
     await start_webhook(podfit, ns)
     updater = await podfit.start("updater", "--boost-unschedulable-timeout=1s")
-    await ns.create(objects.vpa("web", "Off", startupBoost=boost(10, seconds=600)))
     (pod,) = await ns.deploy("web", replicas=1, on=node)
     assert sizes(pod)[0] == 100
     await counted(updater, "podfit_updater_unboosts_total", reason="BoostUnschedulable")

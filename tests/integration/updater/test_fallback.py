@@ -13,7 +13,9 @@ from tests.support.updater import (
     backdate,
     condition,
     counted,
+    counted_exactly,
     deny,
+    gone,
     left_alone,
     manage,
     pod_with,
@@ -39,8 +41,8 @@ async def test_infeasible_resizes_are_evicted_and_counted(ns, podfit):
     await manage(ns)
     assert not uids(await all_at(ns, 2, cpu="200m")) & uids(before)
     labels = {"reason": "InPlaceUpdateInfeasible", "vpa_name": "web", "vpa_namespace": ns.name}
-    assert await updater.metric(FAILED, vpa_size_log2="1", **labels) == 2
-    assert await updater.metric("podfit_updater_fallback_evictions_total", **labels) == 2
+    await counted_exactly(updater, FAILED, 2, vpa_size_log2="1", **labels)
+    await counted_exactly(updater, "podfit_updater_fallback_evictions_total", 2, **labels)
     await eventually(lambda: ns.events("InPlaceUpdateInfeasible", about="web"))
 
 
@@ -66,7 +68,7 @@ async def test_a_timeout_runs_from_the_pods_condition_across_a_restart(
     await backdate(ns, pod, kind, timeout - 2)
     updater = await podfit.start("updater")
     await counted(updater, FAILED, reason=reason)
-    assert pod.metadata.uid not in uids(await ns.pods("web"))
+    await gone(ns, pod)
 
 
 async def test_a_stuck_memory_decrease_is_taken_back_and_not_tried_again(ns, client, podfit):
@@ -81,7 +83,7 @@ async def test_a_stuck_memory_decrease_is_taken_back_and_not_tried_again(ns, cli
     await condition(ns, "UpdateHeld", "InPlaceUpdateMemoryInUse")
     await ns.wait_pods("web", 1, lambda pod: not pod.resize_condition("PodResizeInProgress"))
     await left_alone(ns, before)
-    assert await updater.metric(FAILED, reason="InPlaceUpdateMemoryInUse") == 1
+    await counted_exactly(updater, FAILED, 1, reason="InPlaceUpdateMemoryInUse")
 
 
 async def test_a_change_of_qos_class_is_foreseen_and_evicts_without_a_request(ns, podfit, proxy):
@@ -89,7 +91,7 @@ async def test_a_change_of_qos_class_is_foreseen_and_evicts_without_a_request(ns
     updater = await start_both(podfit, kubeconfig=proxy.kubeconfig)
     await manage(ns)
     await all_at(ns, 2, cpu="200m")
-    assert await updater.metric(FAILED, reason="InPlaceUpdateQoSChange") == 2
+    await counted_exactly(updater, FAILED, 2, reason="InPlaceUpdateQoSChange")
     assert "/eviction" in str(proxy.requests)
     assert "/resize" not in str(proxy.requests)
 
@@ -115,7 +117,7 @@ async def test_a_lower_memory_limit_takes_one_eviction_on_1_33_and_none_after(ns
     assert {sizes(pod, "memory")[1] for pod in after} == {512 * 2**20}
     evictions = 2 if await read_server_version(client) == (1, 33) else 0
     assert len(uids(before) - uids(after)) == evictions
-    assert (await updater.metric(FAILED) or 0) == evictions
+    await counted_exactly(updater, FAILED, evictions)
 
 
 @pytest.mark.parametrize("is_contested", [False, True])
@@ -134,7 +136,7 @@ async def test_a_definite_refusal_evicts(ns, client, podfit, monkeypatch, is_con
     updater = await start_both(podfit)
     await manage(ns)
     assert not uids(await all_at(ns, 2, cpu="200m")) & uids(before)
-    assert await updater.metric(FAILED, reason="InPlaceUpdateRefused") == 2
+    await counted_exactly(updater, FAILED, 2, reason="InPlaceUpdateRefused")
 
 
 async def test_transient_errors_are_retried_and_never_evict(ns, podfit, proxy):

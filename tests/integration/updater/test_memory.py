@@ -11,6 +11,7 @@ from tests.support.updater import (
     all_at,
     condition,
     counted,
+    counted_exactly,
     left_alone,
     manage,
     pod_with,
@@ -121,5 +122,5 @@ async def test_a_shrink_that_is_followed_by_an_oom_kill_is_undone_and_spares_the
     assert {pod.metadata.uid: sizes(pod, "memory") for pod in after} == {
         p.metadata.uid: sizes(p, "memory") for p in before
     }
-    assert await updater.metric("vpa_updater_in_place_updated_pods_total") == 2
+    await counted_exactly(updater, "vpa_updater_in_place_updated_pods_total", 2)
     await eventually(lambda: ns.events("ShrinkUndone", about="web"))

@@ -11,13 +11,35 @@ from tests.support.updater import (
     condition,
     counted,
     counted_exactly,
+    deny,
     left_alone,
     manage,
     start_both,
     uids,
 )
 from tests.support.waiting import eventually
+from tests.support.webhook import dry_run, owned
 from vpa_core.kube import kinds
+
+EVICTED = "vpa_updater_evicted_pods_total"
+
+
+async def deploy_any(ns, kind, name, replicas):
+    """A CronJob is suspended and handed its Job, which spares the wait for its schedule."""
+    if kind != "CronJob":
+        return await ns.deploy(name, kind=kind, replicas=replicas)
+    cron_job = objects.workload(kind, name, replicas=replicas)
+    cron_job["spec"]["suspend"] = True
+    await ns.create(owned(objects.workload("Job", name, replicas=replicas), await ns.create(cron_job)))
+    return await ns.wait_pods(name, replicas)
+
+
+async def one_is_evicted(ns, pods):
+    async def found():
+        told = {event["involvedObject"]["uid"] for event in await ns.events("EvictedByVPA")}
+        return (told & uids(pods)) - uids(await ns.pods())
+
+    await eventually(found)
 
 
 @pytest.mark.parametrize("mode", ["InPlaceOrRecreate", "InPlace"])
@@ -33,13 +55,14 @@ async def test_in_place_modes_follow_the_target_up_and_down_with_the_same_pods(n
         after = await all_at(ns, 3, container="side", cpu=cpu, memory=memory)
     assert uids(after) == uids(before)
     assert all(pod.metadata.annotations["vpaInPlaceUpdated"] == "true" for pod in after)
-    assert (
-        await updater.metric("vpa_updater_in_place_updated_pods_total", vpa_name="web", vpa_size_log2="1")
-        == 9
-    )
-    events = await eventually(lambda: ns.events("InPlaceResizedByVPA"))
-    assert any("app cpu request 100m -> 200m" in event["message"] for event in events)
-    assert events[0]["source"] == {"component": "vpa-updater"}
+    labels = {"vpa_name": "web", "vpa_size_log2": "1"}
+    await counted_exactly(updater, "vpa_updater_in_place_updated_pods_total", 9, **labels)
+
+    async def first_resizes():
+        events = await ns.events("InPlaceResizedByVPA")
+        return [event for event in events if "app cpu request 100m -> 200m" in event["message"]]
+
+    assert (await eventually(first_resizes))[0]["source"] == {"component": "vpa-updater"}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +80,7 @@ async def test_recreate_replaces_every_pod(ns, podfit, kind, mode, request_):
     await manage(ns, mode=mode, kind=kind)
     after = await all_at(ns, len(before), cpu="200m", memory="200Mi")
     assert not uids(after) & uids(before)
-    assert await updater.metric("vpa_updater_evicted_pods_total", update_mode=mode) == len(before)
+    await counted_exactly(updater, EVICTED, len(before), update_mode=mode)
     await eventually(lambda: ns.events("EvictedByVPA"))
     await eventually(lambda: ns.events("EvictedPod", about="web"))
 
@@ -70,28 +93,51 @@ async def test_each_eviction_is_reported_once_whatever_becomes_of_its_reply(ns, 
     updater = await start_both(podfit, kubeconfig=proxy.kubeconfig)
     await all_at(ns, 2, cpu="200m")
     assert proxy.injected[fault] == 2
-    await counted_exactly(updater, "vpa_updater_evicted_pods_total", 2)
-    await updater.stop()  # sends the Events that are still queued
-    evicted = [event["involvedObject"]["uid"] for event in await ns.events("EvictedByVPA")]
-    assert sorted(evicted) == sorted(uids(before))
-    assert len(await ns.events("EvictedPod", about="web")) == 2
+    await counted_exactly(updater, EVICTED, 2)
+
+    async def each_has_its_events():
+        evicted = [event["involvedObject"]["uid"] for event in await ns.events("EvictedByVPA")]
+        assert sorted(evicted) == sorted(uids(before))
+        return len(await ns.events("EvictedPod", about="web")) == 2
+
+    await eventually(each_has_its_events)
 
 
 @pytest.mark.parametrize("kind", ["Job", "CronJob"])
 async def test_a_jobs_pods_are_evicted_one_at_a_time(ns, podfit, kind):
-    cron_job = objects.workload("CronJob", "web")
-    cron_job["spec"]["suspend"] = True
-    owner = await ns.create(cron_job)
-    job = objects.workload("Job", "web", replicas=2)
-    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"name": "web", "controller": True}
-    if kind == "CronJob":
-        job["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
-    await ns.create(job)
-    await ns.wait_pods("web", 2)
+    before = await deploy_any(ns, kind, "web", 2)
+    # With no replacement ever, the second pod's turn never comes.
+    await deny(ns, "pods", "CREATE", "false", lambda: dry_run(ns, objects.pod("new")))
     await start_both(podfit)
     await manage(ns, mode="Recreate", kind=kind)
-    await eventually(lambda: ns.events("EvictedByVPA"))
-    assert any(sizes(pod)[0] == 100 for pod in await ns.pods("web"))  # the Job backs off for 10 s
+    await one_is_evicted(ns, before)
+    await left_alone(ns, await ns.wait_pods("web", 1))
+
+
+@pytest.mark.parametrize(
+    "kind", ["Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job", "CronJob"]
+)
+async def test_three_pods_are_evicted_and_a_single_one_only_with_min_replicas_of_one(ns, podfit, kind):
+    three, single = await deploy_any(ns, kind, "three", 3), await deploy_any(ns, kind, "single", 1)
+    for name in ("three", "single"):
+        await manage(ns, name, "Recreate", kind=kind)
+    await start_both(podfit)
+    await one_is_evicted(ns, three)
+    await condition(ns, "UpdateHeld", "BelowMinReplicas", vpa="single")
+    await left_alone(ns, single, "single", seconds=0.5)
+    await ns.patch(kinds.VPA, "single", {"spec": {"updatePolicy": {"minReplicas": 1}}})
+    await one_is_evicted(ns, single)
+
+
+async def test_after_a_pod_is_deleted_all_reach_the_target_with_no_eviction(ns, podfit):
+    deleted, *others = await ns.deploy("web", replicas=3)
+    await manage(ns, mode="InPlaceOrRecreate")
+    updater = await start_both(podfit)
+    await ns.delete(kinds.POD, deleted.metadata.name)
+    after = await all_at(ns, 3, cpu="200m", memory="200Mi")
+    await left_alone(ns, after)
+    assert uids(others) < uids(after)
+    assert await updater.metric(EVICTED) == 0
 
 
 @pytest.mark.parametrize(("mode", "new_request"), [("Off", 100), ("Initial", 200)])
@@ -123,18 +169,19 @@ async def test_a_single_replica_waits_for_min_replicas_to_allow_it(ns, podfit):
         return all(shown.type != "UpdateHeld" for shown in (await ns.vpa("web")).status.conditions)
 
     await eventually(hold_is_gone)
-    assert len(await ns.events("BelowMinReplicas")) == 1
+    assert len(await eventually(lambda: ns.events("BelowMinReplicas"))) == 1
 
 
 async def test_a_pdb_is_named_and_obeyed_until_it_is_relaxed(ns, podfit):
-    before = await ns.deploy("web", replicas=4)
+    before = await ns.deploy("web", replicas=10)
     await ns.create(objects.pdb("web", maxUnavailable=0))
-    await start_both(podfit)
+    updater = await start_both(podfit)
     await manage(ns, mode="Recreate")
     assert "PodDisruptionBudget web" in (await condition(ns, "UpdateHeld", "BlockedByPDB")).message
-    assert uids(await ns.pods("web")) == uids(before)
-    await ns.patch(kinds.PDB, "web", {"spec": {"maxUnavailable": 2}})
-    await all_at(ns, 4, cpu="200m")
+    await left_alone(ns, before)
+    await ns.patch(kinds.PDB, "web", {"spec": {"maxUnavailable": 7}})
+    await ns.wait_pods("web", 10, lambda pod: pod.is_ready and runs_with(pod, cpu="200m"), timeout=180)
+    await counted_exactly(updater, EVICTED, 10)
 
 
 async def test_nothing_moves_until_the_webhook_holds_its_lease(ns, podfit):

@@ -134,6 +134,7 @@ async def test_on_a_contended_node_the_higher_priority_grows_first(ns, podfit):
     await podfit.start("updater", WITHOUT_WEBHOOK, "--min-replicas=1")
     await all_at(ns, 1, cpu="1500m")
     await ns.wait_pods("batch", 1, lambda pod: pod.resize_condition("PodResizePending"))
+    await eventually(lambda: "/batch-" in podfit.log)
     assert podfit.log.index("/web-") < podfit.log.index("/batch-")
 
 
