@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import shared_sandbox
-from tests.support.fixtures import background, client, ns, podfit, proxy  # noqa: F401
+from tests.support.fixtures import background, client, ns, podfit, proxy, rollouts  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,6 @@ from tests.support.namespace import sizes
 from tests.support.waiting import eventually
 from tests.support.webhook import admitted, is_reached, owned, start_webhook
 from vpa_core.kube import kinds
-from vpa_core.kube.errors import ApiError
-from vpa_core.kube.kinds import Kind
 
 
 async def autoscale(ns, name, cpu, owner=None, **options):
@@ -26,42 +24,6 @@ async def cpu_of_new_pod(ns, owner):
 
 def replica_set(name, owner):
     return owned(objects.workload("ReplicaSet", name, replicas=0), owner)
-
-
-@pytest.fixture
-async def rollouts(ns):
-    """Builds objects of a custom kind, with /scale, that is this test's own."""
-    group = f"{ns.name}.example.com"
-    scale = {
-        "specReplicasPath": ".spec.replicas",
-        "statusReplicasPath": ".status.replicas",
-        "labelSelectorPath": ".spec.active",
-    }
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "schema": schema,
-        "subresources": {"scale": scale},
-    }
-    names = {"kind": "Rollout", "plural": "rollouts"}
-    spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
-    await ns.create(
-        objects.manifest(
-            "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"rollouts.{group}", spec=spec
-        )
-    )
-    kind = Kind(f"{group}/v1", "Rollout", "rollouts")
-
-    async def is_served():
-        try:
-            return await ns.items(kind) == [] and await ns.client.get(f"/apis/{kind.api_version}", dict)
-        except ApiError:
-            return False
-
-    await eventually(is_served)
-    return lambda name, **spec: objects.manifest(kind.api_version, "Rollout", name, spec=spec)
 
 
 async def test_the_first_pods_of_a_rollout_are_sized_before_their_replica_set_is_cached(ns, podfit, proxy):

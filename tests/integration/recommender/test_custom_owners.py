@@ -1,13 +1,12 @@
 """Workloads that a custom kind owns."""
 
 from podfit.sandbox.objects import deployment, vpa, workload
-from tests.integration.admission.test_owners import rollouts  # noqa: F401
 from tests.support.recommender import FAST, condition, recommended, rounds
 from tests.support.webhook import owned
 from vpa_core.kube import kinds
 
 
-async def test_preview_pods_count_and_history_survives_promotion(ns, podfit, rollouts):  # noqa: F811
+async def test_preview_pods_count_and_history_survives_promotion(ns, podfit, rollouts):
     rollout = await ns.create(rollouts("web", replicas=1, active="app=blue"))
     target = {"apiVersion": rollout["apiVersion"], "kind": "Rollout", "name": "web"}
 
@@ -27,10 +26,7 @@ async def test_preview_pods_count_and_history_survives_promotion(ns, podfit, rol
 
 
 async def test_a_deployment_under_an_operator_is_served_though_the_scale_is_broken(
-    ns,
-    podfit,
-    proxy,
-    rollouts,  # noqa: F811
+    ns, podfit, proxy, rollouts
 ):
     operator = await ns.create(rollouts("operator", replicas=1))
     await ns.create(vpa("web"), owned(deployment("web", behaviour={"usage": "cpu=500m"}), operator))
