@@ -1,9 +1,15 @@
 """The metrics that the commands offer, found by building each component without running it."""
 
 import asyncio
+import math
 from typing import NamedTuple
 
+import numpy as np
+from prometheus_client import Histogram
+from prometheus_client.parser import text_string_to_metric_families
+
 from podfit.components import settings_class_of, specs_of
+from recommender.quality import BatchHistogram
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder
@@ -48,3 +54,18 @@ def metrics_of(command):
             if not name.startswith("process_"):
                 found[name] = MetricDescription(name, kind, tuple(labels), family.documentation)
     return dict(sorted(found.items()))
+
+
+def buckets_of(command):
+    """Each histogram's finite upper bounds, as its page shows them once it has a sample."""
+    registry = asyncio.run(_registry_of(command))
+    for collector in registry._collector_to_names:
+        if isinstance(collector, BatchHistogram):
+            collector.observe(np.ones(1), *("" for _ in collector._labels))
+        elif isinstance(collector, Histogram) and collector._labelnames:
+            collector.labels(*("" for _ in collector._labelnames))
+    return {
+        family.name: sorted({float(s.labels["le"]) for s in family.samples if "le" in s.labels} - {math.inf})
+        for family in text_string_to_metric_families(render(registry).decode())
+        if family.type == "histogram"
+    }
