@@ -5,6 +5,7 @@ import pytest
 from podfit.sandbox import objects
 from tests.support.busybox import BUSY, REPORT_QUOTA, busybox, cgroup_millicores, hold_memory, pod_on
 from tests.support.namespace import runs_with, sizes
+from tests.support.updater import counted_exactly
 from tests.support.waiting import eventually, stays
 from updater.plan.progress import outstanding_changes
 from updater.plan.records import failed_resize
@@ -60,7 +61,7 @@ async def test_a_busy_container_is_measured_and_resized_without_a_restart(ns, po
     assert_untouched(resized, original)
     assert (await ns.vpa("web")).recommendation_for("app").uncapped_target["cpu"] > 100
     await cgroup_shows(ns, resized, 400)
-    assert await running.metric("vpa_updater_in_place_updated_pods_total") == 1
+    await counted_exactly(running, "vpa_updater_in_place_updated_pods_total", 1)
     assert await running.metric(EVICTIONS) == 0
 
 
@@ -87,8 +88,8 @@ async def test_a_change_of_qos_class_falls_back_to_an_eviction(ns, podfit, deplo
 
     replacement = await the_pod(ns, lambda pod: runs_with(pod, cpu="150m"))
     assert replacement.key != original.key
-    assert await running.metric(FAILURES, reason="InPlaceUpdateQoSChange") == 1
-    assert await running.metric(EVICTIONS) == 1
+    await counted_exactly(running, FAILURES, 1, reason="InPlaceUpdateQoSChange")
+    await counted_exactly(running, EVICTIONS, 1)
 
 
 async def test_a_deferred_resize_falls_back_to_an_eviction(ns, podfit, deploy, node):
