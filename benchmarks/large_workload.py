@@ -18,8 +18,7 @@ async def run(report: Report, fraction: float) -> None:
     cluster.put(*workload.nodes(len(pods)), app.deployment(), app.replica_set(), app.vpa(), *pods)
     report.section(f"Updater, one VPA of {len(pods):,} pods, {_EVENTS_PER_SECOND} pod events a second")
     async with serving(cluster) as launcher:
-        updater = TimedComponent(launcher.processes, "updater", (), launcher.kubeconfig, "kube-system")
-        await updater.ready()
+        updater = await launcher.start_as(TimedComponent, "updater")
         await until_idle(updater)
         started, cpu = time.monotonic(), cpu_seconds(updater)
         for event in range(_EVENTS):
@@ -30,5 +29,4 @@ async def run(report: Report, fraction: float) -> None:
             await updater.metric("podfit_updater_pods") == len(pods), "the updater did not plan every pod"
         )
         report.figure("CPU, of one core", 100 * share, "%")
-        report.figure("Longest stall of the event loop", updater.longest_stall_ms(), "ms", at_most=200)
-        report.figure("The same in CPU time", updater.longest_stall_ms(in_cpu_time=True), "ms")
+        updater.report_stalls(report)

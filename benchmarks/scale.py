@@ -5,7 +5,7 @@ import time
 
 from benchmarks import workload
 from benchmarks.launch import Launcher
-from benchmarks.meters import cpu_seconds, resident_mib, rounds_done, seconds_in_rounds
+from benchmarks.meters import cpu_seconds, resident_mib, rounds_done, seconds_in_rounds, until_idle
 from benchmarks.report import Report, require
 from benchmarks.stalls import TimedComponent
 from benchmarks.synthetic import SyntheticCluster, serving
@@ -24,6 +24,7 @@ async def run(report: Report, fraction: float) -> None:
     cpu_per_vpa = []
     for some in (apps[: len(apps) // 3], apps):
         cluster = SyntheticCluster()
+        cluster.put(*workload.nodes(_REPLICAS * len(some)))
         cluster.put_apps(some)
         cluster.usage()
         report.section(f"Recommender at {len(some):,} VPAs and {_REPLICAS * len(some):,} pods")
@@ -32,15 +33,20 @@ async def run(report: Report, fraction: float) -> None:
     report.figure(
         "CPU per VPA, against a third of the size", cpu_per_vpa[1] / cpu_per_vpa[0], "x", at_most=1.3
     )
+    for command in ("updater", "admission"):
+        report.section(f"The {command} in the same cluster")
+        async with serving(cluster) as launcher:
+            await _measure_start(report, launcher, command)
+    report.section("Recommender, when no VPA has a status yet")
+    cluster.put(*(app.vpa() | {"status": {}} for app in apps))
+    async with serving(cluster) as launcher:
+        await _measure_catching_up(report, cluster, launcher, len(apps))
 
 
 async def _measure(report: Report, cluster: SyntheticCluster, launcher: Launcher, vpas: int) -> float:
     """Returns the CPU time of a round."""
     started = time.monotonic()
-    recommender = TimedComponent(
-        launcher.processes, "recommender", _FLAGS, launcher.kubeconfig, "kube-system"
-    )
-    await recommender.ready()
+    recommender = await launcher.start_as(TimedComponent, "recommender", *_FLAGS)
     report.figure("Start to the first full pass", time.monotonic() - started, "s")
     await _until_round(recommender, 1)
     cpu, wall, writes = cpu_seconds(recommender), await seconds_in_rounds(recommender), cluster.writes.copy()
@@ -53,10 +59,36 @@ async def _measure(report: Report, cluster: SyntheticCluster, launcher: Launcher
     report.figure("Wall time of a pass", wall, "s", at_most=15)
     report.figure("CPU a round, with its writes and the scrapes", cpu, "s")
     report.figure("Writes a round", writes.total() / _ROUNDS)
-    report.figure("Peak RSS", resident_mib(recommender, peak=True), "MiB", at_most=1536)
-    report.figure("Longest stall of the event loop", recommender.longest_stall_ms(), "ms", at_most=200)
-    report.figure("The same in CPU time", recommender.longest_stall_ms(in_cpu_time=True), "ms")
+    _report_limits(report, recommender)
     return cpu
+
+
+async def _measure_start(report: Report, launcher: Launcher, command: str) -> None:
+    started = time.monotonic()
+    flags = ("--register-webhook=false",) if command == "admission" else ()
+    component = await launcher.start_as(TimedComponent, command, *flags)
+    await until_idle(component)
+    report.figure("Start to idle", time.monotonic() - started, "s")
+    report.figure("Peak RSS", resident_mib(component, peak=True), "MiB")
+    component.report_stalls(report, at_most_ms=None)
+
+
+async def _measure_catching_up(
+    report: Report, cluster: SyntheticCluster, launcher: Launcher, vpas: int
+) -> None:
+    before = cluster.writes[kinds.VPA.plural]
+    recommender = await launcher.start_as(TimedComponent, "recommender", "--kube-api-qps=1000")
+    report.figure("Wall time of the first pass", await seconds_in_rounds(recommender), "s", at_most=15)
+    while await recommender.metric(_PENDING):  # noqa: ASYNC110
+        await asyncio.sleep(2)
+    await until_idle(recommender)
+    require(cluster.writes[kinds.VPA.plural] - before >= vpas, "some statuses were not written")
+    _report_limits(report, recommender)
+
+
+def _report_limits(report: Report, component: TimedComponent) -> None:
+    report.figure("Peak RSS", resident_mib(component, peak=True), "MiB", at_most=1536)
+    component.report_stalls(report)
 
 
 async def _until_round(recommender: TimedComponent, number: int) -> None:

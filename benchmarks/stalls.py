@@ -4,6 +4,7 @@ import asyncio
 import sys
 import time
 
+from benchmarks.report import Report
 from podfit.components import settings_class_of, specs_of
 from podfit.sandbox.component import Component
 from vpa_core.runtime.flags import read_flags
@@ -18,10 +19,12 @@ class TimedComponent(Component):
         self._command[self._command.index("-m") + 1] = __name__
         super().start()
 
-    def longest_stall_ms(self, *, in_cpu_time: bool = False) -> float:
+    def report_stalls(self, report: Report, at_most_ms: float | None = 200) -> None:
         """CPU time leaves out what other processes took from it."""
         stalls = [line.split()[1:] for line in self.log.splitlines() if line.startswith(_MARK)]
-        return 1000 * max((float(cpu if in_cpu_time else wall) for wall, cpu in stalls), default=0)
+        wall, cpu = (1000 * max((float(stall[n]) for stall in stalls), default=0) for n in (0, 1))
+        report.figure("Longest stall of the event loop", wall, "ms", at_most=at_most_ms)
+        report.figure("The same in CPU time", cpu, "ms")
 
 
 async def _tick() -> None:

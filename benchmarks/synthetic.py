@@ -151,10 +151,11 @@ async def serving(cluster: SyntheticCluster) -> AsyncIterator[Launcher]:
     runner = web.ServerRunner(web.Server(cluster.answer, access_log=None), shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
         with ProcessGroup() as processes:
             files = credentials.Credentials(processes.directory)
-            server = {"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}
+            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=files.server_context()).start()
+            url = f"https://127.0.0.1:{runner.addresses[0][1]}"
+            server = {"server": url, "certificate-authority": str(files.ca_file)}
             yield Launcher(processes, files, files.write("kubeconfig", credentials.kubeconfig(server, {})))
     finally:
         await runner.cleanup()

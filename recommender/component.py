@@ -9,7 +9,6 @@ from recommender.context import Context
 from recommender.intake import Intake
 from recommender.metrics import Metrics
 from recommender.oom_watch import OomWatch
-from recommender.pacing import paced
 from recommender.published import NAME, Published
 from recommender.publisher import Publisher
 from recommender.rounds import Rounds
@@ -22,6 +21,7 @@ from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.queue import WorkQueue
+from vpa_core.pacing import paced
 from vpa_core.runtime.component import ComponentSpec, Wiring
 from vpa_core.runtime.names import ELECTIONS
 from vpa_core.runtime.published import publish

@@ -1,6 +1,6 @@
 """Upstream's vpa_quality_* series, which compare each sample with the published recommendation.
 
-Samples are only collected as they arrive. They are bucketed in one NumPy call a round.
+Samples are only collected as they arrive. NumPy buckets them in batches.
 """
 
 from collections import defaultdict
@@ -20,6 +20,7 @@ _SMALL = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
 _RELATIVE = (*(-bound for bound in reversed(_SMALL)), 0.0, *_SMALL, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0)
 _CORES = tuple(0.01 * 2**power for power in range(17))
 _BYTES = tuple(1e6 * 2**power for power in range(17))
+_LARGEST_BATCH = 10_000
 
 Values = NDArray[np.float64]
 _Samples = tuple[list[int], list[int]]
@@ -110,6 +111,8 @@ class Quality:
         amounts, targets = self._samples[mode, resource, is_oom]
         amounts += used
         targets += [target] * len(used)
+        if len(amounts) >= _LARGEST_BATCH:
+            self.flush()
 
     def note_change(self, mode: str, resource: str, pods: int, old: int, new: int) -> None:
         self._new_changes[mode, resource, pods].append(new / old - 1)

@@ -19,6 +19,7 @@ from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.log import get_logger
+from vpa_core.pacing import release
 
 log = get_logger(__name__)
 
@@ -55,6 +56,7 @@ class Rounds:
                     break
                 await asyncio.sleep(0)
             steps.finish()
+            await release(usage)
             with stopwatch.timing("MaintainCheckpoints"):
                 await self._storage.save_due()
         for name, seconds in stopwatch.seconds.items():

@@ -14,6 +14,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.queue import WorkQueue
+from vpa_core.pacing import paced
 
 _WORKERS, _RESCUE_WORKERS = 16, 4
 _INTERVALS_PER_RESYNC = 60
@@ -47,9 +48,9 @@ class Schedule:
         self._add_soon(key for keys in self._troubled.values() for key in keys)
 
     async def run(self, interval: float, beat: Callable[[float], None]) -> None:
-        for pod in self._cluster.pods:
+        async for pod in paced(self._cluster.pods):
             self._note_distress(pod)
-        for vpa in self._cluster.vpas:
+        async for vpa in paced(self._cluster.vpas):
             self._add(vpa.key)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._queue.run(self._reconcile, _WORKERS))

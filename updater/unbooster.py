@@ -16,6 +16,7 @@ from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.queue import WorkQueue
+from vpa_core.pacing import paced
 from vpa_core.sizing.boost import boosted_containers
 from vpa_core.sizing.originals import originals_to_record
 
@@ -45,8 +46,9 @@ class Unbooster:
         cluster.vpas.subscribe(self._on_vpa)
 
     async def run(self, workers: int) -> None:
-        for pod in self._cluster.pods:
-            self._on_pod(None, pod)
+        async for pod in paced(self._cluster.pods):
+            if pod.is_boosted:
+                self._on_pod(None, self._cluster.pods.get(pod.key))
         await self._queue.run(self._look_at, max(workers, LEAST_WORKERS))
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:

@@ -4,7 +4,6 @@ from datetime import datetime
 from functools import lru_cache
 
 from recommender.context import Context
-from recommender.pacing import paced
 from recommender.sources.outage import Outage
 from recommender.sources.usage import Sample, Usage, read_amount
 from vpa_core.api.codec import Malformed, decode
@@ -15,6 +14,7 @@ from vpa_core.kube import kinds
 from vpa_core.kube.client import Page
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
+from vpa_core.pacing import paced
 
 log = get_logger(__name__)
 

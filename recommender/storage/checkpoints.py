@@ -7,7 +7,6 @@ from collections.abc import Callable
 from recommender.context import Context
 from recommender.model import checkpoint
 from recommender.model.history import History
-from recommender.pacing import paced
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
 from recommender.storage.schedule import Unsaved, due
 from vpa_core.api.meta import Key, Object, find_condition
@@ -19,6 +18,7 @@ from vpa_core.kube.informer import Informer
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.kube.store import Store
 from vpa_core.log import get_logger
+from vpa_core.pacing import paced
 
 log = get_logger(__name__)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from recommender.context import Context
 from recommender.model.history import History
-from recommender.pacing import paced
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization
@@ -21,6 +20,7 @@ from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
+from vpa_core.pacing import paced
 
 log = get_logger(__name__)
 

@@ -1,7 +1,8 @@
 """Which checkpoints to write in a round, so that writes are spread evenly and none is late."""
 
+import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Final, NamedTuple
 
 from vpa_core.api.meta import Key
@@ -21,13 +22,12 @@ class Unsaved(NamedTuple):
 
 
 def due(
-    unsaved: Iterable[Unsaved], histories: int, interval: float, period: float, now: float
+    unsaved: Collection[Unsaved], histories: int, interval: float, period: float, now: float
 ) -> list[Unsaved]:
     """An even share of all `histories`, plus any that the next round would find over `period` behind."""
-    ranked = sorted(unsaved)
     share = max(_LEAST_PER_ROUND, math.ceil(histories * interval / period))
     # Half a round of slack keeps jitter from pulling the next round's share forward.
     late = now - period + interval * 1.5
-    overdue = [entry for entry in ranked if entry.since <= late or not entry.has_no_kill]
-    others = [entry for entry in ranked if entry.since > late and entry.has_no_kill]
-    return overdue + others[: max(0, share - len(overdue))]
+    overdue = sorted(entry for entry in unsaved if entry.since <= late or not entry.has_no_kill)
+    others = [entry for entry in unsaved if entry.since > late and entry.has_no_kill]
+    return overdue + heapq.nsmallest(share - len(overdue), others)

@@ -45,7 +45,7 @@ def _decoder(model: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(model, dec_hook=read_custom)
 
 
-def decode(data: bytes | str | msgspec.Raw, model: type[T]) -> T:
+def decode(data: bytes | bytearray | str | msgspec.Raw, model: type[T]) -> T:
     try:
         decoded: T = _decoder(model).decode(data)  # type: ignore[arg-type]
     except RecursionError:

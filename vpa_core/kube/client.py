@@ -119,13 +119,17 @@ class KubeClient:
         body: object = None,
         content_type: str = "application/json",
         params: Params | None = None,
-    ) -> bytes:
+    ) -> bytearray:
         await self.throttle.wait(urgent=self.is_urgent)
         if method != "GET" and not self.may_write():
             raise ApiError(0, "not sent: this replica no longer holds the Lease")
         data = None if body is None else encode(body)
+        answer = bytearray()
         async with self._exchange(method, path, params, data, content_type) as response:
-            return await response.read()
+            # Joining the parts only at the end would stall the loop: the usage of all pods can be 100 MB.
+            async for chunk in response.content.iter_any():
+                answer += chunk
+        return answer
 
     async def lines(
         self, path: str, params: Params, on_open: Callable[[], None] = lambda: None
@@ -140,7 +144,7 @@ class KubeClient:
                     yield line
 
     @retry_transient
-    async def _read(self, path: str, params: Params | None) -> bytes:
+    async def _read(self, path: str, params: Params | None) -> bytearray:
         return await self.request("GET", path, params=params)
 
     @asynccontextmanager
@@ -176,7 +180,7 @@ class KubeClient:
             raise ApiError(0, f"cannot reach the API server: {error}") from error
 
 
-def _decode_answer(body: bytes, model: type[T]) -> T:
+def _decode_answer(body: bytearray, model: type[T]) -> T:
     try:
         return decode(body, model)
     except Malformed as error:

@@ -33,3 +33,13 @@ def test_samples_land_in_upstreams_series_and_buckets():
     assert value("relative_recommendation_changes_sum", resource="cpu", vpa_size_log2="2") == 0.5
     missing = 'missing_recommendation_count{is_oom="false",resource="cpu",update_mode="Off"} 2.0'
     assert missing in render(registry).decode()
+
+
+def test_a_round_of_several_batches_counts_each_sample_once():
+    registry = CollectorRegistry()
+    quality = Quality(registry)
+    for _ in range(7):
+        quality.note_samples("Off", "cpu", [100] * 4000, 200)
+    quality.flush()
+    counted = registry.get_sample_value("vpa_quality_cpu_recommendations_cores_count", {"update_mode": "Off"})
+    assert counted == 28_000
