@@ -126,7 +126,7 @@ class KubeClient:
         data = None if body is None else encode(body)
         answer = bytearray()
         async with self._exchange(method, path, params, data, content_type) as response:
-            # Joining the parts only at the end would stall the loop: the usage of all pods can be 100 MB.
+            # Joining the parts only at the end would stall the loop: the usage of all pods is tens of MB.
             async for chunk in response.content.iter_any():
                 answer += chunk
         return answer

@@ -6,6 +6,7 @@ import time
 import zlib
 
 from podfit.sandbox.objects import container, deployment, vpa
+from recommender.intake import Intake
 from tests.support.recommender import (
     FAST,
     condition,
@@ -95,6 +96,19 @@ async def test_a_status_that_is_right_is_not_written_again(ns, podfit):
     await eventually(lambda: has_samples(ns, "web-app", samples + 4))
     assert await recommender.metric("podfit_recommender_writes_total", object="status") == 0
     assert (await ns.vpa("web")).metadata.resource_version == version
+
+
+async def test_a_bug_that_one_vpa_triggers_is_logged_and_the_round_goes_on(ns, podfit, monkeypatch):
+    add = Intake.add
+    monkeypatch.setattr(
+        Intake, "add", lambda *given: 1 / 0 if given[1].metadata.name == "bad" else add(*given)
+    )
+    for name in ("bad", "web"):
+        await ns.create(vpa(name))
+        await ns.deploy(name, behaviour=USAGE)
+    await podfit.start("recommender", FAST)
+    await recommended(ns, "web")
+    assert f"vpa={ns.name}/bad step=LoadMetrics" in podfit.log
 
 
 async def test_writes_are_spread_over_rounds_and_a_clean_stop_saves_the_rest(ns, podfit):
