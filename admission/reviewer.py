@@ -18,7 +18,6 @@ from admission.rules.review import (
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
 from vpa_core.api.annotations import BOOST_PREFIX, TRIMS
 from vpa_core.api.codec import decode, encode
-from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Key, Metadata, View
 from vpa_core.api.pod import Pod, PodSpec
 from vpa_core.api.quantity import format_amounts
@@ -98,8 +97,7 @@ class Reviewer:
         vpa = controlling_vpa(self._cluster.pods.vpas_of(pod)) or await self._look_for_vpa(pod, deadline)
         if vpa is None:
             return UNCHANGED
-        held = with_holds(vpa, read_holds(vpa))
-        sizing = size_new_pod(pod, held, self._cluster.surroundings(pod, vpa), self._sizing)
+        sizing = size_new_pod(pod, vpa, self._cluster.surroundings(pod, vpa), self._sizing)
         patch = _patch(pod, sizing)
         # The API server asks a second time if a later webhook changes the pod; that is not news.
         if patch and not request.dry_run:
@@ -116,7 +114,7 @@ class Reviewer:
             raise Unreviewable(Failure.OWNER_TIMEOUT, message) from None
 
     def _report(self, pod: Pod, vpa: Vpa, sizing: Sizing) -> None:
-        is_boosted = vpa.has_boost and any(name.startswith(BOOST_PREFIX) for name in sizing.annotations)
+        is_boosted = any(name.startswith(BOOST_PREFIX) for name in sizing.annotations)
         if is_boosted and not is_sized_already(pod):
             self._metrics.boosted_pods.inc()
         for note in _trims(sizing) if sizing.notes else ():

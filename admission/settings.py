@@ -46,7 +46,7 @@ class Settings(SizingSettings):
     register_by_url: bool = flag(False, "Register --webhook-address and --webhook-port, not the Service.")
     webhook_address: str = flag("", "The host at which the API server reaches this process.")
     webhook_port: str = flag("", "The port at which it does; by default --port.")
-    webhook_timeout_seconds: int = flag(30, "How long the API server waits for the webhook.", ge=1, le=30)
+    webhook_timeout_seconds: int = flag(5, "How long the API server waits for the webhook.", ge=1, le=30)
     webhook_failure_policy_fail: bool = flag(False, "Refuse new pods and VPAs while the webhook is down.")
     webhook_labels: str = flag("", "Labels for the configuration, as key:value,key:value.")
 

@@ -1,10 +1,11 @@
-"""Rewrites the flags and metrics in reference.md. Run it with `make docs`; a test checks for drift."""
+"""Rewrites the settings, flags and metrics in reference.md. Run it with `make docs`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from podfit.components import COMPONENTS, settings_class_of
 from tests.support.surface import metrics_of
+from vpa_core.policy.fields import FIELDS
 from vpa_core.runtime.flags import FlagDescription, describe_flags
 
 REFERENCE = Path(__file__).with_name("reference.md")
@@ -14,10 +15,13 @@ _FLAGS = """## Flags
 
 Write `--name=value` or `--name value`, and a switch as `--name` or `--name=false`. A `_` in a name equals
 `-`. An unknown flag is fatal. Each flag has a variable, which the flag overrides: `--kube-api-qps` is
-`PODFIT_KUBE_API_QPS`. Durations look like `1h30m` or `500ms`; `--history-length` and `--history-resolution`
-also take `8d`. `podfit run` takes the flags of all three components, and the recommender's `--address`.
+`PODFIT_KUBE_API_QPS`. Durations look like `1h30m` or `500ms`; `--learning-period`, `--history-length` and
+`--history-resolution` also take `8d`.
 
-A flag marked † is podfit's own. The others have the names and defaults of upstream VPA 1.8."""
+`podfit run` takes the flags of all three components, and the recommender's `--address`.
+
+A flag marked † is podfit's own. The others have the names and defaults of upstream VPA 1.8, except for the
+defaults of `--in-place-skip-disruption-budget` and `--webhook-timeout-seconds`, which are the chart's."""
 
 _METRICS = """## Metrics
 
@@ -33,7 +37,18 @@ sees its first event."""
 
 def reference() -> str:
     written = REFERENCE.read_text().partition(NOTICE)[0]
-    return written + "\n\n".join([NOTICE, _FLAGS, *_flag_sections(), _METRICS, *_metric_sections()]) + "\n"
+    return (
+        written
+        + "\n\n".join([NOTICE, _settings(), _FLAGS, *_flag_sections(), _METRICS, *_metric_sections()])
+        + "\n"
+    )
+
+
+def _settings() -> str:
+    rows = [(f"`{f.annotation}`", _code(f.choices), f.default, f.meaning) for f in FIELDS.values()]
+    return _section("Settings of a VPA", ("Annotation", "Choices", "Default", "Meaning"), rows).removeprefix(
+        "#"
+    )
 
 
 def _flag_sections() -> Iterator[str]:

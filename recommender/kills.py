@@ -6,6 +6,7 @@ from recommender.model.oom import Kill
 from vpa_core.api.meta import Key, Metadata, Object, View, unix_time
 from vpa_core.api.pod import Container, Pod, Terminated
 from vpa_core.api.quantity import MEMORY, parse_amount
+from vpa_core.sizing.originals import submitted_resources
 
 
 class _Subject(View, frozen=True):
@@ -71,4 +72,5 @@ def _kill(pod: Pod, before: Pod | None, container: Container, ended: Terminated)
         request=resources.requests.get(MEMORY, 0),
         limit=limit,
         ran_for=finished - unix_time(ended.started_at or ended.finished_at),
+        submitted_limit=submitted_resources(pod, container).limits.get(MEMORY, 0),
     )

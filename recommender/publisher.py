@@ -10,6 +10,7 @@ from recommender.adaptive import pilot
 from recommender.context import Context
 from recommender.metrics import VpaState
 from recommender.model.estimate import Recommendation, recommend
+from recommender.model.hints import plan_hints, templates_of
 from recommender.tracked import Tracked
 from vpa_core.api.meta import Key, find_condition, unix_time
 from vpa_core.api.pod import Pod
@@ -21,6 +22,8 @@ from vpa_core.kube.errors import ApiError
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.kube.status import write_status
 from vpa_core.log import get_logger
+from vpa_core.policy.resolve import resolve
+from vpa_core.state.hints import last_hints
 
 log = get_logger(__name__)
 
@@ -76,7 +79,8 @@ class Publisher:
 
     def _review(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> _Review:
         context = self._context
-        recommendation = recommend(tracked.histories, context.defaults.rules(vpa, tracked.containers))
+        rules = context.defaults.rules(vpa, tracked.containers)
+        recommendation = recommend(tracked.histories, rules)
         recommendation, adaptive = pilot.review(context, vpa, tracked, recommendation, now)
         started = len([pod for pod in pods if pod.status.phase != "Pending"])
         problem = context.cluster.owners.target_problem(vpa) or ""
@@ -91,6 +95,16 @@ class Publisher:
             conditions.append(floor)
         if adaptive:
             conditions.append(adaptive)
+        hints = plan_hints(
+            recommendation,
+            tracked.histories,
+            rules,
+            templates_of([pod for pod in pods if not pod.is_finished] or pods),
+            last_hints(vpa),
+            resolve(vpa, context.settings.workload_defaults).learning_period,
+            now,
+        )
+        conditions += status.hint_conditions(recommendation, hints)
         tolerance = context.settings.bounds_tolerance
         to_write = status.plan_status(vpa, recommendation, conditions, tolerance, now)
         return _Review(recommendation, started, bool(problem), to_write)

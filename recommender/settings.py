@@ -1,6 +1,7 @@
 """The recommender's flags."""
 
 import re
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import SecretStr, field_validator, model_validator
@@ -8,7 +9,18 @@ from pydantic import SecretStr, field_validator, model_validator
 from recommender.model.tuning import DAY, DEFAULT_RESIZE_BUDGET, MIB, ResourceTuning, Tuning, amount
 from recommender.policy import Defaults
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.runtime.flags import Bytes, Duration, Interval, Millicores, PrometheusDuration, flag, inert
+from vpa_core.policy.fields import LONGEST_LEARNING_PERIOD
+from vpa_core.policy.resolve import DEFAULTS, EffectivePolicy
+from vpa_core.runtime.flags import (
+    Bytes,
+    Duration,
+    Interval,
+    LongDuration,
+    Millicores,
+    PrometheusDuration,
+    flag,
+    inert,
+)
 from vpa_core.runtime.settings import ElectedSettings, Gate
 
 
@@ -39,6 +51,12 @@ class Settings(ElectedSettings):
     )
     memory_saver: bool = inert(False, "Only the pods of a VPA's target are ever tracked.")
 
+    learning_period: LongDuration = flag(
+        DEFAULTS.learning_period,
+        "How much history a container needs before anything of it is lowered.",
+        ours=True,
+        le=LONGEST_LEARNING_PERIOD,
+    )
     default_algorithm: Literal["classic", "adaptive"] = flag(
         "classic", "`classic` or `adaptive`, for VPAs without the annotation podfit/algorithm.", ours=True
     )
@@ -170,6 +188,10 @@ class Settings(ElectedSettings):
         if self.storage == "prometheus" and not re.match(r"https?://[^/]", self.prometheus_address):
             raise ValueError("--prometheus-address must look like http://host:9090")
         return self
+
+    @cached_property
+    def workload_defaults(self) -> EffectivePolicy:
+        return EffectivePolicy(learning_period=self.learning_period, algorithm=self.default_algorithm)
 
     def external_metrics(self) -> dict[str, str]:
         """By resource."""

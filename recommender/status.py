@@ -7,7 +7,7 @@ from recommender.model import estimate
 from recommender.model.estimate import Cap, Estimate
 from recommender.model.history import History
 from vpa_core.api.conditions import merge_conditions
-from vpa_core.api.meta import Condition
+from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
 from vpa_core.api.vpa import (
     ADAPTIVE,
@@ -19,14 +19,15 @@ from vpa_core.api.vpa import (
     Vpa,
     VpaStatus,
 )
+from vpa_core.state.hints import SIZING_HINTS, ContainerHints, hints_condition
 
 PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
 UNSUPPORTED: Final = "ConfigUnsupported"
 OOM_GROWTH_CAPPED: Final = "OOMGrowthCapped"
-_OWNED: Final = frozenset(
-    (PROVIDED, NO_PODS, UNSUPPORTED, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, "ConfigDeprecated")
-)
+LOW_CONFIDENCE: Final = "LowConfidence"
+_UPSTREAMS: Final = (PROVIDED, NO_PODS, UNSUPPORTED, LOW_CONFIDENCE, "ConfigDeprecated")
+_OWNED: Final = frozenset((*_UPSTREAMS, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, SIZING_HINTS))
 
 _NO_PODS_MESSAGE: Final = "No pods match this VPA object"
 _IS_PROVIDED: Final = Condition(PROVIDED, "True")
@@ -78,6 +79,22 @@ def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
         if (result := recommendation[name].get(MEMORY)) and result.oom_floor > result.with_margin
     ]
     return Condition(OOM_FLOOR, "True", "OOMKilled", OOM_FLOOR_PREFIX + ", ".join(names)) if names else None
+
+
+def hint_conditions(recommendation: estimate.Recommendation, hints: ContainerHints) -> Iterator[Condition]:
+    """The hints for sizing, and for people what they say about learning."""
+    if not hints:
+        return
+    targets = {name: {r: result.target for r, result in own.items()} for name, own in recommendation.items()}
+    yield hints_condition(hints, targets)
+    learning = [
+        f"{name} {resource} until about {api_time(hint.learning_until):%Y-%m-%d %H:%M} UTC"
+        for name in sorted(hints)
+        for resource, hint in hints[name].items()
+        if hint.learning_until
+    ]
+    if learning:
+        yield Condition(LOW_CONFIDENCE, "True", "Learning", f"Not lowered yet: {', '.join(learning)}")
 
 
 def plan_status(

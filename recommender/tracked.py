@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from operator import attrgetter
 
 from recommender.model.history import History
+from recommender.model.peaks import merged
 from recommender.model.tuning import Tuning
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.pod import Container, Pod
@@ -49,7 +50,7 @@ class Tracked:
         return history
 
     def adopt(self, container: str, stored: History) -> None:
-        """Take stored history in place of a shorter one, but keep what is known of OOM kills."""
+        """Take stored history in place of a shorter one, but keep what is known of OOM kills and peaks."""
         present = self.histories.get(container)
         if present is not None:
             if present.samples >= stored.samples:
@@ -57,6 +58,8 @@ class Tracked:
             if present.kills.last:
                 stored.kills = present.kills
                 stored.floor = present.floor or stored.floor
+            stored.cpu_peaks = merged(stored.cpu_peaks, present.cpu_peaks)
+            stored.memory_peaks = merged(stored.memory_peaks, present.memory_peaks)
         self.histories[container] = stored
 
     def note_containers(self, vpa: Vpa, pods: Collection[Pod], *, sidecars: bool) -> None:

@@ -5,14 +5,15 @@ import time
 from updater.plan.failures import describe_failure, is_recorded
 from updater.plan.reasons import Reason
 from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
-from updater.plan.steps import Action, Evict, GiveUp, Resize
+from updater.plan.steps import Action, Annotate, Evict, GiveUp, Resize
 from updater.refusals import failure_behind
 from updater.report import Reporter, Subject
 from updater.writes import Writes
 from vpa_core.api.pod import Pod
 from vpa_core.kube.errors import ApiError
 from vpa_core.sizing.originals import as_running
-from vpa_core.sizing.running_pod import restarted_containers
+from vpa_core.sizing.platform import restarted_containers
+from vpa_core.state.manual_resize import given_size_to_record
 
 
 class Actor:
@@ -32,6 +33,9 @@ class Actor:
                     await self._give_up(writes, subject, step)
                 case Evict():
                     await self._evict(writes, subject, step)
+                case Annotate():
+                    await writes.annotate(step.pod, step.annotations)
+                    self._report.annotated(subject, step)
         except ApiError as error:
             self._note_setback(subject, step, error)
         else:
@@ -42,13 +46,14 @@ class Actor:
         if restarts and not await writes.siblings_still_serve(step.pod):
             return
         # The record goes first: dying between the two writes then leaves one that counts for nothing.
-        pod = await writes.annotate(step.pod, step.annotations)
+        pod = await writes.annotate(
+            step.pod, {**step.annotations, **given_size_to_record(step.pod, step.goal)}
+        )
         try:
             await writes.resize(pod, step.goal)
         except ApiError as error:
             reason = failure_behind(error)
-            is_repair = step.reason in (Reason.SHRINK_UNDONE, Reason.STRANDED)
-            if reason is None or is_repair:
+            if reason is None or step.is_retried:
                 raise
             await self._note_refusal(writes, subject, step, pod, reason, error)
         else:
@@ -65,9 +70,10 @@ class Actor:
         self._report.resize_failed(subject, pod, reason, message)
 
     async def _give_up(self, writes: Writes, subject: Subject, step: GiveUp) -> None:
-        pod = step.pod
-        if not is_recorded(pod, step.failure):
-            pod = await writes.annotate(pod, {FAILURE_ANNOTATION: format_record(step.failure)})
+        is_new = not is_recorded(step.pod, step.failure)
+        failure = {FAILURE_ANNOTATION: format_record(step.failure)} if is_new else {}
+        pod = await writes.annotate(step.pod, failure | given_size_to_record(step.pod, step.goal))
+        if is_new:
             self._report.resize_failed(subject, pod, step.reason, step.message)
         if await writes.resize(pod, step.goal) is not pod:
             self._report.taken_back(subject, step)

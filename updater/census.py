@@ -8,15 +8,21 @@ from dataclasses import dataclass
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from updater.plan.oom import dying_containers
 from updater.plan.reasons import Reason
-from updater.plan.records import failed_resize
+from updater.plan.records import failed_resize, last_resize
+from updater.plan.sizes import Sizes
 from updater.plan.steps import Evict, Plan, Resize, Step, Wait
 from vpa_core.api.meta import Key
+from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.runtime.metrics import size_label
+from vpa_core.sizing.originals import as_submitted
 
 _STATE_OF_WAIT = {
     Reason.SETTLED: "settled",
+    Reason.LEARNING: "settled",
+    Reason.CRASH_LOOPING: "failing",
     Reason.NO_RECOMMENDATION: "settled",
     Reason.NOT_UPDATED_IN_MODE: "settled",
     Reason.TRIMMED: "settled",
@@ -26,7 +32,7 @@ _STATE_OF_WAIT = {
     Reason.PREEMPTING: "deferred",
     Reason.INFEASIBLE: "infeasible",
 }
-STATES = ("settled", "boosted", "resizing", "deferred", "infeasible", "held", "waiting")
+STATES = ("settled", "boosted", "resizing", "deferred", "infeasible", "held", "waiting", "failing")
 _OVERDUE_SECONDS = 60
 
 _BY_SIZE = ("vpa_size_log2",)
@@ -50,11 +56,16 @@ def state_of(step: Step) -> str:
     return "infeasible" if failure and failure.reason == Reason.INFEASIBLE else state
 
 
+def _was_sized(pod: Pod) -> bool:
+    return last_resize(pod) is not None or Sizes.of(pod) != Sizes.of(as_submitted(pod))
+
+
 @dataclass(slots=True)
 class _Entry:
     mode: UpdateMode = UpdateMode.OFF
     states: tuple[str, ...] = ()
     outdated: int = 0
+    dying: int = 0
     has_hpa_conflict: bool = False
     evicted_at: float = 0.0
     resized_at: float = 0.0
@@ -71,9 +82,13 @@ class Census(Collector):
     def note_plan(self, vpa: Vpa, plan: Plan, *, has_hpa_conflict: bool) -> None:
         entry = self._entries.setdefault(vpa.key, _Entry())
         entry.mode, entry.has_hpa_conflict = vpa.mode, has_hpa_conflict
+        now = time.time()
+        entry.dying = sum(
+            bool(dying_containers(step.pod, now)) and _was_sized(step.pod) for step in plan.steps
+        )
         entry.states = tuple(map(state_of, plan.steps))
         entry.outdated = sum(
-            state not in ("settled", "boosted") and step.reason is not Reason.STARTING
+            state not in ("settled", "boosted", "failing") and step.reason is not Reason.STARTING
             for step, state in zip(plan.steps, entry.states, strict=True)
         )
 
@@ -96,6 +111,15 @@ class Census(Collector):
         for state in STATES:
             pods.add_metric([state], states[state])
         yield pods
+        dying = GaugeMetricFamily(
+            "podfit_updater_crash_looping_pods",
+            "Pods that keep dying after podfit sized them. A VPA that has none has no series.",
+            labels=["vpa_namespace", "vpa_name"],
+        )
+        for key, entry in self._entries.items():
+            if entry.dying:
+                dying.add_metric(key, entry.dying)
+        yield dying
         yield GaugeMetricFamily(
             "podfit_updater_oldest_boost_seconds",
             "Age of the oldest pod that is still boosted.",

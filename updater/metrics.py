@@ -50,6 +50,11 @@ class Metrics:
             "Holds, trims and undos. One that lasts is counted again every 30 minutes.",
             *("reason", *_VPA),
         )
+        self.undone_shrinks = tally(
+            "podfit_updater_undone_shrinks_total",
+            "Pods that were given back what they had, after harm.",
+            *_VPA,
+        )
         self.unboosts = tally("podfit_updater_unboosts_total", "Startup boosts ended.", "reason")
         self.latency = Histogram(
             "vpa_updater_execution_latency_seconds",

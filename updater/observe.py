@@ -79,5 +79,7 @@ def _neighbours(cluster: Cluster, ledger: Ledger, node: str) -> list[Neighbour]:
     pods = filter(None, map(cluster.pods.get, cluster.node_load.pods_on(node)))
     claimed = ((pod, controlling_vpa(cluster.pods.vpas_of(pod))) for pod in pods if pod.is_live)
     return [
-        Neighbour(pod, vpa, ledger.has_unseen_write(pod)) for pod, vpa in claimed if vpa and vpa.mode.resizes
+        Neighbour(pod, vpa, ledger.has_unseen_write(pod), cluster.hpas_of(vpa))
+        for pod, vpa in claimed
+        if vpa and vpa.mode.resizes
     ]

@@ -14,7 +14,7 @@ from updater.plan.findings import HPA_CONFLICT, findings_of
 from updater.plan.policy import Policy
 from updater.plan.reasons import QUESTIONS, Reason
 from updater.plan.snapshot import Snapshot
-from updater.plan.steps import Action, Evict, GiveUp, Plan, Resize, Wait
+from updater.plan.steps import Action, Annotate, Evict, GiveUp, Plan, Resize, Wait
 from updater.planner import Planner
 from updater.report import Reporter, Subject
 from updater.webhook import WebhookMonitor
@@ -90,7 +90,7 @@ class Reconciler:
         for step in plan.steps:
             if step.reason is Reason.NODE_CONTENDED:
                 queued_since.setdefault(step.pod.metadata.uid, time.time())
-            elif step.reason is Reason.SETTLED:
+            elif step.reason in (Reason.SETTLED, Reason.LEARNING):
                 queued_since.pop(step.pod.metadata.uid, None)
             elif step.reason is Reason.INFEASIBLE and isinstance(step, Wait):
                 self.reporter.skipped_as_infeasible(subject, step)
@@ -131,7 +131,7 @@ class Reconciler:
         delays: dict[Pace, float] = {}
         for step in actions[:_BATCH]:
             pace = self.eviction_pace if isinstance(step, Evict) else self.resize_pace
-            is_exempt = isinstance(step, GiveUp) or (isinstance(step, Resize) and step.is_urgent)
+            is_exempt = isinstance(step, GiveUp | Annotate) or (isinstance(step, Resize) and step.is_urgent)
             if not is_exempt and (delay := pace.delay(key, time.time())):
                 delays[pace] = delay
             else:
@@ -150,3 +150,5 @@ class Reconciler:
                     self.reporter.taken_back(subject, step)
                 case Evict():
                     self.reporter.evicted(subject, step)
+                case Annotate():
+                    self.reporter.annotated(subject, step)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from updater.census import Census
 from updater.metrics import Metrics
 from updater.plan.reasons import Reason
-from updater.plan.steps import Action, Evict, GiveUp, Resize, Step, Unboost
+from updater.plan.steps import Action, Annotate, Evict, GiveUp, Resize, Step, Unboost
 from vpa_core.api.meta import Condition, Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -53,7 +53,11 @@ class Reporter:
     def resized(self, subject: Subject, step: Resize) -> None:
         if self._announce("Resized pod", "InPlaceResizedByVPA", subject.vpa, step):
             self._metrics.resized.inc(**subject.labels)
+            self._count_undo(subject, step)
             self._census.note_action(subject.vpa.key, step)
+
+    def annotated(self, subject: Subject, step: Annotate) -> None:
+        self._announce("Noted on a pod", step.reason, subject.vpa, step)
 
     def unboosted(self, subject: Subject | None, step: Unboost) -> None:
         if self._announce("Unboosted pod", "InPlaceResizedByVPA", subject.vpa if subject else None, step):
@@ -69,6 +73,7 @@ class Reporter:
         message = f"Evicted pod {step.pod.metadata.name}. {step.reason}: {step.message}"
         self._events.record(kinds.VPA, subject.vpa, "EvictedPod", message, topic=step.pod.metadata.uid)
         self._metrics.evicted.inc(**subject.labels)
+        self._count_undo(subject, step)
         self._census.note_action(subject.vpa.key, step)
         if step.is_fallback:
             self._metrics.fallbacks.inc(reason=step.reason, **subject.labels)
@@ -93,11 +98,11 @@ class Reporter:
 
     def request_failed(self, subject: Subject, step: Action, error: ApiError) -> None:
         advice = " Grant the updater this permission." if error.is_unauthorized else ""
-        what = "evict" if isinstance(step, Evict) else "resize"
+        what = {Evict: "evict", Annotate: "annotate"}.get(type(step), "resize")
         log.warning(f"Cannot {what} the pod; will retry.{advice}", pod=step.pod.key, error=error)
         if isinstance(step, Evict):
             self._metrics.failed_evictions.inc(reason="EvictionError", **subject.labels)
-        elif not error.is_transient:
+        elif not (error.is_transient or isinstance(step, Annotate)):
             self._metrics.failed_resizes.inc(reason=Reason.ERROR, **subject.labels)
 
     def unboost_failed(self, subject: Subject | None, pod: Pod, error: ApiError) -> None:
@@ -113,6 +118,10 @@ class Reporter:
         ):
             log.info(finding.type, vpa=vpa.key, reason=finding.reason, why=finding.message)
             self._metrics.interventions.inc(reason=finding.reason, **subject.labels)
+
+    def _count_undo(self, subject: Subject, step: Step) -> None:
+        if step.reason is Reason.SHRINK_UNDONE:
+            self._metrics.undone_shrinks.inc(**subject.labels)
 
     def _announce(self, what: str, event: str, vpa: Vpa | None, step: Step) -> bool:
         """False if this has been said: a dry run changes nothing, and so comes to the same step again."""

@@ -4,7 +4,7 @@ from pydantic import field_validator
 
 from updater.plan.policy import Policy
 from vpa_core.api.meta import Key
-from vpa_core.api.windows import parse_windows
+from vpa_core.policy.windows import parse_windows
 from vpa_core.runtime.flags import Duration, Interval, flag
 from vpa_core.runtime.settings import ElectedSettings, Gate, SizingSettings, own_namespace
 

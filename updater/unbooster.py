@@ -1,12 +1,13 @@
 """Ends startup boosts. It works pod by pod, on a queue of its own, and needs neither a VPA nor a budget."""
 
+import math
 import time
 
 from updater.census import Census
 from updater.plan.boost import boost_ends, plan_unboost, ready_since
 from updater.plan.policy import Policy
 from updater.plan.records import READY_ANNOTATION
-from updater.plan.steps import Unboost
+from updater.plan.steps import Unboost, Wait
 from updater.report import Reporter, Subject
 from updater.writes import Writes
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
@@ -19,6 +20,7 @@ from vpa_core.kube.queue import WorkQueue
 from vpa_core.pacing import paced
 from vpa_core.sizing.boost import boosted_containers
 from vpa_core.sizing.originals import originals_to_record
+from vpa_core.state.manual_resize import given_size_to_record
 
 LEAST_WORKERS = 8
 
@@ -76,12 +78,15 @@ class Unbooster:
         surroundings = self._cluster.surroundings(pod, vpa)
         ready_at = self._first_ready.get(pod.metadata.uid)
         due, _ = min(boost_ends(pod, vpa, self._policy, ready_at).values(), default=(now, None))
-        self._census.boosts[key] = (unix_time(pod.metadata.creation_timestamp), due)
         step = plan_unboost(pod, vpa, surroundings, self._policy, ready_at, now)
+        if isinstance(step, Wait) and step.until is None:
+            due = math.inf
+        self._census.boosts[key] = (unix_time(pod.metadata.creation_timestamp), due)
         if isinstance(step, Unboost):
             await self._unboost(Subject(vpa, len(surroundings.pods)) if vpa else None, step)
             return
-        self._queue.add_after(key, due - now)
+        if step.until is not None:
+            self._queue.add_after(key, step.until - now)
         if ready_at is not None and ready_since(pod) != ready_at and not self._dry_run:
             # Readiness has flapped, so the pod no longer tells a restarted updater when it first came.
             await self._writes.annotate(pod, {READY_ANNOTATION: str(int(ready_at))})
@@ -105,6 +110,5 @@ class Unbooster:
             if annotation.startswith(BOOST_PREFIX)
             and annotation.removeprefix(BOOST_PREFIX) not in boosted_containers(step.pod) - step.containers
         }
-        await self._writes.annotate(
-            resized, marks | originals_to_record(step.pod) | {IN_PLACE_UPDATED: "true"}
-        )
+        records = originals_to_record(step.pod) | given_size_to_record(resized, resized)
+        await self._writes.annotate(resized, marks | records | {IN_PLACE_UPDATED: "true"})

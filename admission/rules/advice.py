@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from admission.rules.validation import policies
-from vpa_core.api.annotations import VPA_CHOICES
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.vpa import UpdateMode, Vpa, controlling_vpa
-from vpa_core.api.windows import WINDOWS_ANNOTATION
+from vpa_core.policy.fields import FIELDS
 from vpa_core.sizing.hpa import hpa_conflicts
 
-_SETTINGS = (*VPA_CHOICES, WINDOWS_ANNOTATION)
 _SMALLEST_SENSIBLE_MEMORY = 2**20
 
 
@@ -79,5 +77,5 @@ def _container_policies(vpa: Vpa) -> Iterator[str]:
 
 def _misspelt_annotations(vpa: Vpa) -> Iterator[str]:
     for name in vpa.metadata.annotations:
-        if name not in _SETTINGS and (meant := get_close_matches(name.lower(), _SETTINGS, 1, cutoff=0.85)):
+        if name not in FIELDS and (meant := get_close_matches(name.lower(), FIELDS, 1, cutoff=0.85)):
             yield f"metadata.annotations[{name}] is ignored. Did you mean {meant[0]}?"

@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 
 from admission.rules.review import Problem
-from vpa_core.api.annotations import VPA_CHOICES
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Quantity, parse_quantity
 from vpa_core.api.vpa import ContainerPolicy, CpuBoost, UpdateMode, UpdatePolicy, VpaSpec
-from vpa_core.api.windows import WINDOWS_ANNOTATION, parse_windows
+from vpa_core.policy.fields import FIELDS
 
 _FINEST = {CPU: (Fraction(1, 1000), "millicores"), MEMORY: (Fraction(1), "bytes")}
 
@@ -31,16 +30,12 @@ def spec_problems(spec: VpaSpec, old: VpaSpec, closed_gates: Collection[str]) ->
 
 def annotation_problems(annotations: Mapping[str, str], old: Mapping[str, str]) -> Iterator[Problem]:
     for name, value in annotations.items():
-        if value == old.get(name):
-            continue
-        path = f"metadata.annotations[{name}]"
-        if name in VPA_CHOICES:
-            yield from _one_of(path, value, VPA_CHOICES[name])
-        elif name == WINDOWS_ANNOTATION:
+        if name in FIELDS and value != old.get(name):
             try:
-                parse_windows(value)
+                FIELDS[name].read(value)
             except ValueError as error:
-                yield Problem(path, "Invalid", str(error))
+                path = f"metadata.annotations[{name}]"
+                yield Problem(path, "NotSupported" if FIELDS[name].choices else "Invalid", str(error))
 
 
 def policies(spec: VpaSpec) -> Iterator[tuple[str, ContainerPolicy]]:

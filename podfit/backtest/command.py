@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recommender.model.tuning import DEFAULT_RESIZE_BUDGET
-from vpa_core.api.annotations import ALGORITHM, VPA_CHOICES
 from vpa_core.api.duration import parse_prometheus_duration
 from vpa_core.failure import Fatal
-
-_ALGORITHMS = VPA_CHOICES[ALGORITHM]
+from vpa_core.policy.fields import ALGORITHMS
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = build_parser()
     options = parser.parse_args(arguments)
-    options.algorithms = [options.algorithm] if options.algorithm else list(_ALGORITHMS)
+    options.algorithms = [options.algorithm] if options.algorithm else list(ALGORITHMS)
     if problem := _problem(options):
         parser.error(problem)
     if options.html and not importlib.util.find_spec("matplotlib"):
@@ -47,7 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("-n", "--namespace", help="the namespace to read from Prometheus")
     add("--period", type=_seconds, default="7d", help="how far back to read from Prometheus (default 7d)")
     add("--step", type=_seconds, default="5m", help="the time between Prometheus samples (default 5m)")
-    add("--algorithm", choices=_ALGORITHMS, help="replay only this one (default both)")
+    add("--algorithm", choices=ALGORITHMS, help="replay only this one (default both)")
     add(
         "--resize-budget",
         type=_count,

@@ -5,22 +5,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Object, View
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
-from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts, format_amount
+from vpa_core.api.quantity import RESOURCES, Amounts, format_amount
 from vpa_core.api.surroundings import Surroundings
-from vpa_core.api.vpa import ContainerRecommendation, Recommendation, UpdateMode, UpdatePolicy, Vpa
+from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
 from vpa_core.sizing.limit_ranges import with_defaults
-from vpa_core.sizing.new_pod import size_new_pod
-from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.new_pod import size_template
 from vpa_core.sizing.result import Note
 
 Json = dict[str, Any]
-
-_MIB = 2**20
 
 
 class _Template(View, frozen=True):
@@ -54,8 +50,7 @@ def patch_for(
     """A strategic merge patch. It names only the template's containers, so never an injected one."""
     start = with_defaults(_with_implied_requests(workload.pod), limit_ranges)
     surroundings = Surroundings(limit_ranges=limit_ranges)
-    held = with_holds(vpa, read_holds(vpa))
-    sizing = size_new_pod(start, _as_exported(held), surroundings, SizingOptions(boost=False))
+    sizing = size_template(start, vpa, surroundings)
     sized = sizing.pod
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):
@@ -113,20 +108,3 @@ def _with_implied_requests(pod: Pod) -> Pod:
             spec, containers=completed(spec.containers), init_containers=completed(spec.init_containers)
         )
     )
-
-
-def _as_exported(vpa: Vpa) -> Vpa:
-    """In a mode that sizes pods, and in whole mebibytes for the reviewer. maxAllowed applies afterwards."""
-
-    def lasting(entry: ContainerRecommendation) -> Amounts:
-        # An adaptive target suits this hour only, and a template has to suit the peak.
-        sizes = {
-            **entry.target,
-            **{r: n for r, n in entry.upper_bound.items() if r in vpa.adaptive_resources},
-        }
-        return Amounts.of({r: -(-size // _MIB) * _MIB if r == MEMORY else size for r, size in sizes.items()})
-
-    entries = vpa.status.recommendation.container_recommendations
-    recommendation = Recommendation(tuple(replace(entry, target=lasting(entry)) for entry in entries))
-    spec = replace(vpa.spec, update_policy=UpdatePolicy(UpdateMode.INITIAL.value))
-    return replace(vpa, spec=spec, status=replace(vpa.status, recommendation=recommendation))

@@ -8,10 +8,10 @@ from recommender.context import Context
 from recommender.model.estimate import Recommendation
 from recommender.model.tuning import Rules
 from recommender.tracked import Tracked
-from vpa_core.api.annotations import ALGORITHM, VPA_CHOICES
 from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.resolve import resolve
 
 RoundUse = Mapping[str, Mapping[str, Sequence[int]]]
 """A round's new samples, by container name and resource."""
@@ -54,9 +54,7 @@ def review(
 
 
 def _is_chosen(context: Context, vpa: Vpa) -> bool:
-    """The webhook refuses an unknown name, but it may have been down. The flag stands then."""
-    choice = vpa.metadata.annotations.get(ALGORITHM, "").strip().lower()
-    return (choice if choice in VPA_CHOICES[ALGORITHM] else context.settings.default_algorithm) == "adaptive"
+    return resolve(vpa, context.settings.workload_defaults).algorithm == "adaptive"
 
 
 def _exclusions(

@@ -11,6 +11,7 @@ from recommender.adaptive import stored as adaptive
 from recommender.model.histogram import BUCKETS, Histogram
 from recommender.model.history import History, Replica
 from recommender.model.oom import KillLog, OomFloor
+from recommender.model.peaks import Peaks, merged, with_sample
 from recommender.model.tuning import Tuning
 from vpa_core.api.codec import Malformed, decode
 
@@ -64,6 +65,8 @@ class Extras(msgspec.Struct, rename="camel", omit_defaults=True):
     peaks: list[OpenPeak] = []
     kills: KillLog | None = None
     floor: OomFloor | None = None
+    cpu_peaks: tuple[tuple[_Count, _Count], ...] = ()
+    memory_peaks: tuple[tuple[_Count, _Count], ...] = ()
     adaptive: msgspec.Raw = _NO_STATE
     """Has a version of its own, and is read apart, so that a fault in it does not lose the kills."""
 
@@ -92,6 +95,8 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
         peaks=peaks,
         kills=history.kills if history.kills.last or history.kills.horizon else None,
         floor=history.floor,
+        cpu_peaks=history.cpu_peaks,
+        memory_peaks=history.memory_peaks,
         adaptive=adaptive.save(history.adaptive) if history.adaptive else _NO_STATE,
     )
     return status, msgspec.json.encode(extras).decode()
@@ -121,7 +126,15 @@ def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tunin
     else:
         # Upstream wrote this status, and has dealt with the kills before it.
         history.kills.horizon = saved_at
+    history.cpu_peaks = history.cpu_peaks or _top_bucket(history.cpu, history.active_at)
+    history.memory_peaks = history.memory_peaks or _top_bucket(history.memory, history.active_at)
     return history
+
+
+def _top_bucket(histogram: Histogram, time: float) -> Peaks:
+    """All that a checkpoint without peaks says of the highest use."""
+    _, high = histogram.live_range()
+    return with_sample((), max(time, 0), histogram.scale.ends[high - 1]) if high else ()
 
 
 def _open_peaks(history: History, now: float) -> list[OpenPeak]:
@@ -149,6 +162,8 @@ def _restore_extras(history: History, extras: Extras) -> None:
     history.active_at = max(history.active_at, extras.active_at)
     history.kills = extras.kills or KillLog()
     history.floor = extras.floor
+    history.cpu_peaks = merged(extras.cpu_peaks, ())
+    history.memory_peaks = merged(extras.memory_peaks, ())
     history.adaptive = adaptive.load(extras.adaptive)
     for peak in extras.peaks:
         replica = Replica(window_end=peak.window_end, usage_peak=peak.usage, oom_peak=peak.oom)

@@ -8,6 +8,7 @@ import msgspec
 from recommender.adaptive.state import AdaptiveState
 from recommender.model.histogram import CPU_SCALE, MEMORY_SCALE, Histogram
 from recommender.model.oom import Kill, KillLog, OomFloor, bump, raise_floor
+from recommender.model.peaks import Peaks, with_sample
 from recommender.model.tuning import Tuning
 
 _CPU_WEIGHT_PER_MINUTE: Final = 0.1
@@ -33,11 +34,13 @@ class History:
         "active_at",
         "adaptive",
         "cpu",
+        "cpu_peaks",
         "first_sample",
         "floor",
         "kills",
         "last_sample",
         "memory",
+        "memory_peaks",
         "replicas",
         "samples",
     )
@@ -45,6 +48,8 @@ class History:
     def __init__(self, tuning: Tuning) -> None:
         self.cpu = Histogram(CPU_SCALE, tuning.cpu.half_life)
         self.memory = Histogram(MEMORY_SCALE, tuning.memory.half_life)
+        self.cpu_peaks: Peaks = ()
+        self.memory_peaks: Peaks = ()
         self.first_sample: float | None = None
         self.last_sample: float | None = None
         self.samples = 0
@@ -59,6 +64,7 @@ class History:
         if not self.count_sample(pod, time, minutes):
             return False
         self.cpu.add(millicores, _CPU_WEIGHT_PER_MINUTE * minutes, time)
+        self.cpu_peaks = with_sample(self.cpu_peaks, time, millicores)
         return True
 
     def count_sample(self, pod: str, time: float, minutes: int = 1) -> bool:
@@ -81,6 +87,7 @@ class History:
         if time < replica.memory_at:
             return False
         is_new = time > replica.memory_at
+        self.memory_peaks = with_sample(self.memory_peaks, time, used)
         if self._raise_peak(replica, time, used, tuning):
             replica.usage_peak = used
         if used > replica.used_since_kill:
@@ -102,13 +109,14 @@ class History:
         # Earlier bumps are left out of the base, so that kills at one size do not compound.
         used = max(limit or kill.request, replica.usage_peak)
         needed = bump(used, tuning)
+        self.memory_peaks = with_sample(self.memory_peaks, kill.time, used)
         if limit and needed > used:
             self.floor = raise_floor(
                 self.floor,
                 time=kill.time,
                 limit=limit,
                 wanted=tuning.with_margin(needed),
-                target=self._memory_target(tuning),
+                target=max(self._memory_target(tuning), kill.submitted_limit),
                 tuning=tuning,
             )
             needed = min(needed, self.floor.ceiling)

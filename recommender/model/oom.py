@@ -23,6 +23,7 @@ class Kill(msgspec.Struct, frozen=True):
     request: int = 0  # for an eviction, the usage that the Event reports
     limit: int = 0
     ran_for: float = 0.0
+    submitted_limit: int = 0  # growth is counted from here, if the limit that was hit is lower
 
 
 class CountedKill(msgspec.Struct, array_like=True):

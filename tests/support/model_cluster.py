@@ -19,13 +19,12 @@ from updater.plan.snapshot import Snapshot
 from updater.plan.steps import Evict, GiveUp, Resize, Unboost
 from updater.plan.workload import plan_workload
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
-from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import Annotations, Condition, api_time
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.qos import qos_class
-from vpa_core.sizing.running_pod import restarted_containers
 
 POLICY = Policy()
 _MOST_PLANS_IN_AN_INSTANT = 20
@@ -172,9 +171,7 @@ class ModelCluster:
     def _create(self, name):
         pod = plans.pod(name, age=plans.NOW - self.now, ready=False, **self.setting.template)
         if self.setting.webhook_works:
-            sizing = size_new_pod(
-                pod, with_holds(self.vpa, read_holds(self.vpa)), self._surroundings(), POLICY.sizing
-            )
+            sizing = size_new_pod(pod, self.vpa, self._surroundings(), POLICY.sizing)
             pod = annotated(sizing.pod, sizing.annotations)
         self.pods[name] = _running_as_specified(pod)
         self._after(10, self._turn_ready, name)

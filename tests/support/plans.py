@@ -17,6 +17,10 @@ from vpa_core.api.vpa import Vpa
 
 NOW = 1_767_614_400.0  # a Monday, 12:00 UTC
 OWNER = Ref("apps/v1", "ReplicaSet", "web-1")
+# Nobody has resized the pod since podfit last did.
+_GIVEN = {"podfit/given-size": {"checksum": 0, "generation": 2}}
+LIMITS_TOO = [{"containerName": "*", "controlledValues": "RequestsAndLimits"}]
+BUDGETED = Policy(skip_budget=False)
 
 
 def ago(seconds):
@@ -63,7 +67,8 @@ def pod(
         "creationTimestamp": ago(age),
         "deletionTimestamp": ago(0) if deleted else None,
         "annotations": {
-            k: v if isinstance(v, str) else json.dumps(v) for k, v in (annotations or {}).items()
+            k: v if isinstance(v, str) else json.dumps(v)
+            for k, v in {**_GIVEN, **(annotations or {})}.items()
         },
         "ownerReferences": [
             {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "controller": True}

@@ -17,6 +17,7 @@ from vpa_core.sizing.quota import usage
 
 OPTIONS = SizingOptions()
 MIB = 2**20
+LIMITS_TOO = {"controlledValues": "RequestsAndLimits"}
 
 
 def box(cpu="100m", memory="100Mi", name="app", **fields):

@@ -7,13 +7,12 @@ from updater.plan.repair import is_unschedulable
 from updater.plan.sizes import changes_between, describe
 from updater.plan.steps import Unboost, Wait
 from vpa_core.api.duration import format_duration
-from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.boost import boost_duration, boosted_containers, unboost
+from vpa_core.sizing.boost import below_submitted_cpu, boost_duration, boosted_containers, unboost
 from vpa_core.sizing.result import Note
 from vpa_core.sizing.result import Reason as Trim
 
@@ -54,9 +53,13 @@ def plan_unboost(
         return Wait(pod, Reason.BOOSTED, f"waiting for {waiting_for}", due)
     over = frozenset(container for container, (end, _) in ends.items() if end <= now)
     restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
-    sizing = unboost(
-        pod, over - restarting, vpa and with_holds(vpa, read_holds(vpa)), surroundings, policy.sizing
-    )
+    has_started = ready_at is not None
+    sizing = unboost(pod, over - restarting, vpa, surroundings, policy.sizing, has_started=has_started)
+    if not has_started:
+        # These keep their mark, so that the rest is taken back in place once the pod is Ready.
+        over -= below_submitted_cpu(pod, vpa, surroundings, policy.sizing) - restarting
+        if not over and sizing.pod is pod:
+            return Wait(pod, Reason.BOOSTED, "it keeps its submitted CPU until it turns Ready")
     why = {
         Reason.BOOST_OVER: "the startup boost is over",
         Reason.NEVER_READY: f"the pod was not Ready within {format_duration(policy.boost_ready_timeout)}",

@@ -12,7 +12,7 @@ from updater.plan.snapshot import Setback, Snapshot
 from updater.plan.steps import Wait
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.originals import as_running
-from vpa_core.sizing.running_pod import restarted_containers
+from vpa_core.sizing.platform import restarted_containers
 
 # Siblings that have been unready or resizing for this long are no longer just settling.
 _STALLED_SECONDS = 600.0

@@ -5,9 +5,9 @@ from updater.plan.reasons import Reason
 from updater.plan.sizes import gaps_of, total_requests
 from updater.plan.snapshot import Neighbour
 from updater.plan.steps import Wait
-from vpa_core.api.holds import read_holds, with_holds
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.surroundings import Surroundings
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.qos import qos_class
 
@@ -55,7 +55,10 @@ def _wish(draft: Draft, neighbour: Neighbour, resource: str) -> int:
     pod = neighbour.pod
     if pod.is_boosted or pod.status.phase != "Running":
         return 0
-    gaps = gaps_of(pod, with_holds(neighbour.vpa, read_holds(neighbour.vpa)), draft.policy.sizing)
+    surroundings = Surroundings(
+        hpas=neighbour.hpas, server_version=draft.snapshot.surroundings.server_version
+    )
+    gaps = gaps_of(pod, neighbour.vpa, surroundings, draft.policy.sizing)
     if any(gap.is_outside for gap in gaps):
         return sum(gap.target - (gap.request or 0) for gap in gaps if gap.resource == resource)
     return min(total_requests(pod)[resource] - total_requests(as_running(pod))[resource], 0)

@@ -8,7 +8,8 @@ from updater.plan.reasons import Reason
 from updater.plan.steps import Wait
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.windows import WINDOWS_ANNOTATION, next_opening, parse_windows
+from vpa_core.policy.fields import DISRUPTION_WINDOWS
+from vpa_core.policy.windows import next_opening, parse_windows
 
 _PROTECTIONS = {
     "karpenter.sh/do-not-disrupt": "true",
@@ -67,13 +68,12 @@ def _requirements(case: Case) -> Wait | None:
 
 def _window(draft: Draft, case: Case) -> Wait | None:
     """A pod that is not serving has nothing to lose, so it need not wait for the window."""
-    text = case.vpa.metadata.annotations.get(WINDOWS_ANNOTATION, draft.policy.windows)
-    if not text or case.is_crash_looping:
+    if case.is_crash_looping:
         return None
-    try:
-        opens = next_opening(parse_windows(text), draft.now)
-    except ValueError as error:
-        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"{WINDOWS_ANNOTATION} cannot be read: {error}")
+    text, annotation = draft.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
+    if problem := draft.settings.problems.get(annotation):
+        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")
+    opens = next_opening(parse_windows(text), draft.now)
     if opens > draft.now:
         return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"disruptive changes are confined to {text}", opens)
     return None

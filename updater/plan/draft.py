@@ -12,11 +12,11 @@ from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.replacement import Verdict, judge_last_eviction
 from updater.plan.snapshot import Snapshot
-from vpa_core.api.holds import Hold, read_holds, with_holds
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import Amounts
 from vpa_core.api.surroundings import NodeRoom, Surroundings
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.resolve import EffectivePolicy, resolve
+from vpa_core.state.holds import Hold, read_holds, with_holds
 
 
 class Draft:
@@ -39,6 +39,10 @@ class Draft:
     def verdict(self) -> Verdict:
         return judge_last_eviction(self.snapshot, self.policy, self.now)
 
+    @cached_property
+    def settings(self) -> EffectivePolicy:
+        return resolve(self.snapshot.vpa, self.policy.workload_defaults)
+
     def surroundings_of(self, pod: Pod) -> Surroundings:
         surroundings = self.snapshot.surroundings
         group = self.snapshot.pod_groups.get(pod.spec.scheduling_group.pod_group_name)
@@ -47,12 +51,8 @@ class Draft:
     def room_of(self, pod: Pod) -> NodeRoom | None:
         return self.snapshot.surroundings.nodes.get(pod.spec.node_name)
 
-    def vpa_for_new_pods(self) -> Vpa:
+    def vpa_with_holds(self) -> Vpa:
         return with_holds(self.snapshot.vpa, self.holds)
-
-    def vpa_for(self, running: Pod) -> Vpa:
-        """A ceiling stops growth. It is no reason to shrink a pod that has found room above it."""
-        return with_holds(self.snapshot.vpa, [_lifted(hold, running) for hold in self.holds])
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,17 +68,14 @@ class Case:
     killed: frozenset[str]
     """Containers that were OOM-killed lately."""
     is_crash_looping: bool
+    harm: str = ""
+    """What has happened to it since it was made smaller than submitted."""
 
     @property
     def only_follows(self) -> bool:
-        """All that it lacks is an adaptive target, which is never worth a restart or an eviction."""
-        return self.need is not None and self.need.reason is Reason.ADAPTIVE
+        """It lacks only an adaptive target or a higher limit. Neither is worth a restart or an eviction."""
+        return self.need is not None and self.need.reason in (Reason.ADAPTIVE, Reason.LIMIT_TOO_LOW)
 
-
-def _lifted(hold: Hold, running: Pod) -> Hold:
-    container = next((c for c in running.long_running if c.name == hold.container), None)
-    if hold.bound != "ceiling" or container is None:
-        return hold
-    own = container.resources.requests
-    lifted = {resource: max(amount, own.get(resource, 0)) for resource, amount in hold.requests.items()}
-    return replace(hold, requests=Amounts.of(lifted))
+    @property
+    def is_urgent(self) -> bool:
+        return bool(self.killed or self.harm)

@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 
 from updater.plan.disruption import disruption_ban
 from updater.plan.draft import Case, Draft
+from updater.plan.manual import manual_floor_ends
 from updater.plan.need import distance
 from updater.plan.reasons import Reason
 from updater.plan.repair import is_unschedulable, wait_for_a_node
 from updater.plan.replacement import Outcome, record_eviction
-from updater.plan.sizes import changes_between, describe, gaps_of, total_requests
+from updater.plan.sizes import Sizes, changes_between, describe, gaps_of, total_requests, with_more_memory
 from updater.plan.steps import Evict, Wait
 from vpa_core.api.meta import unix_time
 from vpa_core.api.neighbours import Pdb
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, describe_amount
-from vpa_core.sizing.new_pod import size_replacement
+from vpa_core.sizing.new_pod import as_newborn, replacement_preempts, size_replacement
 from vpa_core.sizing.result import Reason as Trim
 from vpa_core.sizing.result import Sizing
 
@@ -37,13 +38,15 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
         return ban
     if not case.is_crash_looping and (refusal := draft.budget.refusal(pod, evicts=True)):
         return refusal
-    sizing = size_replacement(pod, draft.vpa_for_new_pods(), draft.surroundings_of(pod), draft.policy.sizing)
+    sizing = size_replacement(pod, case.vpa, draft.surroundings_of(pod), draft.policy.sizing)
     same_size_helps = cause.reason is Reason.INEFFECTIVE
     obstacle = (
         _quota_in_flux(draft, case, sizing)
         or _lack_of_gain(draft, case, sizing, same_size_helps=same_size_helps)
+        or _manual_floor(case, sizing.pod)
         or _last_replacement(draft, case)
         or _lack_of_room(draft, case, sizing.pod)
+        or _preemption(draft, case)
         or _pdb(draft, pod)
         or _memory_in_use(draft, case, sizing.pod)
         or _webhook(draft, pod)
@@ -63,7 +66,7 @@ def consider_eviction(draft: Draft, case: Case, cause: Cause) -> Evict | Wait:
         ),
         is_fallback=cause.is_fallback,
         is_new_failure=cause.is_new_failure,
-        is_urgent=bool(case.killed),
+        is_urgent=case.is_urgent,
         notes=sizing.notes,
     )
 
@@ -94,9 +97,12 @@ def _lack_of_gain(draft: Draft, case: Case, sizing: Sizing, *, same_size_helps: 
 
 def _is_worth_an_eviction(draft: Draft, case: Case, replacement: Pod) -> bool:
     """It must reach the target, or at least take a real step toward it: a trimmed size can creep."""
-    after = {
-        (gap.container, gap.resource): gap for gap in gaps_of(replacement, case.vpa, draft.policy.sizing)
-    }
+    gaps = gaps_of(as_newborn(replacement), case.vpa, draft.surroundings_of(case.pod), draft.policy.sizing)
+    after = {(gap.container, gap.resource): gap for gap in gaps}
+    # A container that dies at its limit would do so again, however much it requests.
+    for name in case.killed - with_more_memory(changes_between(case.running, replacement)):
+        if Sizes.of(replacement).containers[name].limits.get(MEMORY):
+            after.pop((name, MEMORY), None)
     pairs = [(gap, after[key]) for gap in case.gaps if (key := (gap.container, gap.resource)) in after]
     moved = [(old, new) for old, new in pairs if old.request != new.request]
     if any(
@@ -109,6 +115,15 @@ def _is_worth_an_eviction(draft: Draft, case: Case, replacement: Pod) -> bool:
         new.request == new.target if case.killed else old.is_outside and not new.is_outside
         for old, new in moved
     )
+
+
+def _manual_floor(case: Case, replacement: Pod) -> Wait | None:
+    if (ends := manual_floor_ends(case.pod)) and any(
+        c.is_shrink for c in changes_between(case.running, replacement)
+    ):
+        message = "someone else resized the pod in the last day, and a new pod would get less"
+        return Wait(case.pod, Reason.MANUAL_RESIZE, message, ends)
+    return None
 
 
 def _last_replacement(draft: Draft, case: Case) -> Wait | None:
@@ -146,6 +161,16 @@ def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
     # Free room is counted for one replacement at a time, so a second might find it taken.
     if _may_have_evicted(draft) or any(not other.spec.node_name for other in draft.live):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")
+    return None
+
+
+def _preemption(draft: Draft, case: Case) -> Wait | None:
+    pod = case.pod
+    if draft.settings.growth != "any" and replacement_preempts(
+        pod, case.vpa, draft.surroundings_of(pod), draft.policy.sizing
+    ):
+        message = "no node has free room for a new pod, so the scheduler would end one of lower priority"
+        return Wait(pod, Reason.REPLACEMENT_PREEMPTS, message)
     return None
 
 

@@ -9,13 +9,13 @@ from updater.plan.snapshot import Snapshot
 from updater.plan.steps import Plan, Wait
 from vpa_core.api.annotations import TRIMS
 from vpa_core.api.codec import Malformed, decode
-from vpa_core.api.holds import Hold
-from vpa_core.api.meta import Condition, unix_time
+from vpa_core.api.meta import Condition, api_time, unix_time
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.sizing.hpa import hpa_conflicts
 from vpa_core.sizing.result import Note
 from vpa_core.sizing.result import Reason as Trim
+from vpa_core.state.holds import Hold
 
 UPDATE_HELD: Final = "UpdateHeld"
 SIZE_TRIMMED: Final = "SizeTrimmed"
@@ -25,11 +25,6 @@ RECORD_UNREADABLE: Final = "RecordUnreadable"
 CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
 
 _LONGEST_MESSAGE = 1000
-_WHY_HELD = {
-    Reason.SHRINK_UNDONE: "A smaller size did harm, so for a day these are the least",
-    Reason.STRANDED: "A larger pod found no node, so until the target or the nodes change these are the most",
-    Reason.REPLACEMENT_REFUSED: "An evicted pod was not replaced, so for a day the size that it had is kept",
-}
 
 
 def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
@@ -48,9 +43,11 @@ def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
             yield SIZE_TRIMMED, note.reason, note.message
     for note in _trims_at_birth(snapshot):
         yield SIZE_TRIMMED, note.reason, note.message
-    for reason, why in _WHY_HELD.items():
-        if held := [_describe(hold) for hold in plan.holds if _reason_of(hold) is reason]:
-            yield SIZE_HELD, reason, f"{why}: {', '.join(held)}"
+    held: dict[tuple[Reason, str], list[str]] = {}
+    for hold in sorted(plan.holds, key=lambda hold: (hold.is_refused, hold.bound != "floor", -hold.until)):
+        held.setdefault(_why_held(hold), []).append(_describe(hold))
+    for (reason, why), sizes in held.items():
+        yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
     if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
         yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
@@ -76,10 +73,19 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
     return [Note(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown]
 
 
-def _reason_of(hold: Hold) -> Reason:
+def _why_held(hold: Hold) -> tuple[Reason, str]:
     if hold.is_refused:
-        return Reason.REPLACEMENT_REFUSED
-    return Reason.SHRINK_UNDONE if hold.bound == "floor" else Reason.STRANDED
+        return (
+            Reason.REPLACEMENT_REFUSED,
+            "An evicted pod was not replaced, so for a day the size that it had is kept",
+        )
+    if hold.bound == "ceiling":
+        return (
+            Reason.STRANDED,
+            "A larger pod found no node, so until the target or the nodes change these are the most",
+        )
+    lasting = f"until {api_time(hold.until):%Y-%m-%d %H:%M} UTC" if hold.until else "for a day"
+    return Reason.SHRINK_UNDONE, f"A smaller size did harm, so {lasting} these are the least"
 
 
 def _describe(hold: Hold) -> str:

@@ -7,10 +7,10 @@ from typing import Literal
 from updater.plan.draft import Draft
 from updater.plan.replacement import Outcome
 from updater.plan.sizes import Change, Sizes, changes
-from vpa_core.api.holds import Hold
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.sizing.new_pod import size_replacement
 from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.state.holds import Hold, with_holds
 
 _HOLD_SECONDS = 86400.0
 # Room also frees up with no change of nodes, but may not last, and a wrong guess strands a pod.
@@ -27,17 +27,16 @@ def add_holds(
     is_refused: bool = False,
 ) -> None:
     """Holds each blamed container and resource at its request in `sizes`."""
-    holds = {(hold.container, hold.bound, *hold.requests): hold for hold in draft.holds}
+    holds = {
+        (hold.container, hold.bound, *hold.requests): hold for hold in draft.holds if not hold.is_submitted
+    }
     for container, resource in sorted({(change.container, change.resource) for change in blamed}):
         recommended = draft.snapshot.vpa.recommendation_for(container)
         request = sizes.containers[container].requests.get(resource)
         present = holds.get((container, bound, resource))
         if recommended is None or resource not in recommended.target or not request:
             continue
-        if (
-            present is None
-            or present.apply({resource: request})[resource] == request != present.requests[resource]
-        ):
+        if present is None or _is_tighter(bound, request, present.requests[resource]):
             holds[container, bound, resource] = Hold(
                 container,
                 bound,
@@ -47,7 +46,11 @@ def add_holds(
                 nodes=_fingerprint(draft) if bound == "ceiling" and not is_refused else "",
                 is_refused=is_refused,
             )
-    draft.holds = tuple(holds.values())
+    draft.holds = (*holds.values(), *(hold for hold in draft.holds if hold.is_submitted))
+
+
+def _is_tighter(bound: str, request: int, held: int) -> bool:
+    return request < held if bound == "ceiling" else request > held
 
 
 def review_holds(draft: Draft) -> None:
@@ -77,6 +80,8 @@ def _hold_at_accepted_size(draft: Draft, accepted: Sizes) -> None:
 
 
 def _has_served(draft: Draft, hold: Hold) -> bool:
+    if hold.until:
+        return draft.now >= hold.until
     recommended = draft.snapshot.vpa.recommendation_for(hold.container)
     if recommended is None:
         return True
@@ -93,7 +98,7 @@ def _target_fits(draft: Draft) -> bool:
     if pod is None:
         return False
     surroundings = draft.surroundings_of(pod)
-    unheld = size_replacement(pod, draft.snapshot.vpa, surroundings, draft.policy.sizing).pod
+    unheld = size_replacement(pod, with_holds(draft.snapshot.vpa, ()), surroundings, draft.policy.sizing).pod
     return fits_some_node(unheld, surroundings, now=True)
 
 

@@ -80,7 +80,7 @@ def _end_resize(draft: Draft, case: Case, reason: Reason, message: str) -> Actio
 
 def _may_be_replaced(case: Case, progress: Progress) -> bool:
     """What the kubelet is applying is left to finish, unless memory is needed now."""
-    return not progress.is_admitted or bool(case.killed)
+    return not progress.is_admitted or case.is_urgent
 
 
 def _replace_resize(draft: Draft, case: Case) -> Resize | Wait | None:
@@ -98,7 +98,7 @@ def _after_failure(draft: Draft, case: Case, failure: FailedResize) -> Action | 
     fallback = _fall_back(draft, case, cause)
     if isinstance(fallback, Evict) or fallback.reason in QUESTIONS:
         return fallback
-    if case.killed or case.only_follows:
+    if case.is_urgent or case.only_follows:
         # Whatever else does not fit, the part that does is better than none.
         modest = size_in_place(draft, case, free_room_only=True)
         if not known_failure(draft, case, modest.pod) and is_worth_a_resize(draft, case, modest):

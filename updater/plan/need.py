@@ -10,7 +10,7 @@ from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
 
 
 class Gap(NamedTuple):
-    """One container's request for one resource, beside its recommendation."""
+    """One container's request for one resource, beside the desired one."""
 
     container: str
     resource: str
@@ -20,6 +20,10 @@ class Gap(NamedTuple):
     upper: int | None = None
     is_adaptive: bool = False
     """The recommender times and counts this target's moves, so each is followed, but only in place."""
+    reason: str = ""
+    """Why the target is not the recommended one."""
+    lacks_limit: bool = False
+    """The limit is well below its floor."""
 
     @property
     def is_outside(self) -> bool:
@@ -33,6 +37,7 @@ class Gap(NamedTuple):
         """With a target that had to be trimmed. The range widens to hold it, so a pod there is left alone."""
         return self._replace(
             target=reachable,
+            lacks_limit=False,
             lower=None if self.lower is None else min(self.lower, reachable),
             upper=None if self.upper is None else max(self.upper, reachable),
         )
@@ -51,7 +56,11 @@ class Need:
     @property
     def rank(self) -> tuple[bool, bool, float]:
         """Lowest first."""
-        return self.reason is not Reason.OOM_KILLED, not self.scales_up, -self.distance
+        return (
+            self.reason not in (Reason.OOM_KILLED, Reason.SHRINK_UNDONE),
+            not self.scales_up,
+            -self.distance,
+        )
 
 
 def distance(gaps: Sequence[Gap]) -> float:
@@ -69,16 +78,16 @@ def assess(
 ) -> Need | None:
     """`unchanged_for` counts from the pod's start or its last resize."""
     unmet = [gap for gap in gaps if gap.request != gap.target]
-    if not unmet:
-        return None
     if quick_oom and any(gap.resource == MEMORY or not gap.is_adaptive for gap in unmet):
         reason = Reason.OOM_KILLED
-    elif any(gap.is_outside for gap in gaps):
+    elif unmet and any(gap.is_outside for gap in gaps):
         reason = Reason.OUT_OF_RANGE
     elif any(gap.is_adaptive for gap in unmet):
         reason = Reason.ADAPTIVE
-    elif unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
+    elif unmet and unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
         reason = Reason.DRIFT
+    elif any(gap.lacks_limit for gap in gaps):
+        reason = Reason.LIMIT_TOO_LOW
     else:
         return None
     return Need(reason, any((gap.request or 0) < gap.target for gap in gaps), distance(gaps))

@@ -10,6 +10,7 @@ RECENT_SECONDS = 600.0
 """A container that has run this long since its last kill is over it."""
 
 _KILLS_THAT_PROVE_A_RESCUE_FAILED = 2
+_RESTARTS_OF_A_LOOP = 2
 
 
 def recent_kills(pod: Pod, now: float) -> dict[str, Terminated]:
@@ -23,6 +24,21 @@ def is_crash_looping(pod: Pod, now: float) -> bool:
         bool(recent_kills(pod, now))
         or any(s.state.waiting and s.state.waiting.reason == "CrashLoopBackOff" for s in _statuses(pod))
     )
+
+
+def keeps_dying(status: ContainerStatus, now: float) -> bool:
+    """For any cause. Between two back-offs such a container runs for a moment, and may even be Ready."""
+    if status.state.waiting and status.state.waiting.reason == "CrashLoopBackOff":
+        return True
+    end = status.last_end
+    has_failed = end is not None and (end.exit_code != 0 or end.reason == "OOMKilled")
+    return bool(
+        end and has_failed and status.restart_count >= _RESTARTS_OF_A_LOOP and _is_same_run(status, end, now)
+    )
+
+
+def dying_containers(pod: Pod, now: float) -> list[str]:
+    return [status.name for status in _statuses(pod) if keeps_dying(status, now)]
 
 
 def quickly_killed(pod: Pod, threshold: float) -> set[str]:

@@ -1,6 +1,7 @@
 """The settings that decisions depend on. Times are in seconds."""
 
 from vpa_core.api.meta import View
+from vpa_core.policy.resolve import DEFAULTS, EffectivePolicy
 from vpa_core.sizing.options import SizingOptions
 
 
@@ -9,7 +10,7 @@ class Policy(View, frozen=True):
 
     min_replicas: int = 2
     tolerance: float = 0.5
-    skip_budget: bool = False
+    skip_budget: bool = True
     update_threshold: float = 0.1
     drift_after: float = 12 * 3600.0
     quick_oom: float = 600.0
@@ -27,3 +28,8 @@ class Policy(View, frozen=True):
     in_place_gate: bool = True
     per_vpa_config: bool = True
     sizing: SizingOptions = SizingOptions()
+
+    @property
+    def workload_defaults(self) -> EffectivePolicy:
+        growth = "free-room" if self.free_room_only else DEFAULTS.growth
+        return EffectivePolicy(growth=growth, disruption_windows=self.windows)

@@ -11,6 +11,8 @@ class Reason(StrEnum):
     OOM_KILLED = "OOMKilled"
     SHRINK_UNDONE = "ShrinkUndone"
     STRANDED = "Stranded"
+    LIMIT_TOO_LOW = "LimitTooLow"
+    MANUAL_RESIZE = "ManualResize"
 
     # Why a boost ends
     BOOST_OVER = "BoostOver"
@@ -30,6 +32,8 @@ class Reason(StrEnum):
 
     # Waits that are part of normal work
     SETTLED = "Settled"
+    LEARNING = "Learning"
+    CRASH_LOOPING = "CrashLooping"
     NO_RECOMMENDATION = "NoRecommendation"
     NOT_UPDATED_IN_MODE = "NotUpdatedInThisMode"
     STARTING = "Starting"
@@ -59,6 +63,7 @@ class Reason(StrEnum):
     REPLACEMENT_REFUSED = "ReplacementRefused"
     REPLACEMENT_UNCHANGED = "ReplacementUnchanged"
     REPLACEMENT_UNSCHEDULABLE = "ReplacementUnschedulable"
+    REPLACEMENT_PREEMPTS = "ReplacementWouldPreempt"
     WEBHOOK_DOWN = "WebhookUnavailable"
     REQUEST_DENIED = "RequestDenied"
 
@@ -69,6 +74,8 @@ QUESTIONS = (Reason.CHECKING_USAGE, Reason.CHECKING_WEBHOOK)
 ROUTINE_WAITS = frozenset(
     {
         Reason.SETTLED,
+        Reason.LEARNING,
+        Reason.CRASH_LOOPING,
         Reason.NO_RECOMMENDATION,
         Reason.NOT_UPDATED_IN_MODE,
         Reason.STARTING,

@@ -7,11 +7,12 @@ from typing import Any, Final, TypeVar
 
 from updater.plan.sizes import Sizes
 from vpa_core.api.codec import Malformed, decode, encode
-from vpa_core.api.holds import HOLDS_ANNOTATION, Hold
 from vpa_core.api.meta import Metadata, View, Whole, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
 from vpa_core.api.vpa import Vpa
+from vpa_core.state.holds import HOLDS_ANNOTATION, Hold
+from vpa_core.state.manual_resize import GIVEN_ANNOTATION, MANUAL_ANNOTATION, GivenSize, ManualResize
 
 RESIZE_ANNOTATION: Final = "podfit/last-resize"
 FAILURE_ANNOTATION: Final = "podfit/failed-resize"
@@ -97,6 +98,8 @@ def unreadable_records(metadata: Metadata) -> list[str]:
         FAILURE_ANNOTATION: FailedResize,
         READY_ANNOTATION: Whole,
         EVICTION_ANNOTATION: LastEviction,
+        GIVEN_ANNOTATION: GivenSize,
+        MANUAL_ANNOTATION: ManualResize,
         HOLDS_ANNOTATION: tuple[Hold, ...],
     }
     return [

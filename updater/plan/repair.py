@@ -8,15 +8,24 @@ from updater.plan.holds import add_holds
 from updater.plan.oom import recent_kills, restarts_at_rescue
 from updater.plan.reasons import Reason
 from updater.plan.records import RESIZE_ANNOTATION, LastResize, format_record, last_resize
-from updater.plan.sizes import Change, Sizes, changes, changes_between, describe, total_requests
+from updater.plan.sizes import (
+    Change,
+    Sizes,
+    changes,
+    changes_between,
+    describe,
+    total_requests,
+    with_more_memory,
+)
 from updater.plan.steps import Resize, Wait
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES, Amounts
 from vpa_core.sizing.nodes import fits_some_node
 from vpa_core.sizing.originals import as_running, as_submitted
+from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.qos import qos_class
-from vpa_core.sizing.running_pod import restarted_containers, with_requests
+from vpa_core.sizing.running_pod import with_requests
 
 # How long a pod may be unready after a shrink: one failed probe is not harm, and a restart takes its time.
 _UNREADY_SECONDS = 10.0
@@ -71,11 +80,19 @@ def undo_harmful_shrink(draft: Draft, pod: Pod) -> Resize | Wait | None:
     add_holds(draft, "floor", record.before, shrunk)
     goal = _restored(pod, record.before, shrunk)
     undo = LastResize(
-        int(draft.now), Sizes.of(pod), restarts_at_rescue=restarts_at_rescue(pod, killed, draft.now)
+        int(draft.now),
+        Sizes.of(pod),
+        restarts_at_rescue=restarts_at_rescue(pod, with_more_memory(changes_between(pod, goal)), draft.now),
     )
     message = f"a shrink was followed by {harm}; {describe(changes_between(pod, goal))}"
     return Resize(
-        pod, Reason.SHRINK_UNDONE, message, goal, {RESIZE_ANNOTATION: format_record(undo)}, is_urgent=True
+        pod,
+        Reason.SHRINK_UNDONE,
+        message,
+        goal,
+        {RESIZE_ANNOTATION: format_record(undo)},
+        is_urgent=True,
+        is_retried=True,
     )
 
 
@@ -120,7 +137,13 @@ def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
     add_holds(draft, "ceiling", Sizes.of(goal), changed)
     annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(draft.now), Sizes.of(pod)))}
     return Resize(
-        pod, Reason.STRANDED, f"no node has room; {describe(changed)}", goal, annotations, is_urgent=True
+        pod,
+        Reason.STRANDED,
+        f"no node has room; {describe(changed)}",
+        goal,
+        annotations,
+        is_urgent=True,
+        is_retried=True,
     )
 
 

@@ -18,16 +18,19 @@ from updater.plan.records import (
     format_record,
 )
 from updater.plan.repair import watched_shrinks
-from updater.plan.sizes import Change, Sizes, changes_between, describe, gaps_toward
+from updater.plan.sizes import Change, Sizes, changes_between, describe, gaps_toward, with_more_memory
 from updater.plan.steps import Resize, Wait
-from vpa_core.api.annotations import GROWTH, IN_PLACE_UPDATED
+from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MAX_AMOUNT, MEMORY, NO_AMOUNTS
+from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT
+from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.result import Sizing
-from vpa_core.sizing.running_pod import restarted_containers, size_running_pod
+from vpa_core.sizing.running_pod import size_running_pod
 
 # A target moves a little while its replicas follow it, and each such move is not worth a new trial.
 _TRIAL_COVERS = 0.9
+_SYSTEM_CRITICAL = 2_000_000_000
 
 
 def known_failure(draft: Draft, case: Case, goal: Pod) -> FailedResize | None:
@@ -39,15 +42,16 @@ def known_failure(draft: Draft, case: Case, goal: Pod) -> FailedResize | None:
 def size_in_place(
     draft: Draft, case: Case, *, free_room_only: bool = False, may_restart: bool = True
 ) -> Sizing:
-    default_growth = "free-room" if draft.policy.free_room_only else "any"
+    growth = draft.settings.growth
+    # To admit a critical pod's resize, the kubelet ends other pods.
+    would_displace = case.pod.spec.priority >= _SYSTEM_CRITICAL and growth != "any"
     return size_running_pod(
         case.pod,
         case.vpa,
         draft.surroundings_of(case.pod),
         draft.policy.sizing,
         working_set=draft.snapshot.working_sets.get(case.pod.metadata.name),
-        free_room_only=free_room_only
-        or case.vpa.metadata.annotations.get(GROWTH, default_growth) == "free-room",
+        free_room_only=free_room_only or would_displace or growth == "free-room",
         oom_killed=case.killed,
         may_restart=may_restart and not case.only_follows,
     )
@@ -55,10 +59,18 @@ def size_in_place(
 
 def is_worth_a_resize(draft: Draft, case: Case, sizing: Sizing) -> bool:
     """Whether the size that can be had is still worth a resize."""
-    if not changes_between(case.pod, sizing.pod):
+    changed = changes_between(case.pod, sizing.pod)
+    if not changed:
         return False
     if case.pod is not case.running:
         return True  # any better size beats the one that is pending
+    lacking = {(gap.container, gap.resource) for gap in case.gaps if gap.lacks_limit}
+    for change in changed:
+        is_raised_limit = change.field == "limit" and not change.is_shrink
+        if is_raised_limit and (change.container, change.resource) in lacking and _is_a_step(change):
+            return True
+    if case.harm or with_more_memory(changed) & case.killed:
+        return any(not change.is_shrink for change in changed)
     if case.only_follows:
         # A trimmed size can creep, and each step would be a resize outside the budget.
         reachable = gaps_toward(case.gaps, sizing.pod)
@@ -68,6 +80,11 @@ def is_worth_a_resize(draft: Draft, case: Case, sizing: Sizing) -> bool:
     return (
         assess(gaps_toward(case.gaps, sizing.pod), age, draft.policy, quick_oom=bool(case.killed)) is not None
     )
+
+
+def _is_a_step(change: Change) -> bool:
+    """A limit that a quota trims can creep."""
+    return (change.new or 0) * 100 >= (change.old or 0) * (100 + TOLERANCE_PERCENT)
 
 
 def consider_resize(
@@ -93,13 +110,24 @@ def consider_resize(
     draft.has_started_trial |= _lowers_a_limit(changed)
     return Resize(
         pod,
-        Reason.OOM_KILLED if case.killed else case.need.reason if case.need else Reason.OUT_OF_RANGE,
-        describe(changed) or "back to the size that it has",
+        _reason_for(case),
+        _message_for(case, changed),
         sizing.pod,
         _annotations(draft, case, sizing, changed) | ({} if is_second_best else {FAILURE_ANNOTATION: None}),
-        is_urgent=bool(case.killed),
+        is_urgent=case.is_urgent,
         notes=sizing.notes,
     )
+
+
+def _reason_for(case: Case) -> Reason:
+    if case.harm:
+        return Reason.SHRINK_UNDONE
+    return Reason.OOM_KILLED if case.killed else case.need.reason if case.need else Reason.OUT_OF_RANGE
+
+
+def _message_for(case: Case, changed: list[Change]) -> str:
+    message = describe(changed) or "back to the size that it has"
+    return f"a shrink was followed by {case.harm}; {message}" if case.harm else message
 
 
 def _follow_meanwhile(draft: Draft, case: Case) -> Resize | None:
@@ -114,7 +142,7 @@ def _follow_meanwhile(draft: Draft, case: Case) -> Resize | None:
 
 def _obstacle(draft: Draft, case: Case, goal: Pod, changed: list[Change], *, restarts: bool) -> Wait | None:
     pod = case.pod
-    is_rescue = case.is_crash_looping or (bool(case.killed) and not restarts)
+    is_rescue = case.is_crash_looping or (case.is_urgent and not restarts)
     if draft.snapshot.webhook.problem and not is_rescue:
         return Wait(pod, Reason.WEBHOOK_DOWN, draft.snapshot.webhook.problem)
     skips_budget = draft.policy.skip_budget or any(gap.is_adaptive for gap in case.gaps)
@@ -163,12 +191,11 @@ def _has_tried(pod: Pod, changed: list[Change]) -> bool:
 
 
 def _annotations(draft: Draft, case: Case, sizing: Sizing, changed: list[Change]) -> dict[str, str | None]:
-    raised = {change.container for change in changed if change.resource == MEMORY and not change.is_shrink}
     record = LastResize(
         at=int(draft.now),
         before=Sizes.of(case.running),
-        watched=case.pod.is_ready and not case.pod.is_boosted,
-        restarts_at_rescue=restarts_at_rescue(case.pod, raised, draft.now),
+        watched=case.pod.is_ready and not case.pod.is_boosted and not case.harm,
+        restarts_at_rescue=restarts_at_rescue(case.pod, with_more_memory(changed), draft.now),
     )
     return {
         **sizing.annotations,

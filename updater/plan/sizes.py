@@ -1,5 +1,6 @@
 """Comparing a pod's sizes: as they are, as they were, as recommended."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
@@ -9,10 +10,12 @@ from updater.plan.need import Gap
 from vpa_core.api.footprint import sum_containers
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Container, Pod, Resources
-from vpa_core.api.quantity import MAX_AMOUNT, RESOURCES, describe_amount
+from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
+from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired
+from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import managed_containers
 
 
 class Sizes(View, frozen=True):
@@ -80,6 +83,11 @@ def changes_between(before: Pod, after: Pod) -> list[Change]:
     return list(changes(Sizes.of(before), Sizes.of(after)))
 
 
+def with_more_memory(changed: Collection[Change]) -> set[str]:
+    """The containers whose memory limit rises. A larger request is no more memory."""
+    return {c.container for c in changed if (c.resource, c.field) == (MEMORY, "limit") and not c.is_shrink}
+
+
 def describe(changed: Collection[Change]) -> str:
     return ", ".join(map(str, changed))
 
@@ -93,26 +101,11 @@ def total_requests(pod: Pod) -> Mapping[str, int]:
     return {resource: total(resource) for resource in RESOURCES}
 
 
-def gaps_of(pod: Pod, vpa: Vpa, options: SizingOptions) -> list[Gap]:
-    """The pod's spec against the recommendation. The policy wins, as a status can lag an edit of it."""
-    gaps, adaptive = [], vpa.adaptive_resources
-    for container in managed_containers(pod, vpa, options):
-        recommended, policy = vpa.recommendation_for(container.name), vpa.policy_for(container.name)
-        for resource in policy.controlled:
-            if recommended and recommended.target.get(resource, 0) > 0:
-                least, most = policy.min_allowed.get(resource), policy.max_allowed.get(resource)
-                gaps.append(
-                    Gap(
-                        container.name,
-                        resource,
-                        container.resources.requests.get(resource),
-                        _within(recommended.target[resource], least, most),
-                        _within(recommended.lower_bound.get(resource, 0), least, most),
-                        _within(recommended.upper_bound.get(resource, MAX_AMOUNT), least, most),
-                        is_adaptive=resource in adaptive,
-                    )
-                )
-    return gaps
+def gaps_of(
+    pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions, oom_killed: Collection[str] = ()
+) -> list[Gap]:
+    """The pod's spec against its desired size."""
+    return [_gap(size) for size in desired(pod, vpa, surroundings, options, oom_killed=oom_killed)]
 
 
 def gaps_toward(gaps: Collection[Gap], goal: Pod) -> list[Gap]:
@@ -122,5 +115,17 @@ def gaps_toward(gaps: Collection[Gap], goal: Pod) -> list[Gap]:
     return [gap.toward(amount) for gap, amount in reached if amount is not None]
 
 
-def _within(amount: int, least: int | None, most: int | None) -> int:
-    return min(max(amount, least or 0), most or MAX_AMOUNT)
+def _gap(size: Desired) -> Gap:
+    resources = size.container.resources
+    limit = resources.limits.get(size.resource)
+    return Gap(
+        size.container.name,
+        size.resource,
+        resources.requests.get(size.resource),
+        math.ceil(size.target),
+        math.ceil(size.lower),
+        math.ceil(size.upper),
+        is_adaptive=size.is_adaptive,
+        reason=size.reason.reason if size.reason else "",
+        lacks_limit=bool(limit) and limit * 100 < size.lowest_limit * (100 - TOLERANCE_PERCENT),
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from updater.plan.reasons import Reason
 from vpa_core.api.meta import Ref
-from vpa_core.api.neighbours import Pdb, PodGroup
+from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.pod import Pod
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
@@ -39,6 +39,7 @@ class Neighbour:
     vpa: Vpa
     has_unseen_write: bool = False
     """It may have taken its turn already, though the node's room does not show that yet."""
+    hpas: Sequence[Hpa] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from updater.plan.reasons import ROUTINE_WAITS, Reason
 from updater.plan.records import FailedResize, LastEviction
-from vpa_core.api.holds import Hold
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.result import Note
+from vpa_core.state.holds import Hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,8 @@ class Resize(Step):
     annotations: Mapping[str, str | None]
     """To write first; None removes one."""
     is_urgent: bool = False
+    is_retried: bool = False
+    """A refusal is not held against the pod, so it leads to another try and never to an eviction."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +63,20 @@ class Evict(Step):
 
 
 @dataclass(frozen=True, slots=True)
+class Annotate(Step):
+    """Writes something down on the pod, and leaves its size alone."""
+
+    annotations: Mapping[str, str | None]
+    is_urgent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Unboost(Step):
     goal: Pod
     containers: frozenset[str]
 
 
-Action = Resize | GiveUp | Evict
+Action = Resize | GiveUp | Evict | Annotate
 
 
 @dataclass(frozen=True, slots=True)

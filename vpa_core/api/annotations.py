@@ -13,15 +13,3 @@ TRIMS: Final = "podfit/trims"
 PROBE: Final = "podfit/probe"
 PROBE_QUESTION: Final = "ask"
 PROBE_ANSWER: Final = "answered"
-
-HPA_CONFLICT: Final = "podfit/hpa-conflict"
-GROWTH: Final = "podfit/growth"
-ALGORITHM: Final = "podfit/algorithm"
-STATIC_CPU_MANAGER: Final = "podfit/static-cpu-manager"
-VPA_CHOICES: Final = {
-    STATIC_CPU_MANAGER: ("true", "false"),
-    HPA_CONFLICT: ("report", "yield"),
-    GROWTH: ("any", "free-room"),
-    ALGORITHM: ("classic", "adaptive"),
-}
-"""The settings that users give a VPA by annotation, and the values of each."""

@@ -8,6 +8,7 @@ import msgspec
 
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Labels
 from vpa_core.api.quantity import Amounts, Quantity
+from vpa_core.api.runtimes import Signs, read_signs, write_signs
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ _MAP_READERS: dict[type, Callable[[Any], object]] = {
 
 
 def read_custom(kind: type, value: Any) -> object:
+    if kind is Signs:
+        return read_signs(value)
     if kind is Quantity:
         return Quantity(value)
     if value is not None and not isinstance(value, dict):
@@ -37,6 +40,8 @@ def write_custom(value: object) -> object:
             return dict(value)
         case Quantity():
             return value.text
+        case Signs():
+            return write_signs(value)
     raise NotImplementedError(f"cannot encode a {type(value).__name__}")
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from vpa_core.api.annotations import BOOST_PREFIX
 from vpa_core.api.meta import NO_LABELS, Condition, Labels, Metadata, Object, View, find_condition
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
+from vpa_core.api.runtimes import NO_SIGNS, Runtime, Signs, runtimes_in
 from vpa_core.api.selector import Requirement
 
 
@@ -23,6 +24,15 @@ class Container(View, frozen=True):
     resources: Resources = Resources()
     resize_policy: tuple[ResizePolicy, ...] = ()
     restart_policy: str = ""
+    startup_probe: View | None = None
+    image: Signs = NO_SIGNS
+    command: Signs = NO_SIGNS
+    args: Signs = NO_SIGNS
+    env: Signs = NO_SIGNS
+
+    @property
+    def runtimes(self) -> list[Runtime]:
+        return runtimes_in((self.image, self.command, self.args, self.env))
 
     def restarts_on(self, resource: str) -> bool:
         """Whether a resize of this resource restarts the container."""
@@ -139,9 +149,13 @@ class ContainerStatus(View, frozen=True):
     allocated_resources: Amounts = NO_AMOUNTS
 
     @property
+    def last_end(self) -> Terminated | None:
+        return self.state.terminated or self.last_state.terminated
+
+    @property
     def oom_kill(self) -> Terminated | None:
         """The container's latest termination, if the kernel killed it for memory."""
-        latest = self.state.terminated or self.last_state.terminated
+        latest = self.last_end
         return latest if latest and latest.reason == "OOMKilled" else None
 
 

@@ -31,6 +31,7 @@ def _from_text(parse: Any) -> BeforeValidator:
 Duration = Annotated[float, _from_text(parse_duration), Field(ge=0), _Syntax("duration")]
 Interval = Annotated[float, _from_text(parse_duration), Field(gt=0), _Syntax("duration")]
 PrometheusDuration = Annotated[float, _from_text(parse_prometheus_duration), Field(gt=0), _Syntax("duration")]
+LongDuration = Annotated[float, _from_text(parse_prometheus_duration), Field(ge=0), _Syntax("duration")]
 Millicores = Annotated[
     int, _from_text(lambda text: parse_amount(CPU, text or 0)), Field(ge=0), _Syntax("quantity")
 ]

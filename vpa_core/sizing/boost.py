@@ -7,9 +7,10 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, Amount
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.layout import POD, layout_of
+from vpa_core.sizing.constraints.types import smaller
+from vpa_core.sizing.layout import POD, Layout, Size, layout_of
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import originals_to_record, read_boost_annotation, read_originals
+from vpa_core.sizing.originals import as_submitted, originals_to_record, read_boost_annotation, read_originals
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Note, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
@@ -30,13 +31,26 @@ def boost_duration(vpa: Vpa | None, container: str) -> int:
 
 
 def unboost(
-    pod: Pod, containers: Collection[str], vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions
+    pod: Pod,
+    containers: Collection[str],
+    vpa: Vpa | None,
+    surroundings: Surroundings,
+    options: SizingOptions,
+    *,
+    has_started: bool = True,
 ) -> Sizing:
-    """Gives these containers the CPU that they would have without a boost, and changes nothing else."""
-    arrival = replacement_of(pod, surroundings, options)
-    steady = layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
+    """Gives these containers the CPU that they would have without a boost, and changes nothing else.
+
+    Until the pod `has_started`, they keep their submitted CPU limit, and on a node the request too.
+    """
+    steady = _steady_cpu(pod, vpa, surroundings, options)
     resize = Resize(pod, surroundings)
     present = resize.columns[CPU].present
+    if not has_started:
+        for name in present.keys() & containers:
+            kept = smaller(present[name], resize.columns[CPU].original[name])
+            least = kept.request if pod.spec.node_name else 0
+            steady[name] = Size(_larger(steady[name].request, least), _larger(steady[name].limit, kept.limit))
     for container in pod.long_running:
         name = container.name
         if name not in containers or not container.resources.requests.get(CPU):
@@ -47,7 +61,8 @@ def unboost(
         request = steady[name].request or _request_without_original(pod, name)
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
         follows = steady[name].limit != present[name].limit
-        slot = resize.ask(container, CPU, request, limit_follows=follows)
+        lowest = min(steady[name].limit or 0, present[name].limit or 0)
+        slot = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
         # The adaptive algorithm can keep a limit above its ratio.
         if slot and (limit := steady[name].limit or 0) > slot.limit_in_ratio(request) and not resize.is_tied:
             slot.wished_limit = limit
@@ -56,6 +71,27 @@ def unboost(
     sized = resize.result(share_quota=False, free_room_only=True)
     annotations = {} if sized is pod else originals_to_record(pod)
     return Sizing(sized, tuple(resize.notes), annotations, resize.obstacle)
+
+
+def below_submitted_cpu(
+    pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions
+) -> frozenset[str]:
+    """The boosted containers that have CPU to give back even after they are down to their submitted size."""
+    steady, submitted = _steady_cpu(pod, vpa, surroundings, options), layout_of(as_submitted(pod), CPU)
+    return frozenset(
+        name
+        for name in boosted_containers(pod) & steady.keys()
+        if any((now or 0) < (was or 0) for now, was in zip(steady[name], submitted[name], strict=True))
+    )
+
+
+def _steady_cpu(pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions) -> Layout:
+    arrival = replacement_of(pod, surroundings, options)
+    return layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
+
+
+def _larger(amount: Amount | None, least: Amount | None) -> Amount | None:
+    return amount and max(amount, least or 0)
 
 
 def _request_without_original(pod: Pod, container: str) -> Amount:

@@ -1,11 +1,12 @@
 """Giving a new pod its CPU startup boost, as far as it can be placed and taken back."""
 
-from vpa_core.api.annotations import STATIC_CPU_MANAGER
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.vpa import CpuBoost, Vpa
+from vpa_core.policy.fields import STATIC_CPU_MANAGER
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.column import Ceiling
-from vpa_core.sizing.draft import Draft
+from vpa_core.sizing.draft import Draft, controls_pod_limit
 from vpa_core.sizing.layout import describe, layout_of
 from vpa_core.sizing.limit_ranges import with_defaults
 from vpa_core.sizing.nodes import is_bound_to_a_node, needs
@@ -15,7 +16,6 @@ from vpa_core.sizing.platform import resize_obstacle, restarted_containers
 from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.result import Note, Reason
 from vpa_core.sizing.steady import Arrival
-from vpa_core.sizing.targets import controls_pod_limit
 
 
 class _Skip(Exception):
@@ -25,10 +25,46 @@ class _Skip(Exception):
 def add_boost(
     arrival: Arrival, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Note]
 ) -> tuple[Pod, list[str]]:
-    """The boosted pod, and the containers that count as boosted."""
+    """The pod as it starts, and the containers that count as boosted.
+
+    Those start with at least their submitted CPU. So does a container whose CPU limit was lowered, whether
+    or not the VPA asks for a boost.
+    """
+    lowered = _with_lowered_cpu_limit(arrival, steady)
+    if not lowered and not vpa.has_boost:
+        return steady, []
     start = with_defaults(steady, arrival.surroundings.limit_ranges)
+    wanted = _wanted_boosts(arrival, start, vpa, notes)
+    if not (names := [*wanted, *(name for name in lowered if name not in wanted)]):
+        return steady, []
+    trims: list[Note] = []
+    try:
+        boosted = _with_submitted_cpu(arrival, start, names, vpa)
+        _check_reversible(arrival, start, names, vpa)
+        if wanted:
+            boosted = _placeable(arrival, boosted, _capped(boosted, wanted, options, trims), vpa, trims)
+        _check_result(arrival, start, boosted)
+    except _Skip as why:
+        notes.append(Note(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
+        unlowered = _with_submitted_cpu(arrival, start, lowered, vpa) if lowered else steady
+        return (steady if arrival.refusal(unlowered) else unlowered), []
+    notes += (Note(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
+    before, after = layout_of(start, CPU), layout_of(boosted, CPU)
+    # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
+    return boosted, [n for n in names if after[n] != before[n] or wanted.get(n) == before[n].request]
+
+
+def _with_lowered_cpu_limit(arrival: Arrival, steady: Pod) -> list[str]:
+    return [
+        was.name
+        for was, now in zip(arrival.submitted.long_running, steady.long_running, strict=True)
+        if now.resources.limits.get(CPU, 0) < was.resources.limits.get(CPU, 0)
+    ]
+
+
+def _wanted_boosts(arrival: Arrival, start: Pod, vpa: Vpa, notes: list[Note]) -> dict[str, int]:
     names = {container.name for container in arrival.containers}
-    wanted: dict[str, int] = {}
+    wanted = {}
     for container in start.long_running:
         boost = _boost_for(container, vpa) if container.name in names else None
         try:
@@ -36,20 +72,23 @@ def add_boost(
                 wanted[container.name] = _boosted_request(container, boost)
         except _Skip as why:
             notes.append(Note(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
-    if not wanted:
-        return steady, []
-    trims: list[Note] = []
-    try:
-        _check_reversible(arrival, start, wanted, vpa)
-        boosted = _placeable(arrival, start, _capped(start, wanted, options, trims), vpa, trims)
-        _check_result(arrival, start, boosted)
-    except _Skip as why:
-        notes.append(Note(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
-        return steady, []
-    notes += (Note(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
-    before, after = layout_of(start, CPU), layout_of(boosted, CPU)
-    # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
-    return boosted, [n for n in wanted if after[n] != before[n] or wanted[n] == before[n].request]
+    return wanted
+
+
+def _with_submitted_cpu(arrival: Arrival, start: Pod, names: list[str], vpa: Vpa) -> Pod:
+    """Neither a quota share nor a node trims this: without podfit the pod would have asked for as much."""
+    draft = Draft(start, arrival.submitted, arrival.surroundings)
+    column = draft.columns[CPU]
+    for name in names:
+        present, submitted = column.present[name], column.original[name]
+        if (submitted.request or 0) > (present.request or 0) or (submitted.limit or 0) > (present.limit or 0):
+            slot = column.add(name, max(submitted.request or 1, present.request or 1), limit_follows=True)
+            slot.least = present.request or 1
+            slot.lowest_limit = max(submitted.limit or 0, present.limit or 0)
+    if not column.slots:
+        return start
+    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    return draft.finish([])
 
 
 def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
@@ -88,21 +127,20 @@ def _capped(start: Pod, wanted: dict[str, int], options: SizingOptions, notes: l
     return capped
 
 
-def _check_reversible(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa) -> None:
+def _check_reversible(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> None:
     if obstacle := resize_obstacle(start, arrival.surroundings):
         raise _Skip(f"{obstacle.message}, so the boost could not end")
     if qos_class(start) == GUARANTEED and _may_be_pinned(arrival, start, wanted, vpa):
         raise _Skip(
             "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
-            f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER}=false"
+            f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER.annotation}=false"
         )
 
 
-def _may_be_pinned(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa) -> bool:
+def _may_be_pinned(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> bool:
     """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
-    declared = vpa.metadata.annotations.get(STATIC_CPU_MANAGER)
-    if declared in ("true", "false"):
-        return declared == "true"
+    if (declared := resolve(vpa).static_cpu_manager) is not None:
+        return declared
     if any(_is_stuck_boosted(sibling) for sibling in arrival.surroundings.pods):
         return True
     requests = (c.resources.requests[CPU] for c in start.long_running if c.name in wanted)
@@ -144,6 +182,7 @@ def _fitted(
     for name, request in wanted.items():
         slot = column.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
         slot.least = slot.present.request or 1
+        slot.wanted = max(request, slot.least)
         limit = slot.present.limit
         slot.lowest_limit = limit or 0
         if not slot.limit_follows and limit is not None and request >= limit > slot.least:

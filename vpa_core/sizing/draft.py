@@ -5,6 +5,7 @@ from collections.abc import Callable
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
 from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.column import Ceiling, Column, Slot
 from vpa_core.sizing.fitting import fit
 from vpa_core.sizing.layout import NO_SIZE, POD, REQUEST, STEP, Size, describe, layout_of, with_sizes
@@ -57,6 +58,8 @@ class Draft:
             if version >= POD_LEVEL_RESIZE and present.request is not None:
                 original = column.original[POD] if column.original[POD].request else present
                 column.budget = Slot(present, original, present.request)
+                # Every container depends on this limit, and no history says what the pod as a whole needs.
+                column.budget.lowest_limit = min(original.limit or 0, present.limit or 0)
                 if not limit_follows(column.resource):
                     hold_pod_limit(column)
             elif most is not None:
@@ -84,6 +87,11 @@ class Draft:
                     notes.append(Note(Reason.QOS_CLASS_KEPT, message))
                     return nearby
         return sized
+
+
+def controls_pod_limit(pod: Pod, vpa: Vpa) -> bool:
+    """The pod-level limit bounds every container, so one RequestsOnly policy is enough to hold it."""
+    return all(vpa.policy_for(container.name).controls_limits for container in pod.long_running)
 
 
 def hold_pod_limit(column: Column) -> None:

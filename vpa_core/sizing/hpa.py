@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from vpa_core.api.annotations import HPA_CONFLICT
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.policy.fields import HPA_CONFLICT
+from vpa_core.policy.resolve import resolve
 
 YIELD: Final = "yield"
 ALL_CONTAINERS: Final = ""
@@ -42,7 +43,7 @@ def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
 
 
 def _yields(vpa: Vpa) -> bool:
-    return vpa.metadata.annotations.get(HPA_CONFLICT) == YIELD
+    return resolve(vpa).hpa_conflict == YIELD
 
 
 def _utilization_targets(hpa: Hpa) -> Iterator[tuple[str, str]]:
@@ -65,6 +66,6 @@ def _controls(vpa: Vpa, container: str, resource: str) -> bool:
 def _message(hpa: str, resource: str) -> str:
     return (
         f"HorizontalPodAutoscaler {hpa} scales on {resource} utilization, which moves whenever this VPA "
-        f"changes the {resource} request. Annotate the VPA with {HPA_CONFLICT}={YIELD}, take "
-        f"{resource} out of controlledResources, or give the HPA an AverageValue target"
+        f"changes the {resource} request. Annotate the VPA with {HPA_CONFLICT.annotation}={YIELD}, "
+        f"take {resource} out of controlledResources, or give the HPA an AverageValue target"
     )

@@ -6,6 +6,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.column import Column
+from vpa_core.sizing.constraints.types import Desired
 
 _HEADROOM_PERCENT = 20
 _LEAST_HEADROOM = 16 * 2**20
@@ -22,19 +23,23 @@ def safe_limit(limit: Amount, containers: Collection[str], working_set: Mapping[
     return min(limit, -(-safe // 2**20) * 2**20)
 
 
-def restrain_after_oom(column: Column, vpa: Vpa, pods: Iterable[Pod], killed: Collection[str] = ()) -> None:
+def restrain_after_oom(
+    column: Column, sizes: Iterable[Desired], vpa: Vpa, pods: Iterable[Pod], killed: Collection[str] = ()
+) -> None:
     """Lets the limits of OOM-killed containers rise only as far as their requests push them.
 
     A bump starts from the limit that was hit. Multiplied by the ratio as well, it would let a leak
     multiply its limit with every kill. The rule holds for all replicas, and for those yet to be created.
+    Where a maximum holds the request, that bounds the limit too, and only the ratio can give it more memory.
     """
     if not column.budget and not any(
         slot.limit_follows and slot.present.limit for slot in column.slots.values()
     ):
         return
     limits_hit = dict.fromkeys((*killed, *vpa.oom_raised), 0) | _limits_hit(pods)
+    capped = {size.container.name for size in sizes if size.resource == MEMORY and size.is_capped}
     for name, slot in column.slots.items():
-        if name not in limits_hit:
+        if name not in limits_hit or name in capped:
             continue
         slot.highest_limit = max(limits_hit[name], slot.present.limit or 0)
         if column.budget:

@@ -3,11 +3,12 @@
 from msgspec.structs import replace
 
 from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
-from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.pod import Container, Pod, PodStatus, Resources
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boosting import add_boost
+from vpa_core.sizing.nodes import needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import (
     ORIGINALS_ANNOTATION,
@@ -37,7 +38,7 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
     steady = steady_size(arrival, vpa, options)
     sized, notes = steady.pod, list(steady.notes)
     boosted: list[str] = []
-    if options.boost and vpa.has_boost:
+    if options.boost:
         sized, boosted = add_boost(arrival, steady.pod, vpa, options, notes)
     if arrival.submitted is not submitted or surroundings.limit_ranges:
         sized = _only_ours(submitted, sized, containers)
@@ -54,14 +55,39 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
     return Sizing(sized, tuple(notes), annotations)
 
 
+def size_template(pod: Pod, vpa: Vpa, surroundings: Surroundings) -> Sizing:
+    """The size to write into the template that this pod stands for, whatever the VPA's update mode."""
+    return steady_size(Arrival(pod, pod.long_running, surroundings, is_template=True), vpa, SizingOptions())
+
+
 def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
     """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
-    owner = pod.metadata.controller
-    overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
-    arrival = replacement_of(pod, surroundings, options, overlaps=overlaps)
+    arrival = _successor(pod, surroundings, options)
     steady = steady_size(arrival, vpa, options)
     spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
     return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))
+
+
+def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> bool:
+    """Whether the scheduler would end another pod for the one that follows this one, as it is born."""
+    arrival = _successor(pod, surroundings, options)
+    if not surroundings.nodes or not arrival.placement().could_preempt():
+        return False
+    born = steady_size(arrival, vpa, options).pod
+    if options.boost:
+        born, _ = add_boost(arrival, born, vpa, options, [])
+    return arrival.would_preempt(needs(born))
+
+
+def as_newborn(replacement: Pod) -> Pod:
+    """Without the status of the pod that it follows."""
+    return replace(replacement, status=PodStatus())
+
+
+def _successor(pod: Pod, surroundings: Surroundings, options: SizingOptions) -> Arrival:
+    owner = pod.metadata.controller
+    overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
+    return replacement_of(pod, surroundings, options, overlaps=overlaps)
 
 
 def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady: Pod) -> dict[str, Amounts]:

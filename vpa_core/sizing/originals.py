@@ -1,19 +1,19 @@
 """What a pod asked for before it was sized, kept in its annotations, and which containers are ours."""
 
 import re
-import zlib
-from collections.abc import Collection
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Final
 
-from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS
+from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED, OBSERVED_CONTAINERS, UPDATES
 from vpa_core.api.codec import Malformed, decode, encode
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Container, Pod, Resources
-from vpa_core.api.quantity import CPU, MEMORY, NO_AMOUNTS, RESOURCES, Amounts
+from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amounts
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_resources, with_sizes
 from vpa_core.sizing.options import SizingOptions
+from vpa_core.state.manual_resize import size_checksum
 
 ORIGINALS_ANNOTATION: Final = "podfit/original-resources"
 
@@ -56,7 +56,7 @@ def format_originals(
         pod=submitted.spec.resources and _cpu_and_memory(submitted.spec.resources),
         node_name=given.spec.node_name if given else "",
         unboosted=unboosted or None,
-        given=_checksum(given, containers) if given else 0,
+        given=size_checksum(given, containers) if given else 0,
     )
     return encode(originals).decode()
 
@@ -64,16 +64,7 @@ def format_originals(
 def is_sized_already(pod: Pod) -> bool:
     """Whether a new pod has been through the webhook, and is not an edited copy of one that has."""
     originals = read_originals(pod)
-    return originals is not None and originals.given == _checksum(pod, originals.containers)
-
-
-def _checksum(pod: Pod, names: Collection[str]) -> int:
-    amounts: list[int | None] = []
-    for container in pod.long_running:
-        if container.name in names:
-            requests, limits = container.resources.requests, container.resources.limits
-            amounts += requests.get(CPU), requests.get(MEMORY), limits.get(CPU), limits.get(MEMORY)
-    return zlib.crc32(encode(amounts))
+    return originals is not None and originals.given == size_checksum(pod, originals.containers)
 
 
 def originals_to_record(pod: Pod) -> dict[str, str]:
@@ -111,6 +102,32 @@ def _only_cpu_and_memory(amounts: Amounts) -> Amounts:
     if not (kept := written.keys() & RESOURCES):
         return NO_AMOUNTS  # the encoder leaves out a field that is its default itself
     return amounts if len(kept) == len(written) else Amounts.parse({r: written[r] for r in sorted(kept)})
+
+
+def submitted_resources(pod: Pod, container: Container) -> Resources:
+    """One container of `as_submitted`, at a fraction of the cost."""
+    originals = read_originals(pod)
+    recorded = originals.containers.get(container.name) if originals else None
+    return recorded or read_boost_annotation(pod, container.name) or container.resources
+
+
+def submitted_sizes(pods: Iterable[Pod]) -> Iterator[tuple[str, Resources]]:
+    """By container, for each template behind these pods. Upstream does not record what it replaced."""
+    seen: set[object] = set()
+    for pod in pods:
+        text = pod.metadata.annotations.get(ORIGINALS_ANNOTATION)
+        if (kind := text or pod.spec.containers + pod.spec.init_containers) in seen:
+            continue
+        seen.add(kind)
+        if not _was_sized_by_upstream(pod):
+            yield from ((c.name, submitted_resources(pod, c)) for c in pod.long_running)
+
+
+def _was_sized_by_upstream(pod: Pod) -> bool:
+    annotations = pod.metadata.annotations
+    if originals := read_originals(pod):
+        return not originals.given and UPDATES in annotations
+    return UPDATES in annotations or IN_PLACE_UPDATED in annotations
 
 
 def as_submitted(pod: Pod) -> Pod:

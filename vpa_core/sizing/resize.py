@@ -55,7 +55,7 @@ class Resize(Draft):
                 amounts = f"from {describe(MEMORY, limit)} to {describe(MEMORY, lower)}"
                 message = f"Kubernetes 1.33 cannot lower the memory limit of {name} {amounts} in place"
                 self.out_of_reach[name, resource] = Note(Reason.MEMORY_LIMIT_IMMUTABLE, message)
-            slot.lowest_limit = limit
+            slot.lowest_limit = max(limit, lowest_limit)
         if self.is_tied:
             slot.least = max(slot.lowest_limit, 1)
         return slot

@@ -31,6 +31,20 @@ class Reason(StrEnum):
     MALFORMED_ANNOTATION = "MalformedAnnotation"
     INVALID_RECOMMENDATION = "InvalidRecommendation"
 
+    # Why the desired size is not the recommended one
+    LEARNING = "Learning"
+    ENOUGH = "RequestIsEnough"
+    SUBMITTED_LIMIT = "SubmittedLimit"
+    GUARANTEED = "Guaranteed"
+    PEAK_USE = "PeakUse"
+    RUNTIME = "Runtime"
+    STARTUP = "Startup"
+    OOM_KILLED = "OOMKilled"
+    SHRINK_UNDONE = "ShrinkUndone"
+    STRANDED = "Stranded"
+    REPLACEMENT_REFUSED = "ReplacementRefused"
+    MANUAL_RESIZE = "ManualResize"
+
 
 @dataclass(frozen=True, slots=True)
 class Note:

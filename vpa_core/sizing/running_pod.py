@@ -7,17 +7,17 @@ from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import boosted_containers
+from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.desired import desired
+from vpa_core.sizing.draft import controls_pod_limit
 from vpa_core.sizing.layout import LIMIT, POD, REQUEST, describe, layout_of
+from vpa_core.sizing.limit_ranges import limit_range_refusal
 from vpa_core.sizing.memory import restrain_after_oom, safe_limit
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import managed_containers, originals_to_record
-from vpa_core.sizing.platform import restarted_containers
+from vpa_core.sizing.originals import as_submitted, originals_to_record
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Note, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
-from vpa_core.sizing.targets import Target, controls_pod_limit, is_in_bounds, targets
-
-__all__ = ["restarted_containers", "size_running_pod", "with_requests"]
 
 
 def size_running_pod(
@@ -38,24 +38,36 @@ def size_running_pod(
     """
     resize = Resize(pod, surroundings)
     boosted = boosted_containers(pod)
-    for target in targets(managed_containers(pod, vpa, options), vpa, surroundings, resize.notes):
-        container, resource = target.container, target.resource
+    sizes = desired(pod, vpa, surroundings, options, oom_killed=oom_killed, notes=resize.notes)
+    # Where a LimitRange forbids the submitted limits, aiming for them would block every resize.
+    may_regain = not surroundings.limit_ranges or not limit_range_refusal(
+        as_submitted(pod), surroundings.limit_ranges
+    )
+    for size in sizes:
+        container, resource = size.container, size.resource
         is_rescue = resource == MEMORY and container.name in oom_killed
         restarts = container.restarts_on(resource)
         if resource == CPU and container.name in boosted:
             continue
-        if restarts and not is_rescue and is_in_bounds(target, vpa):
+        if (
+            restarts
+            and not is_rescue
+            and size.lower <= container.resources.requests.get(resource, -1) <= size.upper
+        ):
             continue
+        if not may_regain:
+            size.lowest_limit = min(size.lowest_limit, container.resources.limits.exact(resource) or 0)
         if restarts and not may_restart:
-            _note_restart_avoided(resize, target)
+            _note_restart_avoided(resize, size)
         else:
-            _ask(resize, target, {} if is_rescue else working_set, is_rescue)
+            _ask(resize, size, {} if is_rescue else working_set, is_rescue)
     resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
     memory = resize.columns[MEMORY]
-    restrain_after_oom(memory, vpa, (pod, *surroundings.pods), oom_killed)
+    restrain_after_oom(memory, sizes, vpa, (pod, *surroundings.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):
         names = [container.name for container in pod.long_running]
-        memory.budget.lowest_limit = safe_limit(limit, names, {} if oom_killed else working_set)
+        in_use = safe_limit(limit, names, {} if oom_killed else working_set)
+        memory.budget.lowest_limit = max(memory.budget.lowest_limit, in_use)
     if not may_restart:
         resize.spare_inheritors()
     for column in resize.columns.values():
@@ -75,28 +87,33 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
             if (request := requests.get(container.name, {}).get(resource, 0)) > 0:
                 outgrown = request > container.resources.limits.get(resource, request)
                 follows = outgrown or resize.limit_has_followed(container.name, resource)
-                resize.ask(container, resource, request, limit_follows=follows)
+                slot = resize.ask(container, resource, request, limit_follows=follows)
+                if slot and not resize.is_tied:
+                    # The scheduler does not count limits, so none has to go below the submitted one.
+                    kept = min(slot.original.limit or 0, slot.present.limit or 0)
+                    slot.lowest_limit = max(slot.lowest_limit, kept)
     resize.bound_by_pod_level(lambda resource: resize.limit_has_followed(POD, resource))
     return resize.result(share_quota=False, free_room_only=False)
 
 
-def _note_restart_avoided(resize: Resize, target: Target) -> None:
-    container, resource, request = target.container, target.resource, target.request
-    if container.resources.requests.get(resource) != request:
-        message = f"{resource} {describe(resource, request)} would restart {container.name}"
+def _note_restart_avoided(resize: Resize, size: Desired) -> None:
+    container, resource = size.container, size.resource
+    if container.resources.requests.get(resource) != size.target:
+        message = f"{resource} {describe(resource, size.target)} would restart {container.name}"
         resize.notes.append(Note(Reason.RESTART_AVOIDED, message))
 
 
-def _ask(resize: Resize, target: Target, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
-    container, resource, request, peak = target.container, target.resource, target.request, target.peak
+def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
+    container, resource = size.container, size.resource
     limit = container.resources.limits.exact(resource) or 0
-    lowest = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
-    follows = target.policy.controls_limits
-    slot = resize.ask(container, resource, request, limit_follows=follows, lowest_limit=lowest)
+    in_use = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
+    lowest = max(in_use, size.lowest_limit)
+    slot = resize.ask(container, resource, size.target, limit_follows=size.limit_follows, lowest_limit=lowest)
     if slot is None:
         return
-    slot.wished_limit = 0 if resize.is_tied else peak
-    if slot.limit_follows and not is_rescue and max(slot.limit_in_ratio(request), peak) < lowest:
+    slot.wished_limit = 0 if resize.is_tied else size.wished_limit
+    otherwise = max(slot.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
+    if slot.limit_follows and not is_rescue and otherwise < in_use:
         known = working_set and container.name in working_set
         why = "to stay clear of its working set" if known else "until its working set is known"
         message = f"{container.name} keeps a higher memory limit than the target gives, {why}"

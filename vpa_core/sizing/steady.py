@@ -1,16 +1,19 @@
 """The size of a new pod without its boost. The webhook gives it, and the updater foresees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from vpa_core.api.pod import Container, Pod, PodStatus
-from vpa_core.api.quantity import MEMORY
+from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.surroundings import Surroundings
-from vpa_core.api.vpa import Vpa
+from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.column import Ceiling
-from vpa_core.sizing.draft import Draft
+from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.desired import desired
+from vpa_core.sizing.draft import Draft, controls_pod_limit
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
 from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
 from vpa_core.sizing.memory import restrain_after_oom
@@ -21,7 +24,6 @@ from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
 from vpa_core.sizing.qos import GUARANTEED, qos_class
 from vpa_core.sizing.quota import quota_refusal
 from vpa_core.sizing.result import Note, Reason, Sizing
-from vpa_core.sizing.targets import Target, controls_pod_limit, targets
 
 
 class Arrival(Struct, frozen=True):
@@ -34,6 +36,8 @@ class Arrival(Struct, frozen=True):
     replaces: Pod | None = None
     overlaps: bool = False
     """The pod that it replaces is still terminating when it is created."""
+    is_template: bool = False
+    """It stands for every pod that a template will make."""
 
     def placement(self, leaving: Sequence[Pod] = ()) -> Placement:
         return Placement(self.submitted, self.surroundings, leaving, self.submitted.spec.node_name)
@@ -47,6 +51,15 @@ class Arrival(Struct, frozen=True):
         own = self.replaces.metadata.name if self.replaces else None
         terminating = (p for p in self.surroundings.pods if p.metadata.deletion_timestamp)
         return replaced + [p for p in terminating if not p.is_finished and p.metadata.name != own]
+
+    def gone_before(self) -> list[Pod]:
+        """The pods whose room is free by the time this one is scheduled."""
+        return [self.replaces] if self.replaces and not self.overlaps else []
+
+    def would_preempt(self, wanted: Mapping[str, Amount]) -> bool:
+        """The scheduler does not wait for a terminating sibling where it can end a pod of lower priority."""
+        placement = self.placement(self.gone_before())
+        return not placement.fits(wanted, now=True) and placement.could_preempt()
 
     def refusal(self, pod: Pod) -> Note | None:
         """Why the API server would refuse the pod at this size."""
@@ -73,12 +86,12 @@ def replacement_of(
 
 def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
     notes: list[Note] = []
-    wanted = list(targets(arrival.containers, vpa, arrival.surroundings, notes))
+    wanted = _desired(arrival, vpa, options, notes)
     if not wanted:
         return Sizing(arrival.submitted, tuple(notes))
     trims: list[Note] = []
     sized = _fitted(arrival, vpa, wanted, {}, trims)
-    if ceilings := _node_ceilings(arrival, sized, options):
+    if ceilings := _node_ceilings(arrival, sized, vpa, options):
         trims = []
         sized = _fitted(arrival, vpa, wanted, ceilings, trims)
     # Sizing can change the QoS class, and with it the quotas that apply.
@@ -88,36 +101,56 @@ def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
     return Sizing(sized, (*notes, *trims))
 
 
+def _desired(arrival: Arrival, vpa: Vpa, options: SizingOptions, notes: list[Note]) -> list[Desired]:
+    if vpa.mode is UpdateMode.OFF and not arrival.is_template:
+        return []
+    surroundings, names = arrival.surroundings, {container.name for container in arrival.containers}
+    pod = with_defaults(arrival.submitted, surroundings.limit_ranges)
+    containers = [container for container in pod.long_running if container.name in names]
+    return desired(
+        pod, vpa, surroundings, options, as_new=containers, is_template=arrival.is_template, notes=notes
+    )
+
+
 def _fitted(
-    arrival: Arrival, vpa: Vpa, wanted: list[Target], ceilings: dict[str, Ceiling], notes: list[Note]
+    arrival: Arrival, vpa: Vpa, wanted: list[Desired], ceilings: dict[str, Ceiling], notes: list[Note]
 ) -> Pod:
     draft = Draft(arrival.submitted, arrival.submitted, arrival.surroundings)
-    for target in wanted:
-        column = draft.columns[target.resource]
-        slot = column.add(target.container.name, target.request, limit_follows=target.policy.controls_limits)
-        if target.peak and qos_class(draft.start) != GUARANTEED:
-            slot.wished_limit = target.peak
+    # A pod that a LimitRange refuses as submitted has nothing to lose by lower limits.
+    is_valid = not limit_range_refusal(draft.start, arrival.surroundings.limit_ranges)
+    for size in wanted:
+        slot = draft.columns[size.resource].add(
+            size.container.name, size.target, limit_follows=size.limit_follows
+        )
+        slot.lowest_limit = size.lowest_limit if is_valid else 0
+        if size.wished_limit and qos_class(draft.start) != GUARANTEED:
+            slot.wished_limit = size.wished_limit
     draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
-    restrain_after_oom(draft.columns[MEMORY], vpa, arrival.surroundings.pods)
+    restrain_after_oom(draft.columns[MEMORY], wanted, vpa, arrival.surroundings.pods)
     draft.bound_by_quota(arrival.replaces, overlaps=arrival.overlaps)
     for resource, ceiling in ceilings.items():
         draft.columns[resource].ceilings.append(ceiling)
     return draft.finish(notes)
 
 
-def _node_ceilings(arrival: Arrival, sized: Pod, options: SizingOptions) -> dict[str, Ceiling] | None:
+def _node_ceilings(
+    arrival: Arrival, sized: Pod, vpa: Vpa, options: SizingOptions
+) -> dict[str, Ceiling] | None:
     if not arrival.surroundings.nodes:
         return None
+    may_preempt = resolve(vpa).growth == "any"
+    if is_bound_to_a_node(arrival.submitted):
+        # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
+        placement = arrival.placement(arrival.predecessors())
+        takes_room = may_preempt and not sized.spec.node_name and placement.could_preempt()
+        return placement.ceilings(needs(sized), now=not takes_room)
+    if not may_preempt and arrival.would_preempt(needs(sized)):
+        return arrival.placement(arrival.gone_before()).ceilings(needs(sized), now=True)
     own = arrival.replaces.key if arrival.replaces else None
     waiting = [p for p in arrival.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
-    is_bound = is_bound_to_a_node(arrival.submitted)
-    if not (is_bound or options.cap_to_nodes or waiting):
+    if not (options.cap_to_nodes or waiting):
         return None
     placement = arrival.placement(arrival.predecessors())
-    if is_bound:
-        # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
-        may_preempt = not sized.spec.node_name and placement.could_preempt()
-        return placement.ceilings(needs(sized), now=not may_preempt)
     if placement.fits(needs(sized), now=False):
         return None
     ceilings = placement.ceilings(needs(sized), now=False)

@@ -13,11 +13,11 @@ from tests.support.namespace import sizes
 from tests.support.waiting import eventually
 from tests.support.webhook import admitted, dry_run, owned, start_webhook
 from vpa_core.api.codec import convert, encode
-from vpa_core.api.holds import Hold, format_holds
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import Amounts
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
+from vpa_core.state.holds import Hold, format_holds
 
 USUAL = recommendation(cpu="250m", memory="200Mi")
 RATIOS = {"cpu": "100m/150m", "memory": "100Mi/200Mi"}

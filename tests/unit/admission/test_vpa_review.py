@@ -92,7 +92,7 @@ DENIED = [
     (with_boost(type="Quantity", quantity="-1"), "spec.startupBoost.cpu.quantity", "Invalid"),
     (vpa("web", startupBoost=boost(2, seconds=-1)), "spec.startupBoost.cpu.durationSeconds", "Invalid"),
     (annotated(vpa("web"), growth="free"), "metadata.annotations[podfit/growth]", "NotSupported"),
-    (annotated(vpa("web"), algorithm=""), "metadata.annotations[podfit/algorithm]", "Required"),
+    (annotated(vpa("web"), algorithm=""), "metadata.annotations[podfit/algorithm]", "NotSupported"),
     (annotated(vpa("web"), hpa_conflict="no"), "metadata.annotations[podfit/hpa-conflict]", "NotSupported"),
     (
         annotated(vpa("web"), disruption_windows="at night"),

@@ -5,6 +5,7 @@ import yaml
 from docs.generate import NOTICE, REFERENCE, reference
 from recommender import status
 from updater.plan.findings import CONDITION_TYPES
+from vpa_core.policy.fields import FIELDS
 
 REPOSITORY = REFERENCE.parents[1]
 WRITTEN = REFERENCE.read_text().partition(NOTICE)[0]
@@ -37,7 +38,7 @@ def test_every_annotation_and_label_is_listed():
     code = "".join(path.read_text() for package in packages for path in (REPOSITORY / package).rglob("*.py"))
     names = set(re.findall(r'"(podfit/[a-z-]+)"', code))
     assert "podfit/holds" in names
-    assert unlisted(names) == []
+    assert unlisted(names - FIELDS.keys()) == []
 
 
 def test_every_condition_is_listed():

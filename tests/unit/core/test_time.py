@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vpa_core.api.duration import format_duration, parse_duration, parse_prometheus_duration
-from vpa_core.api.windows import next_opening, parse_windows
+from vpa_core.policy.windows import next_opening, parse_windows
 
 
 @pytest.mark.parametrize(

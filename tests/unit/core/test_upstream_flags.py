@@ -1,4 +1,7 @@
-"""The flags of upstream VPA 1.8, each with its default as a user would write it."""
+"""The flags of upstream VPA 1.8, each with its default as a user would write it.
+
+Two have the chart's default: --in-place-skip-disruption-budget and --webhook-timeout-seconds.
+"""
 
 import pytest
 
@@ -42,7 +45,7 @@ RECOMMENDER = """
 UPDATER = """
     address=:8943 updater-interval=1m min-replicas=2 eviction-tolerance=0.5 eviction-rate-limit=-1
     eviction-rate-burst=1 pod-update-threshold=0.1 in-recommendation-bounds-eviction-lifetime-threshold=12h
-    evict-after-oom-threshold=10m in-place-skip-disruption-budget=false use-admission-controller-status=true
+    evict-after-oom-threshold=10m in-place-skip-disruption-budget=true use-admission-controller-status=true
     admission-controller-status-lease-name=vpa-admission-controller
     admission-controller-status-lease-namespace= admission-controller-status-lease-timeout=1m
     concurrent-cpu-startup-boost-syncs=1
@@ -51,7 +54,7 @@ ADMISSION = """
     address=:8944 port=8000 tls-cert-file=/etc/tls-certs/serverCert.pem
     tls-private-key=/etc/tls-certs/serverKey.pem client-ca-file=/etc/tls-certs/caCert.pem reload-cert=false
     min-tls-version=tls1_2 tls-ciphers= register-webhook=true webhook-service=vpa-webhook
-    register-by-url=false webhook-address= webhook-port= webhook-timeout-seconds=30
+    register-by-url=false webhook-address= webhook-port= webhook-timeout-seconds=5
     webhook-failure-policy-fail=false webhook-labels= status-lease-name=vpa-admission-controller
     status-lease-namespace= status-lease-update-interval=10s max-allowed-cpu-boost=
 """

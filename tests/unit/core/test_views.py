@@ -4,14 +4,13 @@ from podfit.sandbox import objects
 from vpa_core.api.codec import convert
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.footprint import reserved
-from vpa_core.api.holds import HOLDS_ANNOTATION, Hold, format_holds, read_holds, with_holds
 from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import Amounts
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
+from vpa_core.state.holds import HOLDS_ANNOTATION, read_holds
 
 LABELS = {"app": "web", "cores": "8"}
 
@@ -131,17 +130,6 @@ def held_vpa(annotation):
     entries = [objects.recommendation(name, cpu="500m", memory="500") for name in ("app", "other")]
     status = {"recommendation": {"containerRecommendations": entries}}
     return convert(objects.vpa("web", annotations={HOLDS_ANNOTATION: annotation}) | {"status": status}, Vpa)
-
-
-@pytest.mark.parametrize(
-    ("bound", "held", "expected"),
-    [("ceiling", 200, 200), ("ceiling", 900, 500), ("floor", 200, 500), ("floor", 900, 900)],
-)
-def test_a_hold_bounds_one_resource_of_one_container(bound, held, expected):
-    vpa = held_vpa(format_holds([Hold("app", bound, Amounts.of({"cpu": held}), Amounts.of({"cpu": 500}), 1)]))
-    app, other = with_holds(vpa, read_holds(vpa)).status.recommendation.container_recommendations
-    assert app.target == app.lower_bound == app.upper_bound == {"cpu": expected, "memory": 500}
-    assert app.uncapped_target["cpu"] == other.target["cpu"] == 500
 
 
 @pytest.mark.parametrize("text", ["", "{", "{}", '[{"container": "app"}]', "[" * 10_000])

@@ -242,6 +242,6 @@ def test_a_boost_that_upstream_gave_ends(cpu, annotation, expected):
 )
 def test_a_malformed_annotation_ends_at_the_recommendation_or_leaves_the_pod(annotation):
     boosted = running(pod(box("1/2"), annotations={"vpaCpuStartupBoost/app": annotation}))
-    for autoscaler, expected in ((vpa(SMALL), "100m/200m 100Mi"), (None, "1/2 100Mi")):
+    for autoscaler, expected in ((vpa(SMALL), "100m/2 100Mi"), (None, "1/2 100Mi")):
         sizing = ended(boosted, autoscaler)
         assert (shapes(sizing.pod), reasons(sizing)) == (expected, {"MalformedAnnotation"})

@@ -151,7 +151,7 @@ LIMIT_RANGES = {
         "120m/180m 250Mi/500Mi, 120m/180m 250Mi/500Mi",
     ),
     "pod min rounds up": (
-        several("100m/100m", None, 3),
+        several("1m/1m", None, 3),
         each("4m", "21m", "90m"),
         limit_range("Pod", min={"cpu": "150m"}),
         "6m/6m -, 28m/28m -, 118m/118m -",
@@ -249,7 +249,7 @@ def test_a_second_call_trims_for_a_sidecar_injected_since_and_leaves_that_alone(
 def test_annotations_copied_into_an_edited_template_are_not_believed():
     copied = sized(pod(LIMITED), vpa(USUAL, boost=2)).annotations
     sizing = sized(pod(box("1/4"), box(name="new"), annotations=copied), vpa(USUAL))
-    assert shapes(sizing.pod) == "250m/1 200Mi, 100m 100Mi"
+    assert shapes(sizing.pod) == "250m/4 200Mi, 100m 100Mi"
     assert sizing.annotations["vpaObservedContainers"] == "app, new"
 
 

@@ -46,7 +46,7 @@ BOOSTS = {
     "a pod that selects a host": ({"nodeSelector": {"kubernetes.io/hostname": "node-a"}}, [BUSY, ROOMY], "1"),
     "a pod that could preempt": ({"priority": 10}, [BUSY], "1"),
     "one that never preempts": ({"priority": 10, "preemptionPolicy": "Never"}, [BUSY], "4"),
-    "a preemptor with no free room": ({"priority": 10}, [node(free={"cpu": "0"}, lowest_priority=0)], "500m"),
+    "a preemptor with no free room": ({"priority": 10}, [node(free={"cpu": "0"}, lowest_priority=0)], "100m"),
     "overhead counts": ({"overhead": {"cpu": "250m"}}, [BUSY], "3750m"),
 }
 
@@ -61,7 +61,7 @@ def test_a_boost_is_bounded(spec, nodes, expected):
 BOUND = {
     "nodeName": ({"nodeName": "node-a", "priority": 10}, "1"),
     "a DaemonSet's pod": (PINNED, "1"),
-    "a DaemonSet's pod that can preempt": (PINNED | {"priority": 10}, "4"),
+    "a DaemonSet's pod that can preempt": (PINNED | {"priority": 10}, "1"),
     "a pod that a node autoscaler can help": ({}, "8"),
 }
 

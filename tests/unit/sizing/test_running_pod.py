@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from podfit.sandbox import objects
 from tests.support.sizing import (
+    LIMITS_TOO,
     MIB,
     OPTIONS,
     applied,
@@ -23,9 +24,11 @@ from tests.support.sizing import (
 )
 from vpa_core.sizing.new_pod import size_new_pod, size_replacement
 from vpa_core.sizing.originals import as_running
-from vpa_core.sizing.running_pod import restarted_containers, size_running_pod, with_requests
+from vpa_core.sizing.platform import restarted_containers
+from vpa_core.sizing.running_pod import size_running_pod, with_requests
 
 USUAL = vpa(target("200m", "200Mi"))
+WITH_LIMITS = vpa(target("200m", "200Mi"), policy=LIMITS_TOO)
 REQUESTS_ONLY = {"controlledValues": "RequestsOnly"}
 GUARANTEED = box("500m/500m", "1Gi/1Gi")
 OLD, NEW = around(server_version=(1, 33)), around(server_version=(1, 36))
@@ -38,7 +41,7 @@ def resized(submitted, autoscaler, surroundings=None, **how):
 
 REACHED = {
     "limits follow": (pod(box("100m/150m", "100Mi/200Mi")), USUAL, around(), "200m/300m 200Mi/400Mi"),
-    "Guaranteed stays so": (pod(GUARANTEED), USUAL, around(), "200m/200m 200Mi/200Mi"),
+    "Guaranteed stays so": (pod(GUARANTEED), WITH_LIMITS, around(), "200m/200m 200Mi/200Mi"),
     "a missing request is added": (pod(box(None)), USUAL, around(), "200m 200Mi"),
     "one request stays just under its limit": (
         pod(box("100m/200m", "100Mi/200Mi")),
@@ -46,7 +49,12 @@ REACHED = {
         around(),
         "199m/200m 200Mi/200Mi",
     ),
-    "a ratio that rounds to one": (pod(box("1/1001m", "1Gi/1Gi")), USUAL, around(), "199m/200m 200Mi/200Mi"),
+    "a ratio that rounds to one": (
+        pod(box("1/1001m", "1Gi/1Gi")),
+        WITH_LIMITS,
+        around(),
+        "199m/200m 200Mi/200Mi",
+    ),
     "a native sidecar": (
         pod(box(), initContainers=[sidecar()]),
         vpa(target("200m", name="proxy")),
@@ -69,7 +77,7 @@ REACHED = {
     "1.33 raises a memory limit": (pod(box(memory="100Mi/200Mi")), USUAL, OLD, "200m 200Mi/400Mi"),
     "1.33 lowers one with a restart": (
         pod(box(memory="1Gi/2Gi", restart_for=["memory"])),
-        USUAL,
+        WITH_LIMITS,
         OLD,
         "200m 200Mi/400Mi",
     ),
@@ -113,14 +121,14 @@ OBSTACLES = {
     ),
     "on 1.33 the request drops and the limit stays": (
         pod(box(memory="1Gi/2Gi")),
-        vpa(target(memory="256Mi")),
+        vpa(target(memory="256Mi"), policy=LIMITS_TOO),
         OLD,
         "MemoryLimitImmutable",
         "100m 256Mi/2Gi",
     ),
     "on 1.33 Guaranteed memory stays": (
         pod(GUARANTEED),
-        USUAL,
+        WITH_LIMITS,
         OLD,
         "MemoryLimitImmutable",
         "200m/200m 1Gi/1Gi",
@@ -183,7 +191,7 @@ def test_a_pod_maximum_causes_one_change_and_no_more():
 def test_the_ratio_does_not_drift_over_many_resizes():
     view = pod(box("100m/150m"))
     for cpu, limit in (("25m", "37m"), ("1m", "1m"), ("1", "1500m")):
-        view = running(applied(resized(view, vpa(target(cpu)))))
+        view = running(applied(resized(view, vpa(target(cpu), policy=LIMITS_TOO))))
         assert shapes(view) == f"{cpu}/{limit} 100Mi"
 
 
@@ -238,7 +246,7 @@ WORKING_SETS = {
 
 @pytest.mark.parametrize(("memory", "working_set", "expected"), WORKING_SETS.values(), ids=WORKING_SETS)
 def test_a_memory_limit_stays_clear_of_the_working_set(memory, working_set, expected):
-    sizing = resized(pod(box("200m/200m", memory)), USUAL, working_set=working_set)
+    sizing = resized(pod(box("200m/200m", memory)), WITH_LIMITS, working_set=working_set)
     assert shapes(sizing.pod) == f"200m/200m {expected}"
     assert reasons(sizing) == (set() if expected == "200Mi/400Mi" else {"WorkingSet"})
 
@@ -250,10 +258,12 @@ def test_a_limit_held_for_the_working_set_holds_the_request_under_a_ratio_rule()
     )
 
 
-def test_a_pod_level_limit_stays_clear_of_the_working_sets():
-    view = pod(box(memory="1Gi"), resources=objects.resources(memory="1Gi/2Gi"))
-    after = resized(view, USUAL, NEW, working_set={"app": 500 * MIB}).pod
-    assert shape(after.spec.resources) == "- 200Mi/600Mi"
+@pytest.mark.parametrize(("used", "limit"), [(500, "2Gi"), (2500, "3000Mi")])
+def test_a_pod_level_limit_falls_no_further_than_submitted_and_stays_clear_of_the_working_sets(used, limit):
+    submitted = pod(box(memory="1Gi"), resources=objects.resources(memory="1Gi/2Gi"))
+    grown = born(submitted, vpa(target(memory="2Gi")), NEW)
+    after = resized(grown, WITH_LIMITS, NEW, working_set={"app": used * MIB}).pod
+    assert shape(after.spec.resources) == f"- 200Mi/{limit}"
 
 
 LEAKY = pod(box(memory="100Mi/1000Mi"))
@@ -262,7 +272,7 @@ BUMPED = target(memory="1200Mi")
 
 def test_a_rescue_raises_the_limit_only_to_the_target_and_never_lowers_it():
     assert shapes(resized(LEAKY, vpa(BUMPED), oom_killed=["app"]).pod) == "100m 1200Mi/1200Mi"
-    assert shapes(resized(LEAKY, vpa(target(memory="50Mi")), oom_killed=["app"]).pod) == "100m 50Mi/1000Mi"
+    assert shapes(resized(LEAKY, vpa(target(memory="50Mi")), oom_killed=["app"]).pod) == "100m 100Mi/1000Mi"
 
 
 def test_the_ratio_does_not_come_back_through_a_later_resize_a_sibling_or_a_new_pod():
@@ -285,7 +295,7 @@ def test_once_the_killed_pod_is_gone_the_vpa_tells(named, limit):
 
 
 UNDO = {
-    "limits in ratio": (box("100m/150m"), None, "80m/120m 100Mi"),
+    "limits in ratio, down to the submitted one": (box("100m/150m"), None, "80m/150m 100Mi"),
     "a limit that never moved stays": (box("100m/2"), REQUESTS_ONLY, "80m/2 100Mi"),
     "Guaranteed": (box("100m/100m", "1Gi/1Gi"), None, "80m/80m 1Gi/1Gi"),
 }

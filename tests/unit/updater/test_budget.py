@@ -4,7 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.plans import NOW, OWNER, condition, oom, outcomes, plan, pod, settled, sizes_record, vpa
+from tests.support.plans import (
+    BUDGETED,
+    NOW,
+    OWNER,
+    condition,
+    oom,
+    outcomes,
+    plan,
+    pod,
+    settled,
+    sizes_record,
+    vpa,
+)
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Setback, Snapshot
@@ -28,7 +40,7 @@ def replicas(count, **options):
     [(1, 0.5, 0), (2, 0.5, 1), (3, 0.5, 1), (10, 0.5, 5), (10, 0, 1), (4, 1, 4)],
 )
 def test_tolerance(count, tolerance, at_once):
-    found = outcomes(plan(vpa(), *replicas(count), policy=Policy(tolerance=tolerance)))
+    found = outcomes(plan(vpa(), *replicas(count), policy=Policy(tolerance=tolerance, skip_budget=False)))
     assert Counter(found.values())["Resize"] == at_once
 
 
@@ -42,7 +54,7 @@ def test_tolerance(count, tolerance, at_once):
     ],
 )
 def test_a_sibling_that_has_not_settled_holds_back_the_next(sibling):
-    assert outcomes(plan(vpa(), pod(), sibling, replicas=2))["a"] == "SiblingsSettling"
+    assert outcomes(plan(vpa(), pod(), sibling, replicas=2, policy=BUDGETED))["a"] == "SiblingsSettling"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +62,7 @@ def test_a_sibling_that_has_not_settled_holds_back_the_next(sibling):
     [(599, "SiblingsSettling", NOW + 1), (600, "SiblingsUnavailable", None)],
 )
 def test_a_sibling_that_never_settles_becomes_a_hold(seconds, outcome, review_at):
-    found = plan(vpa(), pod(), settled(ready=False, age=seconds))
+    found = plan(vpa(), pod(), settled(ready=False, age=seconds), policy=BUDGETED)
     assert (outcomes(found)["a"], found.review_at) == (outcome, review_at)
 
 
@@ -71,7 +83,7 @@ def test_a_limit_that_only_the_status_shows_is_no_resize_under_way():
 
 def test_a_request_with_no_answer_counts_as_a_disruption():
     setbacks = {"z-uid": Setback(Reason.RETRYING, "timed out", NOW + 1, may_be_disrupted=True)}
-    assert outcomes(plan(vpa(), pod(), settled(), setbacks=setbacks)) == {
+    assert outcomes(plan(vpa(), pod(), settled(), setbacks=setbacks, policy=BUDGETED)) == {
         "z": "Retrying",
         "a": "SiblingsSettling",
     }

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from podfit.sandbox import objects
 from tests.support.model_cluster import ModelCluster, Setting
-from tests.support.plans import vpa
+from tests.support.plans import LIMITS_TOO, vpa
 from updater.plan.reasons import Reason
 from updater.plan.steps import Evict
 from vpa_core.sizing.originals import as_running
@@ -40,7 +40,7 @@ def clusters(**faults):
 
 def follow(setting, mode, targets, is_boosted, first_lasts):
     boost = {"startupBoost": objects.boost(3, seconds=5)} if is_boosted else {}
-    vpas = [vpa(mode, cpu=cpu, memory=memory, **boost) for cpu, memory in targets]
+    vpas = [vpa(mode, cpu=cpu, memory=memory, policies=LIMITS_TOO, **boost) for cpu, memory in targets]
     cluster = ModelCluster(setting, vpas[0])
     cluster.run(first_lasts)
     cluster.vpa = replace(cluster.vpa, status=vpas[-1].status)

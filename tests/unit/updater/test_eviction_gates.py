@@ -91,7 +91,7 @@ def test_a_gang_is_resized_in_place_and_never_broken(spec, evictions):
 
     assert count("Evict", "Recreate") == evictions
     assert bool(count("Resize", "InPlace", restart_for=["cpu"])) == bool(evictions)
-    assert count("Resize", "InPlace") == 2
+    assert count("Resize", "InPlace") == 4
 
 
 @pytest.mark.parametrize(

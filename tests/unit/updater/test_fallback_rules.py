@@ -185,7 +185,7 @@ def test_the_fallback_waits_while_the_scheduler_makes_room(the_pod, nodes, outco
     assert outcomes(plan(vpa(), the_pod, settled(), nodes=nodes))["a"] == outcome
 
 
-@pytest.mark.parametrize(("restarts", "outcome"), [(4, "Settled"), (5, "Evict")])
+@pytest.mark.parametrize(("restarts", "outcome"), [(4, "CrashLooping"), (5, "Evict")])
 def test_a_pod_that_dies_twice_more_after_its_rescue_is_recreated(restarts, outcome):
     rescued = resized(60, watched=False, rescue={"app": 3}, cpu="200m", memory="100Mi/100Mi")
     dying = settled(

@@ -17,8 +17,8 @@ def trimmed(*reasons, **options):
 
 
 def test_waiting_ones_turn_is_no_finding_but_a_hold_is():
-    assert found(vpa(), pod(), pod("b")) == []
-    assert found(vpa(), pod()) == [("UpdateHeld", "BelowMinReplicas")]
+    assert found(vpa("Recreate"), pod(), pod("b")) == []
+    assert found(vpa("Recreate"), pod()) == [("UpdateHeld", "BelowMinReplicas")]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from updater.plan.records import (
     last_resize,
     unreadable_records,
 )
-from vpa_core.api.holds import format_holds, read_holds
+from vpa_core.state.holds import format_holds, read_holds
 
 SIZES = (
     '{"containers":{"app":{"requests":{"cpu":"50m"},"limits":{"memory":"1Gi"}}},"pod":{"limits":{"cpu":"2"}}}'

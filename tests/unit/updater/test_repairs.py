@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.plans import (
+    LIMITS_TOO,
     NOW,
     condition,
     oom,
@@ -102,7 +103,8 @@ def test_a_ceiling_does_not_shrink_a_pod_that_runs_above_it():
 def test_one_replica_tries_lower_limits_first():
     def found(*first):
         others = [pod(name, cpu="500m/1") for name in "bcd"]
-        return list(outcomes(plan(SMALL, *first, *others, policy=SKIP)).values()).count("Resize")
+        the_vpa = vpa(cpu="100m", policies=LIMITS_TOO)
+        return list(outcomes(plan(the_vpa, *first, *others, policy=SKIP)).values()).count("Resize")
 
     assert found() == 1
     assert found(pod(cpu="100m/200m", annotations=resized(29, cpu="500m/1"))) == 0

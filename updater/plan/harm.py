@@ -1,0 +1,77 @@
+"""Harm that follows a size below the submitted one. The floor that it sets takes the pod back in one step."""
+
+from updater.plan.draft import Draft
+from updater.plan.oom import RECENT_SECONDS, keeps_dying, recent_kills
+from updater.plan.records import last_resize
+from updater.plan.sizes import Change, Sizes, changes
+from vpa_core.api.meta import unix_time
+from vpa_core.api.pod import Container, ContainerStatus, Pod
+from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts
+from vpa_core.sizing.originals import as_submitted
+from vpa_core.state.holds import Hold
+from vpa_core.state.manual_resize import manual_resize
+
+# A lower limit is the likely cause, and would do the same harm at the next start. A lower request seldom is.
+_AFTER_A_LOWER_LIMIT, _AFTER_A_LOWER_REQUEST = 30 * 86400, 86400
+
+
+def harm_to(pod: Pod, now: float) -> str:
+    """What has happened to the pod since it was made smaller than submitted; empty for nothing."""
+    ended = [(c, status) for c in pod.long_running if (status := pod.status_of(c.name)) and status.last_end]
+    if not ended or manual_resize(pod) or not _shrinks(pod, Sizes.of(pod)):
+        return ""
+    record = last_resize(pod)
+    smaller_since = record.at if record and not _shrinks(pod, record.before) else 0
+    # A finished pod shows its last end for ever.
+    earliest = max(smaller_since, 0 if pod.is_live else now - RECENT_SECONDS)
+    for container, status in ended:
+        is_since = status.last_end and unix_time(status.last_end.finished_at) >= earliest
+        if is_since and (harm := _harm(pod, container, status, now)):
+            return harm
+    return ""
+
+
+def hold_at_submitted_size(draft: Draft, pod: Pod) -> None:
+    """For all containers, since one that is starved can bring another down."""
+    submitted, killed = as_submitted(pod), recent_kills(pod, draft.now)
+    is_limit_to_blame = any(
+        change.field == "limit" and (not killed or (change.resource == MEMORY and change.container in killed))
+        for change in _shrinks(pod, Sizes.of(pod))
+    )
+    until = int(draft.now) + (_AFTER_A_LOWER_LIMIT if is_limit_to_blame else _AFTER_A_LOWER_REQUEST)
+    held = {(hold.container, *hold.requests) for hold in draft.holds if hold.is_submitted}
+    for container in submitted.long_running:
+        recommended = draft.snapshot.vpa.recommendation_for(container.name)
+        for resource in RESOURCES:
+            request = container.resources.requests.get(resource)
+            if recommended and request and (container.name, resource) not in held:
+                hold = Hold(
+                    container.name,
+                    "floor",
+                    Amounts.of({resource: request}),
+                    Amounts.of({resource: recommended.target.get(resource, 0)}),
+                    since=int(draft.now),
+                    is_submitted=True,
+                    until=until,
+                )
+                draft.holds = (*draft.holds, hold)
+
+
+def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:
+    return [
+        change for change in changes(Sizes.of(as_submitted(pod)), sizes) if change.is_shrink and change.old
+    ]
+
+
+def _harm(pod: Pod, container: Container, status: ContainerStatus, now: float) -> str:
+    if status.name in recent_kills(pod, now):
+        return "an OOM kill"
+    if not pod.is_live:
+        return ""
+    if keeps_dying(status, now):
+        return "a crash loop"
+    # The kubelet says why it ended a container only in an Event.
+    is_recent = status.last_end and now - unix_time(status.last_end.finished_at) < RECENT_SECONDS
+    if container.startup_probe is not None and is_recent and not status.ready and not pod.is_ready:
+        return "a failed start"
+    return ""

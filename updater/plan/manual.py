@@ -1,0 +1,50 @@
+"""Noticing that someone else has resized a pod. Their size is its floor for a day."""
+
+from updater.plan.reasons import Reason
+from updater.plan.records import RESIZE_ANNOTATION, format_record
+from updater.plan.sizes import Sizes
+from updater.plan.steps import Annotate
+from vpa_core.api.annotations import IN_PLACE_UPDATED
+from vpa_core.api.pod import Pod
+from vpa_core.sizing.originals import is_sized_already
+from vpa_core.state.manual_resize import (
+    MANUAL_ANNOTATION,
+    ManualResize,
+    given_size,
+    given_size_to_record,
+    manual_resize,
+    size_checksum,
+)
+
+_FLOOR_SECONDS = 86400
+
+
+def follow_manual_resize(pod: Pod, now: float) -> Annotate | None:
+    if _was_resized_by_others(pod):
+        record = format_record(ManualResize(int(now), Sizes.of(pod).containers))
+        # Harm that follows their resize is not ours to undo.
+        annotations = {MANUAL_ANNOTATION: record, RESIZE_ANNOTATION: None, **given_size_to_record(pod, pod)}
+        message = "someone else resized the pod, so for a day it gets no less"
+        return Annotate(pod, Reason.MANUAL_RESIZE, message, annotations)
+    if (ends := manual_floor_ends(pod)) and now >= ends:
+        message = "a day has passed since someone else resized the pod"
+        return Annotate(pod, Reason.MANUAL_RESIZE, message, {MANUAL_ANNOTATION: None})
+    return None
+
+
+def manual_floor_ends(pod: Pod) -> float | None:
+    record = manual_resize(pod)
+    return record.at + _FLOOR_SECONDS if record else None
+
+
+def _was_resized_by_others(pod: Pod) -> bool:
+    """Every change of a pod's spec raises its generation, which starts at 1."""
+    if pod.metadata.generation <= 1 or pod.is_boosted:
+        return False
+    if given := given_size(pod):
+        return pod.metadata.generation > given.generation and size_checksum(pod) != given.checksum
+    # Upstream's updater leaves no record of the size that it gave.
+    was_updated = (
+        IN_PLACE_UPDATED in pod.metadata.annotations or RESIZE_ANNOTATION in pod.metadata.annotations
+    )
+    return not was_updated and not is_sized_already(pod)

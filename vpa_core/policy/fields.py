@@ -1,0 +1,121 @@
+"""Every setting that a VPA takes by annotation. This table drives resolving, validation and the reference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
+
+from vpa_core.api.duration import parse_prometheus_duration
+from vpa_core.api.quantity import MEMORY, parse_amount
+from vpa_core.api.runtimes import RUNTIMES, Runtime
+from vpa_core.policy.windows import parse_windows
+
+ALGORITHMS: Final = ("classic", "adaptive")
+ANY_CONTAINER: Final = "*"
+LONGEST_LEARNING_PERIOD: Final = 365 * 86400.0
+
+_LONGEST_VALUE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    annotation: str
+    name: str
+    """Its attribute in `EffectivePolicy`."""
+    meaning: str
+    default: str
+    choices: tuple[str, ...] = ()
+    parse: Callable[[str], object] = str
+
+    def read(self, text: str) -> object:
+        """Raises ValueError with a message for the user."""
+        if len(text) > _LONGEST_VALUE:
+            raise ValueError(f"may be at most {_LONGEST_VALUE} characters long")
+        if not self.choices:
+            return self.parse(text.strip())
+        if (choice := text.strip().lower()) not in self.choices:
+            raise ValueError(f"must be one of {', '.join(self.choices)}, not {text[:64]!r}")
+        return self.parse(choice)
+
+
+def _learning_period(text: str) -> float:
+    seconds = parse_prometheus_duration(text)
+    if not 0 <= seconds <= LONGEST_LEARNING_PERIOD:
+        raise ValueError(f"{text!r} is not between 0s and 365d")
+    return seconds
+
+
+def _runtimes(text: str) -> dict[str, Runtime]:
+    runtimes = {}
+    for entry in text.split(","):
+        container, _, declared = entry.rpartition("=")
+        name, _, heap = (part.strip() for part in declared.partition(":"))
+        if name.lower() not in RUNTIMES:
+            raise ValueError(f"{name[:64]!r} is not one of {', '.join(RUNTIMES)}")
+        size = parse_amount(MEMORY, heap) if heap else 0
+        if heap and size < 2**20:
+            raise ValueError(f"a heap of {heap} is less than 1Mi; is a unit such as Mi missing?")
+        runtimes[container.strip() or ANY_CONTAINER] = Runtime(name.lower(), size)
+    return runtimes
+
+
+LEARNING_PERIOD: Final = Field(
+    "podfit/learning-period",
+    "learning_period",
+    "How much history a container needs before anything of it is lowered, such as `12h` or `7d`.",
+    "`--learning-period`",
+    parse=_learning_period,
+)
+RUNTIME: Final = Field(
+    "podfit/runtime",
+    "runtimes",
+    "The runtime, and optionally its heap or cache, where the pod does not show them: `jvm`, `jvm:700Mi` or "
+    f"`app=jvm,cache=redis:400Mi`. The names are {', '.join(f'`{name}`' for name in RUNTIMES)}.",
+    "Read from the pod",
+    parse=_runtimes,
+)
+GROWTH: Final = Field(
+    "podfit/growth",
+    "growth",
+    "Whose room a pod may grow into. `free-room` also keeps a resize from being Deferred, and `any` lets a "
+    "larger pod displace pods of lower priority.",
+    "`no-preemption`, or `--grow-into-free-room-only`",
+    ("no-preemption", "free-room", "any"),
+)
+HPA_CONFLICT: Final = Field(
+    "podfit/hpa-conflict",
+    "hpa_conflict",
+    "`yield` leaves a resource to an HPA that scales on its utilization.",
+    "`report`",
+    ("report", "yield"),
+)
+ALGORITHM: Final = Field(
+    "podfit/algorithm", "algorithm", "How targets are worked out.", "`--default-algorithm`", ALGORITHMS
+)
+STATIC_CPU_MANAGER: Final = Field(
+    "podfit/static-cpu-manager",
+    "static_cpu_manager",
+    "Whether the pods' nodes run the static CPU manager, which cannot take a boost back.",
+    "Guessed",
+    ("true", "false"),
+    parse=lambda text: text == "true",
+)
+DISRUPTION_WINDOWS: Final = Field(
+    "podfit/disruption-windows",
+    "disruption_windows",
+    "When evictions and restarts may happen, such as `Mon-Fri 22:00-06:00 Europe/Berlin`.",
+    "`--disruption-windows`",
+    parse=lambda text: text if parse_windows(text) else "",
+)
+
+FIELDS: Final = {
+    field.annotation: field
+    for field in (
+        LEARNING_PERIOD,
+        RUNTIME,
+        GROWTH,
+        HPA_CONFLICT,
+        ALGORITHM,
+        STATIC_CPU_MANAGER,
+        DISRUPTION_WINDOWS,
+    )
+}

@@ -1,0 +1,44 @@
+"""How far a limit may fall."""
+
+from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired, Subject, smaller
+from vpa_core.sizing.result import Reason
+
+
+def keep_submitted_limit(subject: Subject, size: Desired) -> None:
+    if subject.limit_may_fall:
+        return
+    if subject.facts.is_guaranteed:
+        why = "the pod is Guaranteed, and controlledValues is not RequestsAndLimits"
+        size.keep_limit(subject.submitted.limit, Reason.GUARANTEED, why)
+    else:
+        size.keep_limit(subject.submitted.limit, Reason.SUBMITTED_LIMIT, "a lower limit frees nothing")
+
+
+def stay_above_peak_use(subject: Subject, size: Desired) -> None:
+    if subject.hint and subject.present.limit:
+        floor = min(size.rounded_up(subject.hint.lowest_limit), subject.highest_known_limit)
+        why = "the highest use in its history needs that, with a margin"
+        size.keep_limit(floor, Reason.PEAK_USE, why, TOLERANCE_PERCENT)
+
+
+def start_with_submitted_cpu(subject: Subject, size: Desired) -> None:
+    """A pod is born with its submitted CPU limit, so one that could not give that back keeps it."""
+    if subject.resource == CPU and (subject.container.restarts_on(CPU) or not subject.facts.can_start_larger):
+        why = "it may need that to start, and cannot give it back in place"
+        size.keep_limit(subject.submitted.limit, Reason.STARTUP, why)
+
+
+def no_cut_before_ready(subject: Subject, size: Desired) -> None:
+    pod = subject.facts.pod
+    # A boosted pod's CPU is left to the end of its boost.
+    is_exempt = subject.resource != MEMORY and pod.is_boosted
+    if not subject.facts.is_new and not is_exempt and pod.condition("Ready") and not pod.is_ready:
+        size.keep(smaller(subject.present, subject.submitted), Reason.STARTUP, "the pod is not Ready")
+
+
+def keep_guaranteed_class(subject: Subject, size: Desired) -> None:
+    """maxAllowed can take a request below the limit's floor, which a Guaranteed pod cannot follow."""
+    if subject.facts.is_guaranteed and size.limit_reason and size.target < size.lowest_limit:
+        size.target = size.upper = size.lowest_limit
+        size.reason = size.limit_reason

@@ -1,0 +1,47 @@
+"""Constraints on the request that come from the recommender's hints and the VPA's policy."""
+
+from vpa_core.api.quantity import MEMORY
+from vpa_core.sizing.constraints.types import Desired, Subject
+from vpa_core.sizing.result import Reason
+
+
+def template_suits_the_peak(subject: Subject, size: Desired) -> None:
+    """An adaptive target suits this hour only. Whole mebibytes are for whoever reviews the template."""
+    if subject.facts.is_template:
+        size.target = size.rounded_up(max(size.target, size.wished_limit))
+
+
+def no_growth_without_need(subject: Subject, size: Desired) -> None:
+    request, hint = subject.present.request, subject.hint
+    if request and hint and 0 < hint.enough <= request:
+        size.cap_request(request, Reason.ENOUGH, "that covers its use, so the pod minimum does not apply")
+
+
+def learn_before_shrinking(subject: Subject, size: Desired) -> None:
+    hint, submitted = subject.hint, subject.submitted
+    if hint is None:
+        return
+    # The webhook sees a raised template before the recommender does.
+    if hint.raised_at or hint.is_raised_by(int(submitted.request or 0), int(submitted.limit or 0)):
+        why = "it was raised, so the learning period has started again"
+    elif hint.learning_until:
+        why = "nothing is lowered during the learning period"
+    else:
+        return
+    size.keep_request(subject.present.request, Reason.LEARNING, why)
+    if not 0 < subject.policy.max_allowed.get(subject.resource, 0) < (subject.present.request or 0):
+        size.keep_limit(subject.present.limit, Reason.LEARNING, why)
+
+
+def no_less_after_a_kill(subject: Subject, size: Desired) -> None:
+    if subject.resource == MEMORY and subject.is_oom_killed:
+        size.keep(subject.present, Reason.OOM_KILLED, "it has just run out of memory")
+
+
+def resource_policy(subject: Subject, size: Desired) -> None:
+    """A bound of zero or less is no bound. Where the two contradict each other, maxAllowed wins."""
+    if (least := subject.policy.min_allowed.get(subject.resource, 0)) > 0:
+        size.keep_request(least, Reason.RESOURCE_POLICY, "that is minAllowed")
+    if (most := subject.policy.max_allowed.get(subject.resource, 0)) > 0:
+        size.cap_request(most, Reason.RESOURCE_POLICY, "that is maxAllowed")
+    size.is_capped = 0 < most <= size.target or bool(subject.hint and subject.hint.is_capped)

@@ -1,0 +1,135 @@
+"""What a constraint looks at, and what it changes."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import MEMORY, Amount
+from vpa_core.api.vpa import ContainerPolicy, UpdateMode
+from vpa_core.policy.resolve import EffectivePolicy
+from vpa_core.sizing.layout import STEP, Size, describe
+from vpa_core.sizing.result import Note, Reason
+from vpa_core.state.hints import Hint
+from vpa_core.state.holds import Hold
+
+TOLERANCE_PERCENT = 10
+"""A size this near to an estimated floor is not worth a resize."""
+
+
+class PodFacts(Struct, frozen=True, kw_only=True):
+    """What holds for all of a pod's containers."""
+
+    pod: Pod
+    mode: UpdateMode
+    settings: EffectivePolicy
+    holds: Sequence[Hold]
+    is_new: bool
+    """It is about to be created, or stands for a template."""
+    is_template: bool
+    is_guaranteed: bool
+    can_start_larger: bool
+    """It could be born with more CPU, and have that taken back in place."""
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    """One resource of one container."""
+
+    facts: PodFacts
+    container: Container
+    resource: str
+    policy: ContainerPolicy
+    present: Size
+    """During a resize, the smaller of what the spec asks for and what the container has."""
+    submitted: Size
+    hint: Hint | None
+    is_oom_killed: bool
+
+    @property
+    def limit_equals_request(self) -> bool:
+        return self.submitted.limit is not None and self.submitted.limit == self.submitted.request
+
+    @property
+    def limit_may_fall(self) -> bool:
+        """Below the submitted one. A lower limit frees nothing, so there has to be a reason."""
+        is_asked_for = self.policy.controlled_values == "RequestsAndLimits"
+        return is_asked_for or (self.resource == MEMORY and self.limit_equals_request)
+
+    @property
+    def highest_known_limit(self) -> Amount:
+        """A floor for the limit stops here. It keeps what the container has had, and is no cause to grow."""
+        return max(self.present.limit or 0, self.submitted.limit or 0)
+
+    def describe(self, amount: Amount | None) -> str:
+        return describe(self.resource, amount)
+
+
+class Desired(Struct, kw_only=True):
+    """The size that one resource of one container should have, before namespace and nodes have a say."""
+
+    container: Container
+    resource: str
+    recommended: int
+    target: Amount
+    lower: Amount
+    upper: Amount
+    """A running pod whose request is within the bounds can wait."""
+    is_adaptive: bool
+    """The recommender times and counts this target's moves, so each is followed, but only in place."""
+    limit_follows: bool
+    """The limit keeps its submitted ratio to the request. Otherwise it stays."""
+    is_tied: bool
+    """Request and limit are equal and move together, so a floor for the limit holds the request too."""
+    is_capped: bool = False
+    """A maximum holds the request below what the container needs."""
+    lowest_limit: Amount = 0
+    wished_limit: Amount = 0
+    """What the limit should cover, as far as there is room."""
+    reason: Note | None = None
+    """Why the target is not the recommended one."""
+    limit_reason: Note | None = None
+    """Why the limit has a floor."""
+
+    def keep_request(self, amount: Amount | None, reason: Reason, why: str, tolerance: int = 0) -> None:
+        """`tolerance` is the percentage by which a running pod may miss the amount."""
+        if not amount:
+            return
+        self.lower = max(self.lower, amount - amount * tolerance // 100)
+        if amount > self.target:
+            self.target = amount
+            self.upper = max(self.upper, amount + amount * tolerance // 100)
+            self.reason = self._note(reason, "request", amount, why)
+
+    def cap_request(self, amount: Amount, reason: Reason, why: str) -> None:
+        self.lower, self.upper = min(self.lower, amount), min(self.upper, amount)
+        if amount < self.target:
+            self.target = amount
+            self.reason = self._note(reason, "request", amount, why)
+
+    def keep_limit(self, amount: Amount | None, reason: Reason, why: str, tolerance: int = 0) -> None:
+        if not amount or not self.limit_follows or amount <= self.lowest_limit:
+            return
+        self.lowest_limit = amount
+        self.limit_reason = self._note(reason, "limit", amount, why)
+        if self.is_tied:
+            self.keep_request(amount, reason, why, tolerance)
+
+    def keep(self, size: Size, reason: Reason, why: str) -> None:
+        self.keep_request(size.request, reason, why)
+        self.keep_limit(size.limit, reason, why)
+
+    def rounded_up(self, amount: Amount) -> Amount:
+        return -(-amount // STEP[self.resource]) * STEP[self.resource]
+
+    def _note(self, reason: Reason, side: str, amount: Amount, why: str) -> Note:
+        size = describe(self.resource, amount)
+        return Note(reason, f"{self.container.name} keeps a {self.resource} {side} of {size}: {why}")
+
+
+Constraint = Callable[[Subject, Desired], None]
+
+
+def smaller(one: Size, other: Size) -> Size:
+    """A value that either lacks is missing from the result."""
+    request, limit = (None if a is None or b is None else min(a, b) for a, b in zip(one, other, strict=True))
+    return Size(request, limit)

@@ -1,0 +1,152 @@
+"""The size that a pod should have. Nothing else sizes a pod from `status.recommendation`."""
+
+from collections.abc import Collection
+from typing import Final
+
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import ContainerRecommendation, Vpa
+from vpa_core.policy.resolve import resolve
+from vpa_core.sizing.constraints import limits, overrides, requests, runtime
+from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
+from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
+from vpa_core.sizing.layout import describe, size_in
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import managed_containers, submitted_resources
+from vpa_core.sizing.platform import resize_obstacle
+from vpa_core.sizing.qos import GUARANTEED, pod_level_resources, qos_class
+from vpa_core.sizing.result import Note, Reason
+from vpa_core.state.hints import read_hints
+from vpa_core.state.holds import read_holds
+
+CONSTRAINTS: Final[tuple[Constraint, ...]] = (
+    requests.template_suits_the_peak,
+    requests.no_growth_without_need,
+    requests.learn_before_shrinking,
+    limits.keep_submitted_limit,
+    runtime.make_room_for_the_heap,
+    runtime.keep_a_limit_that_was_read,
+    limits.stay_above_peak_use,
+    limits.start_with_submitted_cpu,
+    requests.resource_policy,
+    limits.no_cut_before_ready,
+    requests.no_less_after_a_kill,
+    overrides.ceilings,
+    limits.keep_guaranteed_class,
+    overrides.floors,
+    overrides.people_win,
+)
+"""In the order in which they apply. A later one wins."""
+
+
+def desired(
+    pod: Pod,
+    vpa: Vpa,
+    surroundings: Surroundings,
+    options: SizingOptions,
+    *,
+    as_new: Collection[Container] | None = None,
+    is_template: bool = False,
+    oom_killed: Collection[str] = (),
+    notes: list[Note] | None = None,
+) -> list[Desired]:
+    """One for each container and resource that the VPA sizes, whatever its update mode.
+
+    For a pod that does not exist yet, `as_new` holds the containers that may be sized. `notes` gets what is
+    wrong with the recommendation itself.
+    """
+    facts = _facts(pod, vpa, surroundings, options, is_new=as_new is not None, is_template=is_template)
+    hints, adaptive = read_hints(vpa), vpa.adaptive_resources
+    left_to_hpa = yielded(vpa, surroundings.hpas)
+    sizes = []
+    for container in managed_containers(pod, vpa, options) if as_new is None else as_new:
+        name, policy = container.name, vpa.policy_for(container.name)
+        if (entry := vpa.recommendation_for(name)) is None:
+            continue
+        submitted = container.resources if facts.is_new else submitted_resources(pod, container)
+        running = pod.effective_resources(container)
+        for resource in policy.controlled:
+            if resource not in entry.target or left_to_hpa & {(name, resource), (ALL_CONTAINERS, resource)}:
+                continue
+            spec = size_in(container.resources, resource)
+            subject = Subject(
+                facts=facts,
+                container=container,
+                resource=resource,
+                policy=policy,
+                present=spec if running is container.resources else smaller(spec, size_in(running, resource)),
+                submitted=size_in(submitted, resource),
+                hint=hints.get(name, {}).get(resource),
+                is_oom_killed=name in oom_killed,
+            )
+            if size := _constrained(subject, entry, notes, is_adaptive=resource in adaptive):
+                sizes.append(size)
+    return sizes
+
+
+def _constrained(
+    subject: Subject, entry: ContainerRecommendation, notes: list[Note] | None, *, is_adaptive: bool
+) -> Desired | None:
+    resource, policy = subject.resource, subject.policy
+    target = entry.target[resource]
+    if notes is not None and (fault := _fault_in(subject, target)):
+        notes.append(fault)
+    if max(target, policy.min_allowed.get(resource, 0)) <= 0:
+        return None
+    moves_with_limit = resource == MEMORY and subject.limit_equals_request and not is_adaptive
+    size = Desired(
+        container=subject.container,
+        resource=resource,
+        recommended=target,
+        target=target,
+        lower=entry.lower_bound.get(resource, 0),
+        upper=entry.upper_bound.get(resource, MAX_AMOUNT),
+        is_adaptive=is_adaptive,
+        limit_follows=policy.controls_limits,
+        is_tied=subject.facts.is_guaranteed or moves_with_limit,
+        wished_limit=entry.upper_bound.get(resource, 0) if is_adaptive else 0,
+    )
+    for constraint in CONSTRAINTS:
+        constraint(subject, size)
+    return size
+
+
+def _fault_in(subject: Subject, target: int) -> Note | None:
+    """A status can lag an edit of the policy, and another recommender may ignore the policy."""
+    name, resource, policy = subject.container.name, subject.resource, subject.policy
+    least, most = policy.min_allowed.get(resource, 0), policy.max_allowed.get(resource, 0)
+    if max(target, least) <= 0:
+        message = f"the {resource} target for {name} is {describe(resource, target)}, and is ignored"
+        return Note(Reason.INVALID_RECOMMENDATION, message)
+    if 0 < most < target or target < least:
+        bound, amount = ("maxAllowed", most) if 0 < most < max(target, least) else ("minAllowed", least)
+        amounts = f"{describe(resource, amount)}, not {describe(resource, target)}"
+        return Note(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}")
+    return None
+
+
+def _facts(
+    pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions, *, is_new: bool, is_template: bool
+) -> PodFacts:
+    settings = resolve(vpa)
+    is_guaranteed = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
+    may_be_pinned = is_guaranteed and (
+        _asks_for_whole_cores(pod) if settings.static_cpu_manager is None else settings.static_cpu_manager
+    )
+    can_resize = options.boost and not is_template and resize_obstacle(pod, surroundings) is None
+    return PodFacts(
+        pod=pod,
+        mode=vpa.mode,
+        settings=settings,
+        holds=read_holds(vpa),
+        is_new=is_new,
+        is_template=is_template,
+        is_guaranteed=is_guaranteed,
+        can_start_larger=can_resize and not may_be_pinned,
+    )
+
+
+def _asks_for_whole_cores(pod: Pod) -> bool:
+    """A static CPU manager gives such a container cores of its own, and refuses to resize it."""
+    return any(submitted_resources(pod, c).requests.get(CPU, 1) % 1000 == 0 for c in pod.long_running)

@@ -1,0 +1,60 @@
+"""Telling podfit's own resizes of a pod from someone else's, and remembering the other's size."""
+
+import zlib
+from collections.abc import Collection
+from typing import Final, TypeVar
+
+from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.meta import View, Whole
+from vpa_core.api.pod import Pod, Resources
+from vpa_core.api.quantity import CPU, MEMORY
+
+GIVEN_ANNOTATION: Final = "podfit/given-size"
+MANUAL_ANNOTATION: Final = "podfit/manual-resize"
+
+T = TypeVar("T")
+
+
+class GivenSize(View, frozen=True):
+    """The size that podfit last asked for or accepted. It is written before the resize."""
+
+    checksum: int
+    generation: Whole
+    """The pod's, when this was written. While that has not moved, nobody has resized the pod."""
+
+
+class ManualResize(View, frozen=True):
+    """A floor for this pod. The updater removes it when its time is up."""
+
+    at: Whole
+    containers: dict[str, Resources]
+
+
+def given_size(pod: Pod) -> GivenSize | None:
+    return _read(pod, GIVEN_ANNOTATION, GivenSize)
+
+
+def manual_resize(pod: Pod) -> ManualResize | None:
+    return _read(pod, MANUAL_ANNOTATION, ManualResize)
+
+
+def given_size_to_record(pod: Pod, goal: Pod) -> dict[str, str]:
+    return {GIVEN_ANNOTATION: encode(GivenSize(size_checksum(goal), pod.metadata.generation)).decode()}
+
+
+def size_checksum(pod: Pod, names: Collection[str] | None = None) -> int:
+    """Of the CPU and memory of these containers, or of all."""
+    amounts: list[int | None] = []
+    for container in pod.long_running:
+        if names is None or container.name in names:
+            requests, limits = container.resources.requests, container.resources.limits
+            amounts += requests.get(CPU), requests.get(MEMORY), limits.get(CPU), limits.get(MEMORY)
+    return zlib.crc32(encode(amounts))
+
+
+def _read(pod: Pod, annotation: str, model: type[T]) -> T | None:
+    text = pod.metadata.annotations.get(annotation)
+    try:
+        return decode(text, model) if text else None
+    except Malformed:
+        return None
