@@ -48,6 +48,22 @@ groups:
       summary: A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} was evicted because it could not be resized
         in place.
       runbook_url: docs/troubleshoot.md#podfitfellbacktoeviction
+  - alert: PodfitShrinkUndone
+    expr: sum by (job, vpa_namespace, vpa_name) (increase(podfit_updater_undone_shrinks_total{job="podfit"}[15m]))
+      > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: A smaller size harmed a pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }}, and was undone.
+      runbook_url: docs/troubleshoot.md#podfitshrinkundone
+  - alert: PodfitPodKeepsDying
+    expr: sum by (job, vpa_namespace, vpa_name) (podfit_updater_crash_looping_pods{job="podfit"}) > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} keeps dying after podfit sized it.
+      runbook_url: docs/troubleshoot.md#podfitpodkeepsdying
   - alert: PodfitBoostsNotEnding
     expr: sum by (job) (podfit_updater_overdue_boosts{job="podfit"}) > 0
     for: 10m

@@ -16,15 +16,18 @@ from updater.plan.policy import Policy
 from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
 from updater.plan.sizes import Sizes, changes_between
 from updater.plan.snapshot import Snapshot
-from updater.plan.steps import Evict, GiveUp, Resize, Unboost
+from updater.plan.steps import Annotate, Evict, GiveUp, Resize, Unboost
 from updater.plan.workload import plan_workload
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
+from vpa_core.api.footprint import reserved
 from vpa_core.api.meta import Annotations, Condition, api_time
+from vpa_core.api.pod import PodStatus
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.qos import qos_class
+from vpa_core.state.manual_resize import given_size_to_record
 
 POLICY = Policy()
 _MOST_PLANS_IN_AN_INSTANT = 20
@@ -50,6 +53,9 @@ class Setting:
     version: tuple = (1, 34)
     dies_at: frozenset = frozenset()
     """The actions, by number, whose second write never happens."""
+    nodes: tuple = ()
+    """The CPU of each. With none, every pod has room and the plans know of no nodes."""
+    hpas: tuple = ()
 
 
 def annotated(item, annotations):
@@ -60,7 +66,10 @@ def annotated(item, annotations):
 class ModelCluster:
     def __init__(self, setting, vpa):
         self.setting, self.vpa, self.now = setting, vpa, plans.NOW
-        self.pods = {f"old{n}": plans.pod(f"old{n}", **setting.template) for n in range(setting.replicas)}
+        self.pods = {}
+        for number in range(setting.replicas):
+            pod = plans.pod(f"old{number}", **setting.template)
+            self.pods[pod.metadata.name] = _on(pod, self._node_for(pod))
         self.done = []
         self.fewest_serving = setting.replicas
         self._events = []
@@ -82,6 +91,7 @@ class ModelCluster:
 
     def _settle(self):
         for _ in range(_MOST_PLANS_IN_AN_INSTANT):
+            self._schedule()
             boosts = [
                 self._end_boost(pod) for pod in list(self.pods.values()) if pod.is_boosted and pod.is_live
             ]
@@ -96,8 +106,49 @@ class ModelCluster:
     def _surroundings(self):
         setting = self.setting
         return Surroundings(
-            replicas=setting.replicas, pods=list(self.pods.values()), server_version=setting.version
+            nodes=self._rooms(),
+            hpas=setting.hpas,
+            replicas=setting.replicas,
+            pods=list(self.pods.values()),
+            server_version=setting.version,
         )
+
+    def _rooms(self):
+        rooms = {}
+        for number, cpu in enumerate(self.setting.nodes):
+            ((name, room),) = plans.room(f"node-{number}", cpu).items()
+            here = [pod for pod in self.pods.values() if pod.spec.node_name == name]
+            free = {r: room.usable[r] - sum(reserved(pod, r) for pod in here) for r in room.usable}
+            rooms[name] = replace(room, free=free)
+        return rooms
+
+    def _node_for(self, pod):
+        if not self.setting.nodes:
+            return "node"
+        name, room = max(self._rooms().items(), key=lambda entry: entry[1].free["cpu"])
+        return name if reserved(pod, "cpu") <= room.free["cpu"] else ""
+
+    def _schedule(self):
+        for name, pod in list(self.pods.items()):
+            if pod.spec.node_name or not pod.is_live:
+                continue
+            if node := self._node_for(pod):
+                started = plans.pod(name, age=plans.NOW - self.now, ready=False).status
+                self.pods[name] = _running_as_specified(replace(_on(pod, node), status=started))
+                self._after(10, self._turn_ready, name)
+            else:
+                self._set(name, "PodScheduled", "False", "Unschedulable")
+
+    def _lack_of_room(self, pod):
+        """The kubelet's verdict on the spec, if it is not to apply it."""
+        if not self.setting.nodes:
+            return None
+        room, wanted = self._rooms()[pod.spec.node_name], reserved(replace(pod, status=PodStatus()), "cpu")
+        if wanted > room.usable["cpu"]:
+            return _FAILURES["infeasible"]
+        others = [p for p in self.pods.values() if p.spec.node_name == pod.spec.node_name and p is not pod]
+        taken = sum(reserved(as_running(other), "cpu") for other in others)
+        return _FAILURES["deferred"] if wanted + taken > room.usable["cpu"] else None
 
     def _snapshot(self):
         wanted, surroundings = self.setting.replicas, self._surroundings()
@@ -114,12 +165,15 @@ class ModelCluster:
         step = plan_unboost(pod, self.vpa, self._surroundings(), POLICY, ready_since(pod), self.now)
         if not isinstance(step, Unboost):
             return step.until
-        self._resize(annotated(pod, {BOOST_PREFIX + "app": None, IN_PLACE_UPDATED: "true"}), step.goal)
+        marks = {BOOST_PREFIX + name: None for name in step.containers} | {IN_PLACE_UPDATED: "true"}
+        self._resize(annotated(pod, marks), step.goal)
         return None
 
     def _carry_out(self, step):
         pod, name = step.pod, step.pod.metadata.name
         match step:
+            case Annotate():
+                raise AssertionError(f"nobody else resizes these pods: {step.message}")
             case Resize():
                 self.pods[name] = annotated(pod, step.annotations)
             case GiveUp() if not is_recorded(pod, step.failure):
@@ -142,15 +196,20 @@ class ModelCluster:
                 assert not change.is_shrink or pod.spec.containers[0].restarts_on("memory"), (
                     "1.33 refuses this"
                 )
+        pod = annotated(pod, given_size_to_record(pod, goal))
+        generation = pod.metadata.generation + bool(changes_between(pod, goal))
+        pod = replace(pod, metadata=replace(pod.metadata, generation=generation))
         self.pods[pod.metadata.name] = Sizes.of(goal).applied_to(pod)
         self._after(2, self._kubelet_answers, pod.metadata.name)
 
     def _kubelet_answers(self, name):
-        if (pod := self.pods.get(name)) is None:
+        if (pod := self.pods.get(name)) is None or not pod.spec.node_name:
             return
-        failure = _FAILURES.get(self.setting.kubelet)
+        failure = _FAILURES.get(self.setting.kubelet) or self._lack_of_room(pod)
         if failure is None:
             self.pods[name] = _running_as_specified(pod)
+            if pod.condition("PodResizePending"):
+                self._set(name, "PodResizePending", "False")
             if restarted_containers(as_running(pod), pod):
                 self._set(name, "Ready", "False")
                 self._after(10, self._turn_ready, name)
@@ -169,12 +228,11 @@ class ModelCluster:
         self._after(delay, self._create, f"n{len(self.done):03}")
 
     def _create(self, name):
-        pod = plans.pod(name, age=plans.NOW - self.now, ready=False, **self.setting.template)
+        pod = plans.pod(name, age=plans.NOW - self.now, nodeName="", **self.setting.template)
         if self.setting.webhook_works:
             sizing = size_new_pod(pod, self.vpa, self._surroundings(), POLICY.sizing)
             pod = annotated(sizing.pod, sizing.annotations)
-        self.pods[name] = _running_as_specified(pod)
-        self._after(10, self._turn_ready, name)
+        self.pods[name] = pod
 
     def _turn_ready(self, name):
         if name in self.pods:
@@ -196,6 +254,10 @@ class ModelCluster:
 
     def _after(self, seconds, happen, name):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), happen, name))
+
+
+def _on(pod, node):
+    return replace(pod, spec=replace(pod.spec, node_name=node))
 
 
 def _running_as_specified(pod):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from updater.plan.draft import Draft
 from updater.plan.replacement import Outcome
-from updater.plan.sizes import Change, Sizes, changes
+from updater.plan.sizes import Change, Sizes, changes, total_requests
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.sizing.new_pod import size_replacement
 from vpa_core.sizing.nodes import fits_some_node
@@ -94,9 +94,11 @@ def _has_served(draft: Draft, hold: Hold) -> bool:
 
 
 def _target_fits(draft: Draft) -> bool:
-    pod = next((pod for pod in draft.live if pod.spec.node_name), None)
-    if pod is None:
+    """For the smallest pod. One that has the target already would always fit into its own room."""
+    placed = [pod for pod in draft.live if pod.spec.node_name]
+    if not placed:
         return False
+    pod = min(placed, key=lambda pod: tuple(total_requests(pod).values()))
     surroundings = draft.surroundings_of(pod)
     unheld = size_replacement(pod, with_holds(draft.snapshot.vpa, ()), surroundings, draft.policy.sizing).pod
     return fits_some_node(unheld, surroundings, now=True)

@@ -44,6 +44,19 @@
     summary: {{`A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} was evicted because it could not be resized in place.`}}
     runbook_url: {{ $runbook }}#podfitfellbacktoeviction
 {{- if not .Values.dryRun }}
+- alert: PodfitShrinkUndone
+  expr: sum by (job, vpa_namespace, vpa_name) (increase(podfit_updater_undone_shrinks_total{ {{- $job }}}[15m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: {{`A smaller size harmed a pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }}, and was undone.`}}
+    runbook_url: {{ $runbook }}#podfitshrinkundone
+- alert: PodfitPodKeepsDying
+  expr: sum by (job, vpa_namespace, vpa_name) (podfit_updater_crash_looping_pods{ {{- $job }}}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: {{`A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} keeps dying after podfit sized it.`}}
+    runbook_url: {{ $runbook }}#podfitpodkeepsdying
 - alert: PodfitBoostsNotEnding
   expr: sum by (job) (podfit_updater_overdue_boosts{ {{- $job }}}) > 0
   for: 10m

@@ -168,3 +168,32 @@ tests:
             exp_annotations:
               summary: Another vertical pod autoscaler's webhook also sizes pods.
               runbook_url: docs/troubleshoot.md#podfitrivalwebhook
+
+  - name: an undone shrink names its VPA, and is over after a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'podfit_updater_undone_shrinks_total{job="podfit", vpa_namespace="shop", vpa_name="web"}', values: 0x5 1x40}
+    alert_rule_test:
+      - alertname: PodfitShrinkUndone
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podfit, vpa_namespace: shop, vpa_name: web}
+            exp_annotations:
+              summary: A smaller size harmed a pod of shop/web, and was undone.
+              runbook_url: docs/troubleshoot.md#podfitshrinkundone
+      - {alertname: PodfitShrinkUndone, eval_time: 25m}
+
+  - name: a pod that recovers is no alert, and one that goes on dying is
+    interval: 1m
+    input_series:
+      - {series: 'podfit_updater_crash_looping_pods{job="podfit", vpa_namespace="shop", vpa_name="cart"}', values: 1x12 stale}
+      - {series: 'podfit_updater_crash_looping_pods{job="podfit", vpa_namespace="shop", vpa_name="web"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: PodfitPodKeepsDying, eval_time: 14m}
+      - alertname: PodfitPodKeepsDying
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podfit, vpa_namespace: shop, vpa_name: web}
+            exp_annotations:
+              summary: A pod of shop/web keeps dying after podfit sized it.
+              runbook_url: docs/troubleshoot.md#podfitpodkeepsdying

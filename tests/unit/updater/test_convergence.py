@@ -1,5 +1,6 @@
 """The plans, run against a model cluster until it comes to rest."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -9,9 +10,12 @@ from tests.support.model_cluster import ModelCluster, Setting
 from tests.support.plans import LIMITS_TOO, vpa
 from updater.plan.reasons import Reason
 from updater.plan.steps import Evict
+from vpa_core.api.codec import convert
+from vpa_core.api.neighbours import Hpa
 from vpa_core.sizing.originals import as_running
 
 HOUR = 3600
+YIELDS = {"podfit/hpa-conflict": "yield"}
 SIZES = [("100m", "100Mi"), ("100m/200m", "100Mi/200Mi"), ("100m/100m", "100Mi/100Mi")]
 MODES = st.sampled_from(["Recreate", "InPlaceOrRecreate", "InPlace"])
 TARGETS = st.lists(
@@ -82,3 +86,68 @@ def test_a_faulty_cluster_comes_to_rest_and_says_why(setting, mode, targets, is_
     is_explained = any(step.is_hold for step in last_plan.steps)
     for step in last_plan.steps:
         assert is_explained or step.until or step.reason in (Reason.SETTLED, Reason.DEFERRED), step.reason
+
+
+def hpa_on(resource):
+    metric = {"resource": {"name": resource, "target": {"type": "Utilization"}}}
+    return convert({"metadata": {"name": "web"}, "spec": {"metrics": [metric]}}, Hpa)
+
+
+def evictions_in(cluster, hours):
+    """With a fresh look each hour, as the updater takes even when nothing is due."""
+    before = len(cluster.done)
+    for _ in range(hours):
+        cluster.run(HOUR)
+    return sum(isinstance(step, Evict) for step in cluster.done[before:])
+
+
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
+def test_a_min_allowed_that_fits_no_node_costs_one_pod(mode):
+    policies = [{"containerName": "*", "minAllowed": {"cpu": "9"}}]
+    cluster = ModelCluster(Setting(3, {}, nodes=("4",)), vpa(mode, cpu="9", policies=policies))
+    assert evictions_in(cluster, 6) == 1
+    assert [pod.is_ready for pod in cluster.pods.values()] == [True] * 3
+
+
+def test_a_resource_that_is_left_to_an_hpa_is_no_reason_to_evict():
+    bounds = {"lowerBound": {"cpu": "400m", "memory": "50Mi"}}
+    the_vpa = vpa("Recreate", cpu="400m", memory="115Mi", bounds=bounds, annotations=YIELDS)
+    cluster = ModelCluster(Setting(2, {"age": 60}, hpas=(hpa_on("cpu"),)), the_vpa)
+    assert {step.reason for step in cluster.run(HOUR).steps} == {Reason.SETTLED}
+    assert not cluster.done
+
+
+BOUNDS = st.fixed_dictionaries(
+    {},
+    optional={
+        "cpu": st.sampled_from(["20m", "300m", "9"]),
+        "memory": st.sampled_from(["50Mi", "400Mi"]),
+    },
+)
+POLICIES = st.fixed_dictionaries(
+    {"containerName": st.just("*")},
+    optional={
+        "minAllowed": BOUNDS,
+        "maxAllowed": BOUNDS,
+        "controlledResources": st.sampled_from([["cpu"], ["memory"]]),
+        "controlledValues": st.sampled_from(["RequestsOnly", "RequestsAndLimits"]),
+    },
+)
+CROWDED = clusters(
+    nodes=st.sampled_from([("1",), ("4",), ("1", "4"), ("4", "4", "4")]),
+    hpas=st.sampled_from([(), (hpa_on("cpu"),), (hpa_on("memory"),)]),
+)
+
+
+@settings(max_examples=80)
+@given(CROWDED, MODES, POLICIES, st.sampled_from(["50m", "400m", "3", "9"]), st.booleans(), st.booleans())
+def test_evictions_end_whatever_the_nodes_the_policy_and_the_hpas(setting, mode, policy, cpu, yields, boosts):
+    boost = {"startupBoost": objects.boost(3, seconds=5)} if boosts else {}
+    annotations = YIELDS if yields else {}
+    the_vpa = vpa(mode, cpu=cpu, memory="300Mi", policies=[policy], annotations=annotations, **boost)
+    cluster = ModelCluster(setting, the_vpa)
+    # Each pod once, and one more whose replacement found no node.
+    assert evictions_in(cluster, 3) <= (0 if mode == "InPlace" else setting.replicas + 1)
+    assert evictions_in(cluster, 26) == 0
+    assert [pod.is_ready for pod in cluster.pods.values()] == [True] * setting.replicas
+    assert cluster.fewest_serving >= setting.replicas - setting.replicas // 2
