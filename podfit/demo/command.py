@@ -9,8 +9,8 @@ from podfit.sandbox import DEFAULT_VERSION
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="podfit demo",
-        description="Watch podfit boost, resize and fall back, on a real Kubernetes control plane with "
-        "simulated nodes. It needs no cluster, Docker or root, and takes about a minute.",
+        description="Watch podfit boost, learn, resize and fall back, on a real Kubernetes control plane "
+        "with simulated nodes. It needs no cluster, Docker or root, and takes about a minute.",
     )
     parser.add_argument(
         "--keep", action="store_true", help="print the kubeconfig at the end, and stay up until Ctrl-C"

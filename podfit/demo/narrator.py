@@ -24,6 +24,7 @@ COLOURS = {
     "recommender": "blue",
     "updater": "cyan",
     "kubelet": "yellow",
+    "demo": "white",
     "event": "dim",
 }
 
@@ -31,18 +32,18 @@ COLOURS = {
 class Narrator:
     def __init__(self, console: Console, namespace: Namespace) -> None:
         self.pods = Store[Pod](keep=lambda pod: pod.metadata.controller is not None)
+        self.vpas = Store[Vpa]()
         self._console = console
         self._namespace = namespace
         self._started = time.monotonic()
 
     async def run(self) -> None:
-        vpas = Store[Vpa]()
         self.pods.subscribe(self._on_pod)
-        vpas.subscribe(self._on_vpa)
+        self.vpas.subscribe(self._on_vpa)
         client, name = self._namespace.client, self._namespace.name
         informers: list[Informer[Any]] = [
             Informer(client, kinds.POD, Pod, self.pods, namespace=name),
-            Informer(client, kinds.VPA, Vpa, vpas, namespace=name),
+            Informer(client, kinds.VPA, Vpa, self.vpas, namespace=name),
         ]
         async with asyncio.TaskGroup() as tasks:
             for informer in informers:

@@ -4,18 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from podfit.demo.narrator import requests_in_force
-from podfit.demo.stage import Stage
+from podfit.demo.stage import NotSeen, Stage
 from podfit.sandbox import objects
 from podfit.sandbox.objects import Json
+from recommender.status import LOW_CONFIDENCE
+from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube import kinds
+from vpa_core.policy.fields import LEARNING_PERIOD
 
 FAILURES = "vpa_updater_failed_in_place_update_attempts_total"
 EVICTIONS = "vpa_updater_evicted_pods_total"
 TIMEOUT_SECONDS = 3
 
-ALONE = {"minReplicas": 1}
+EVICT_LONE_POD = {"minReplicas": 1}
+CPU_ONLY = ({"containerName": "*", "controlledResources": [CPU]},)
 SHOP_MILLICORES, BOOST_FACTOR, RUSH_MILLICORES = 200, 4, 500
+BLOG_REQUEST, BLOG_LIMIT, BLOG_MILLICORES = 1000, 2000, 100
+SHORT_LEARNING = "3s"
 BUSY_MILLICORES = 1200
 
 
@@ -78,6 +86,7 @@ async def play(stage: Stage) -> None:
     pod = await _boost(stage)
     await _unboost(stage, pod)
     await _resize(stage, pod)
+    await _shrink(stage, await _learn(stage))
     for scene in FALLBACKS:
         await _fall_back(stage, scene)
 
@@ -86,9 +95,7 @@ async def _boost(stage: Stage) -> Pod:
     stage.narrator.open_scene(
         "Startup boost", f"shop asks for {SHOP_MILLICORES}m CPU; its VPA gives it {BOOST_FACTOR}x to start."
     )
-    await stage.namespace.create(
-        objects.vpa("shop", update=ALONE, startupBoost=objects.boost(BOOST_FACTOR, 3))
-    )
+    await stage.namespace.create(objects.vpa("shop", startupBoost=objects.boost(BOOST_FACTOR, 3)))
     await stage.see_counted(
         "vpa_recommender_vpa_objects_count"
     )  # the caches, shared with the webhook, have it
@@ -110,11 +117,50 @@ async def _unboost(stage: Stage, pod: Pod) -> None:
 
 async def _resize(stage: Stage, pod: Pod) -> None:
     stage.narrator.open_scene(
-        "Resize in place", f"Traffic arrives: shop uses {RUSH_MILLICORES}m CPU and 400Mi."
+        "Grow in place", f"Traffic arrives: shop uses {RUSH_MILLICORES}m CPU and 400Mi. Growth does not wait."
     )
     await stage.namespace.use(pod.metadata.name, cpu=f"{RUSH_MILLICORES}m", memory="400Mi")
     await stage.see("the resize", "shop", lambda p: _is_same(p, pod) and _cpu(p) >= RUSH_MILLICORES)
     stage.narrator.close_scene("Same pod, no restart")
+
+
+async def _learn(stage: Stage) -> Pod:
+    stage.narrator.open_scene(
+        "Learn first", f"blog asks for {BLOG_REQUEST}m CPU and uses {BLOG_MILLICORES}m, but its VPA is new."
+    )
+    app = objects.container(cpu=f"{BLOG_REQUEST}m/{BLOG_LIMIT}m")
+    behaviour = {"usage": f"cpu={BLOG_MILLICORES}m,memory=50Mi"}
+    await stage.namespace.create(objects.deployment("blog", app, replicas=1, behaviour=behaviour))
+    pod = await stage.see("the pod to turn Ready", "blog", lambda pod: pod.is_ready)
+    await stage.namespace.create(objects.vpa("blog", policies=CPU_ONLY))
+    # The bound passes the request several samples earlier, so the updater has had its chance to act.
+    vpa = await stage.see_vpa(
+        "the request to be far out of range", "blog", lambda vpa: 0 < _upper_bound(vpa) < BLOG_REQUEST / 3
+    )
+    learning = find_condition(vpa.status.conditions, LOW_CONFIDENCE)
+    if learning is None:
+        raise NotSeen(f"The new VPA has no condition {LOW_CONFIDENCE}.")
+    stage.narrator.say("recommender", f"{LOW_CONFIDENCE}: {learning.message}")
+    await stage.see(
+        "the pod to keep its size", "blog", lambda p: _is_same(p, pod) and _cpu(p) == BLOG_REQUEST
+    )
+    stage.narrator.close_scene("Nothing is lowered until there is a day of history")
+    return pod
+
+
+async def _shrink(stage: Stage, pod: Pod) -> None:
+    stage.narrator.open_scene(
+        "Shrink in place", "The demo cannot wait a day, so it cuts blog's learning short."
+    )
+    stage.narrator.say("demo", f"annotates the VPA with {LEARNING_PERIOD.annotation}: {SHORT_LEARNING}")
+    shortened = {"metadata": {"annotations": {LEARNING_PERIOD.annotation: SHORT_LEARNING}}}
+    await stage.namespace.patch(kinds.VPA, "blog", shortened)
+    await stage.see(
+        "a lower request under the same limit",
+        "blog",
+        lambda p: _is_same(p, pod) and _cpu(p) < BLOG_REQUEST and _cpu_limit(p) == BLOG_LIMIT,
+    )
+    stage.narrator.close_scene(f"Same pod, no restart, and its limit is still {BLOG_LIMIT}m")
 
 
 async def _fall_back(stage: Stage, scene: Fallback) -> None:
@@ -128,9 +174,8 @@ async def _fall_back(stage: Stage, scene: Fallback) -> None:
     await namespace.create(objects.deployment(app, scene.container, replicas=1, on=node, behaviour=behaviour))
     first = await stage.see("the pod to turn Ready", app, lambda pod: pod.is_ready)
 
-    cpu_only = [{"containerName": "*", "controlledResources": [CPU]}]
     spare = objects.node(f"{app}-node-2", pool=app)
-    await namespace.create(spare, objects.vpa(app, policies=cpu_only, update=ALONE))
+    await namespace.create(spare, objects.vpa(app, policies=CPU_ONLY, update=EVICT_LONE_POD))
     await stage.see(
         "the pod to be replaced by a larger one",
         app,
@@ -161,6 +206,15 @@ def _deny_resizes(apps: Sequence[str]) -> list[Json]:
 
 def _cpu(pod: Pod) -> int:
     return requests_in_force(pod).get(CPU, 0)
+
+
+def _cpu_limit(pod: Pod) -> int:
+    return pod.effective_resources(pod.spec.containers[0]).limits.get(CPU, 0)
+
+
+def _upper_bound(vpa: Vpa) -> int:
+    entry = vpa.recommendation_for("app")
+    return entry.upper_bound.get(CPU, 0) if entry else 0
 
 
 def _is_same(pod: Pod, earlier: Pod) -> bool:

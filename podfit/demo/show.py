@@ -35,7 +35,8 @@ HASTE = (
 INTRODUCTION = (
     "[bold]Real:[/] etcd, the API server, controllers, scheduler, and podfit's recommender, updater and "
     "webhook.\n[bold]Simulated:[/] the nodes, and what pods use.\n"
-    f"[bold]Sped up:[/] a sample a second, and fallback timeouts of {scenes.TIMEOUT_SECONDS} s, not minutes."
+    "[bold]Sped up:[/] a sample a second, bounds that narrow in seconds, and fallback timeouts of "
+    f"{scenes.TIMEOUT_SECONDS} s."
 )
 COUNTERS = (
     "podfit_admission_boosted_pods_total",

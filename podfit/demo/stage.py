@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from podfit.demo.narrator import Narrator
 from podfit.sandbox.component import Component
 from podfit.sandbox.namespace import Namespace
+from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
 
 PATIENCE_SECONDS = 60
@@ -31,6 +33,14 @@ class Stage:
                 for pod in self.narrator.pods:
                     if pod.metadata.labels.get("app") == app and pod.is_live and where(pod):
                         return pod
+                await self._pause(what, deadline)
+
+    async def see_vpa(self, what: str, name: str, where: Callable[[Vpa], bool]) -> Vpa:
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        with self.narrator.waiting_for(what):
+            while True:
+                if (vpa := self.narrator.vpas.get(Key(self.namespace.name, name))) and where(vpa):
+                    return vpa
                 await self._pause(what, deadline)
 
     async def see_counted(self, metric: str, **labels: str) -> None:

@@ -25,6 +25,8 @@ def test_the_demo_shows_every_step_stays_up_and_leaves_nothing_after_ctrl_c():
             if "/metrics" in line and "curl" in line:
                 break
         assert "Every step was seen" in output, output
+        assert "LowConfidence: Not lowered yet" in output, output
+        assert output.index("podfit/learning-period") < output.index("resizes blog-"), output
         for scene in FALLBACKS:
             assert re.search(rf"attempts_total +{scene.reason} +1\b", output), output
 
