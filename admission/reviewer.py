@@ -1,11 +1,13 @@
 """Reviews a request against the caches, and reports what was decided."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from admission.metrics import Failure, Metrics
+from admission.refusals import Refusals
 from admission.rules.advice import warnings_for
 from admission.rules.review import (
     UNCHANGED,
@@ -27,14 +29,19 @@ from vpa_core.log import get_logger
 from vpa_core.runtime.component import Wiring
 from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import is_sized_already
+from vpa_core.sizing.originals import ORIGINALS_ANNOTATION, is_sized_already
 from vpa_core.sizing.patch import resource_operations
-from vpa_core.sizing.result import Note, Sizing
+from vpa_core.sizing.result import Note, Reason, Sizing
 
 log = get_logger(__name__)
 
 LARGEST_POD = 2**20
 MOST_CONTAINERS = 100
+
+_REFUSED = Note(
+    Reason.SIZE_REFUSED,
+    "sized pods were not created, so this one keeps its own size; its owner's Events say what refused them",
+)
 
 
 class Unreviewable(Exception):
@@ -62,6 +69,8 @@ class Reviewer:
         self._metrics = metrics
         self._sizing = sizing
         self._rules = rules
+        self._refusals = Refusals()
+        self._cluster.pods.subscribe(self._on_pod)
 
     async def review(self, request: Request, deadline: float) -> Verdict:
         """Raises `Unreviewable` or `Malformed`. The deadline is in the event loop's time."""
@@ -98,11 +107,19 @@ class Reviewer:
         if vpa is None:
             return UNCHANGED
         sizing = size_new_pod(pod, vpa, self._cluster.surroundings(pod, vpa), self._sizing)
+        # A dry run creates no pod, and a second look at a sized pod is the same attempt.
+        is_attempt = not (request.dry_run or self.dry_run or ORIGINALS_ANNOTATION in pod.metadata.annotations)
+        if is_attempt and sizing.pod is not pod and self._refusals.leaves_unsized(pod, time.monotonic()):
+            sizing = Sizing(pod, (_REFUSED,))
         patch = _patch(pod, sizing)
         # The API server asks a second time if a later webhook changes the pod; that is not news.
         if patch and not request.dry_run:
             self._report(pod, vpa, sizing)
         return Verdict(patch)
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new and not old:
+            self._refusals.note_created(new)
 
     async def _look_for_vpa(self, pod: Pod, deadline: float) -> Vpa | None:
         """For a pod whose owners the caches may lack. Kept apart, as its timer would slow every review."""

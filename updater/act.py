@@ -66,7 +66,8 @@ class Actor:
         failure = describe_failure(reason, message, as_running(pod), step.goal, None, time.time())
         as_before = {key: step.pod.metadata.annotations.get(key) for key in step.annotations}
         # The refusal stands whoever has written since. Losing to them would start the same round again.
-        await writes.annotate(pod, as_before | {FAILURE_ANNOTATION: format_record(failure)}, any_version=True)
+        records = {FAILURE_ANNOTATION: format_record(failure), **given_size_to_record(pod, pod)}
+        await writes.annotate(pod, as_before | records, any_version=True)
         self._report.resize_failed(subject, pod, reason, message)
 
     async def _give_up(self, writes: Writes, subject: Subject, step: GiveUp) -> None:

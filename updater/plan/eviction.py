@@ -16,6 +16,7 @@ from vpa_core.api.neighbours import Pdb
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, describe_amount
 from vpa_core.sizing.new_pod import as_newborn, replacement_preempts, size_replacement
+from vpa_core.sizing.nodes import fits_some_node
 from vpa_core.sizing.result import Reason as Trim
 from vpa_core.sizing.result import Sizing
 
@@ -156,6 +157,14 @@ def _lack_of_room(draft: Draft, case: Case, replacement: Pod) -> Wait | None:
     before, after = total_requests(case.running), total_requests(replacement)
     if all(after[resource] <= before[resource] for resource in after):
         return None
+    has_company = any(other is not pod and draft.budget.is_serving(other) for other in draft.live)
+    if (
+        pod.is_ready
+        and not has_company
+        and not fits_some_node(replacement, draft.surroundings_of(pod), now=True)
+    ):
+        message = "it is the only pod that serves, and no node has room for a larger one"
+        return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message)
     if stranded := next(filter(is_unschedulable, draft.live), None):
         return wait_for_a_node(draft, pod, stranded, f"pod {stranded.metadata.name} is waiting for a node")
     # Free room is counted for one replacement at a time, so a second might find it taken.

@@ -8,12 +8,11 @@ from updater.plan.records import unreadable_records
 from updater.plan.snapshot import Snapshot
 from updater.plan.steps import Plan, Wait
 from vpa_core.api.annotations import TRIMS
-from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.meta import Condition, api_time, unix_time
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.sizing.hpa import hpa_conflicts
-from vpa_core.sizing.result import Note
+from vpa_core.sizing.result import Note, trims_at_birth
 from vpa_core.sizing.result import Reason as Trim
 from vpa_core.state.holds import Hold
 
@@ -60,11 +59,7 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
     if not any(TRIMS in pod.metadata.annotations for pod in snapshot.pods):
         return []
     newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
-    try:
-        notes = decode(newest.metadata.annotations.get(TRIMS, "[]"), list[Note])
-    except Malformed:
-        return []
-    vpa = snapshot.vpa
+    notes, vpa = trims_at_birth(newest), snapshot.vpa
     of_boost = (Trim.BOOST_TRIMMED, Trim.BOOST_SKIPPED)
     # Anyone who may create a pod can write this annotation, so only known reasons become labels.
     shown = {*(of_boost if vpa.has_boost else ())}

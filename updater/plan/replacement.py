@@ -15,6 +15,7 @@ from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
 from vpa_core.sizing.originals import as_running, as_submitted
+from vpa_core.sizing.result import was_left_unsized
 
 _UID_PREFIX = 8
 _CREATION_SECONDS = 60.0
@@ -27,7 +28,7 @@ class Outcome(Enum):
     """No recent eviction: the next one goes alone."""
     AWAITED = auto()
     MISSING = auto()
-    """The pod has gone, and its owner wants another but has made none."""
+    """The pod has gone, and its owner wants another but has made none at the new size."""
     UNCHANGED = auto()
     ON_TRIAL = auto()
     """It came back smaller and is not Ready yet."""
@@ -62,6 +63,8 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
     # A pod that was resized in place differs from its unsized replacement, and that is no success.
     futile = [sizes.requests() for sizes in (record.sizes, record.unsized) if sizes]
     changed = [pod for pod in newcomers if record.same_size_helps or _born_with(pod) not in futile]
+    if not changed and any(map(was_left_unsized, newcomers)) and now < record.at + _PROOF_SECONDS:
+        return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
     if not changed:
         return _judge_futility(record, snapshot, now)
     return _judge_change(record, min(changed, key=_created), policy, now)

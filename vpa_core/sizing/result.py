@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from vpa_core.api.annotations import TRIMS
+from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.pod import Pod
 
 
@@ -30,6 +32,7 @@ class Reason(StrEnum):
     BOOST_SKIPPED = "BoostSkipped"
     MALFORMED_ANNOTATION = "MalformedAnnotation"
     INVALID_RECOMMENDATION = "InvalidRecommendation"
+    SIZE_REFUSED = "SizeRefused"
 
     # Why the desired size is not the recommended one
     LEARNING = "Learning"
@@ -59,3 +62,15 @@ class Sizing(Struct, frozen=True):
     annotations: Mapping[str, str] = field(default_factory=dict)
     """To add to the pod; before the resize, if it is running."""
     obstacle: Note | None = None
+
+
+def trims_at_birth(pod: Pod) -> list[Note]:
+    """What the webhook withheld from the pod. Anyone who may create a pod can write these."""
+    try:
+        return decode(pod.metadata.annotations.get(TRIMS, "[]"), list[Note])
+    except Malformed:
+        return []
+
+
+def was_left_unsized(pod: Pod) -> bool:
+    return any(note.reason == Reason.SIZE_REFUSED for note in trims_at_birth(pod))

@@ -1,0 +1,32 @@
+import pytest
+
+from admission.refusals import Refusals
+from tests.support.plans import pod
+
+UNSIZED = pod(annotations={"podfit/trims": [{"reason": "SizeRefused", "message": "why"}]})
+
+
+def test_while_no_pod_appears_sized_and_unsized_ones_take_turns():
+    refusals = Refusals()
+    turns = [refusals.leaves_unsized(pod(), now) for now in (0, 1, 2, 9, 10, 19, 20, 1000, 2000)]
+    assert turns == [False] * 4 + [True, True, False, True, False]
+
+
+@pytest.mark.parametrize("times", [(0, 60, 120), (0, 1, 2, 3, 86400)], ids=["few", "long ago"])
+def test_stray_failures_cost_no_pod_its_size(times):
+    refusals = Refusals()
+    assert not any(refusals.leaves_unsized(pod(), now) for now in times)
+
+
+def test_pods_that_are_created_are_always_sized():
+    refusals = Refusals()
+    for now in range(0, 600, 60):
+        assert not refusals.leaves_unsized(pod(), now)
+        refusals.note_created(pod())
+
+
+def test_once_an_unsized_pod_is_accepted_the_rest_of_the_rollout_does_not_wait():
+    refusals = Refusals()
+    assert [refusals.leaves_unsized(pod(), now) for now in (0, 1, 2, 3, 10)][-1]
+    refusals.note_created(UNSIZED)
+    assert [refusals.leaves_unsized(pod(), now) for now in (30, 600, 700)] == [True, True, False]
