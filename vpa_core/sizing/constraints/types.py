@@ -1,6 +1,7 @@
 """What a constraint looks at, and what it changes."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -122,8 +123,12 @@ class Desired(Struct, kw_only=True):
         return -(-amount // STEP[self.resource]) * STEP[self.resource]
 
     def _note(self, reason: Reason, side: str, amount: Amount, why: str) -> Note:
-        size = describe(self.resource, amount)
-        return Note(reason, f"{self.container.name} keeps a {self.resource} {side} of {size}: {why}")
+        return _kept(self.container.name, self.resource, side, amount, reason, why)
+
+
+@lru_cache(maxsize=1024)  # nearly every pod gets one, and each new pod waits for it
+def _kept(container: str, resource: str, side: str, amount: Amount, reason: Reason, why: str) -> Note:
+    return Note(reason, f"{container} keeps a {resource} {side} of {describe(resource, amount)}: {why}")
 
 
 Constraint = Callable[[Subject, Desired], None]
