@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from msgspec.structs import asdict
+
 from podfit.kubectl.output import Data
+from podfit.survey.sizes import Sizes
+from podfit.survey.survey import Assessment
 from recommender.model.estimate import estimate
 from recommender.model.histogram import Histogram
 from recommender.model.history import History
 from recommender.model.tuning import Rules
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.api.vpa import Vpa
 
 
 class Bucket(Data, frozen=True):
@@ -44,27 +47,28 @@ class Calculation(Data, frozen=True):
     target: int
 
 
-class Derivation(Data, frozen=True):
-    """The first amounts are those in the VPA's status, which is what pods are sized by."""
+class Derivation(Sizes, frozen=True, kw_only=True):
+    """The bounds and the calculation are those of the recommendation."""
 
     container: str
     resource: str
-    target: int | None
     lower_bound: int | None
     upper_bound: int | None
     is_adaptive: bool
     calculation: Calculation | None
 
 
-def derive(vpa: Vpa, histories: Mapping[str, History], rules: Mapping[str, Rules]) -> list[Derivation]:
-    derivations = []
+def derive(
+    assessment: Assessment, histories: Mapping[str, History], rules: Mapping[str, Rules]
+) -> list[Derivation]:
+    vpa, derivations = assessment.vpa, []
     for container, own_rules in rules.items():
         entry, history = vpa.recommendation_for(container), histories.get(container)
         derivations += [
             Derivation(
                 container=container,
                 resource=resource,
-                target=entry.target.get(resource) if entry else None,
+                **asdict(assessment.goals.sizes(container, resource)),
                 lower_bound=entry.lower_bound.get(resource) if entry else None,
                 upper_bound=entry.upper_bound.get(resource) if entry else None,
                 is_adaptive=resource in vpa.adaptive_resources,

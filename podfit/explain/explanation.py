@@ -5,18 +5,22 @@ from datetime import datetime
 from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
 from podfit.survey.outlook import Outlook, outlook_of
+from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
+from podfit.survey.rules import Remark
 from podfit.survey.survey import Assessment
-from updater.plan.steps import Evict, GiveUp, Resize, Step, Unboost
+from updater.plan.steps import Annotate, Evict, GiveUp, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
-from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.api.vpa import ADAPTIVE
+from vpa_core.state.hints import SIZING_HINTS
 
-_ACTIONS: dict[type[Step], str] = {Resize: "resize", Evict: "evict", GiveUp: "take back", Unboost: "unboost"}
-
-
-class Remark(Data, frozen=True):
-    reason: str
-    message: str
+_ACTIONS: dict[type[Step], str] = {
+    Resize: "resize",
+    Evict: "evict",
+    GiveUp: "take back",
+    Unboost: "unboost",
+    Annotate: "annotate",
+}
 
 
 class PodPlan(Outlook, frozen=True, kw_only=True):
@@ -24,6 +28,9 @@ class PodPlan(Outlook, frozen=True, kw_only=True):
     node: str
     requests: dict[str, dict[str, int]]
     """In force, by container."""
+    limits: dict[str, dict[str, int]]
+    restarts: dict[str, Restarts]
+    resizes: list[Happening]
     action: str
     trims: list[Remark]
 
@@ -34,6 +41,8 @@ class Explanation(Data, frozen=True):
     name: str
     workload: str
     mode: str
+    updater: str
+    last_eviction: datetime | None
     targets: list[Derivation]
     pods: list[PodPlan]
     findings: list[Remark]
@@ -42,13 +51,15 @@ class Explanation(Data, frozen=True):
 
 def explain(assessment: Assessment, targets: list[Derivation], notes: list[str], now: float) -> Explanation:
     vpa = assessment.vpa
-    pods = [_pod_plan(step) for step in assessment.steps]
+    pods = [_pod_plan(step, outlook_of(step, assessment.updater, now)) for step in assessment.steps]
     return Explanation(
         time=api_time(now),
         namespace=vpa.metadata.namespace,
         name=vpa.metadata.name,
         workload=str(vpa.target),
         mode=vpa.mode.value,
+        updater=assessment.updater.state,
+        last_eviction=last_evicted(vpa, assessment.pods),
         targets=targets,
         pods=pods,
         findings=_findings(assessment, pods),
@@ -56,13 +67,16 @@ def explain(assessment: Assessment, targets: list[Derivation], notes: list[str],
     )
 
 
-def _pod_plan(step: Step) -> PodPlan:
-    pod, outlook = step.pod, outlook_of(step)
-    in_force = {container.name: pod.effective_resources(container).requests for container in pod.long_running}
+def _pod_plan(step: Step, outlook: Outlook) -> PodPlan:
+    pod = step.pod
+    in_force = {container.name: pod.effective_resources(container) for container in pod.long_running}
     return PodPlan(
         name=pod.metadata.name,
         node=pod.spec.node_name,
-        requests={name: {r: own[r] for r in RESOURCES if r in own} for name, own in in_force.items()},
+        requests={name: _cpu_and_memory(own.requests) for name, own in in_force.items()},
+        limits={name: _cpu_and_memory(own.limits) for name, own in in_force.items()},
+        restarts={name: restarts_of([pod], name) for name in in_force},
+        resizes=resizes_of(pod),
         action=_ACTIONS.get(type(step), "wait"),
         state=outlook.state,
         reason=outlook.reason,
@@ -70,6 +84,10 @@ def _pod_plan(step: Step) -> PodPlan:
         until=outlook.until,
         trims=[Remark(reason=str(note.reason), message=note.message) for note in step.notes],
     )
+
+
+def _cpu_and_memory(amounts: Amounts) -> dict[str, int]:
+    return {resource: amounts[resource] for resource in RESOURCES if resource in amounts}
 
 
 def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
@@ -80,7 +98,8 @@ def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
     if winner := assessment.overridden_by:
         found["Overridden"] = f"VPA {winner.metadata.name} controls these pods, so this one changes none"
     for condition in (*assessment.findings, *assessment.vpa.status.conditions):
-        if condition.message and (condition.is_true or condition.type == ADAPTIVE):
+        is_for_people = condition.message and condition.type != SIZING_HINTS
+        if is_for_people and (condition.is_true or condition.type == ADAPTIVE):
             name = condition.type if condition.type == ADAPTIVE else condition.reason or condition.type
             found.setdefault(str(name), condition.message)
     said = {pod.reason for pod in pods} | {trim.reason for pod in pods for trim in pod.trims}

@@ -10,10 +10,12 @@ from podfit.explain.chart import chart
 from podfit.explain.derivation import Calculation, Derivation
 from podfit.explain.explanation import Explanation, PodPlan
 from podfit.kubectl.output import columns, counted, rough_duration, text, time_between
-from podfit.survey.outlook import STATE_STYLES
+from podfit.survey.outlook import NO_UPDATER, STATE_STYLES
+from podfit.survey.rules import learning_left
+from podfit.survey.words import amount, request_and_limit
 from recommender.model.estimate import Cap
 from recommender.model.tuning import MAX_AMOUNT
-from vpa_core.api.quantity import CPU, describe_amount
+from vpa_core.api.quantity import CPU, RESOURCES
 
 _CAPS: dict[str, str] = {
     Cap.MIN_ALLOWED: "raised to the VPA's minAllowed",
@@ -34,10 +36,13 @@ def lines(explanation: Explanation) -> Iterator[Text]:
     yield text(f"VPA {name}: {explanation.workload}, mode {explanation.mode}", "bold")
     for finding in explanation.findings:
         yield text("  ") + text(finding.reason, "yellow") + text(f": {finding.message}")
+    if evicted := explanation.last_eviction:
+        yield text(f"  A pod was last evicted {time_between(evicted, explanation.time)} ago.")
     for derivation in explanation.targets:
         yield Text()
         yield _heading(derivation)
-        yield from (text("  ") + line for line in _derivation(derivation, explanation.time))
+        for part in (_sizes, _derivation):
+            yield from (text("  ") + line for line in part(derivation, explanation.time))
     yield Text()
     yield text("Pods" if explanation.pods else "It controls no pods.", "bold")
     for pod in explanation.pods:
@@ -45,15 +50,36 @@ def lines(explanation: Explanation) -> Iterator[Text]:
 
 
 def _heading(derivation: Derivation) -> Text:
-    size = partial(describe_amount, derivation.resource)
     heading = text(f"Container {derivation.container}, {derivation.resource}: ", "bold")
-    if derivation.target is None:
-        return heading + text("no target yet")
-    upper = derivation.upper_bound
-    bounds = (
-        f"{size(derivation.lower_bound or 0)} to {size(upper) if upper and upper < MAX_AMOUNT else 'any'}"
-    )
-    return Text.assemble(heading, text(f"target {size(derivation.target)}", "bold cyan"), f", range {bounds}")
+    if derivation.target is not None:
+        return heading + text(f"target {amount(derivation.resource, derivation.target)}", "bold cyan")
+    return heading + text("no target yet" if derivation.recommended is None else "not sized")
+
+
+def _sizes(derivation: Derivation, now: datetime) -> Iterator[Text]:
+    """What it came with, has and is recommended, and the rules between that and the target."""
+    size = partial(amount, derivation.resource)
+    rows = [
+        [label, f"request {size(request) if request else 'none'}, limit {size(limit) if limit else 'none'}"]
+        for label, request, limit in (
+            ("submitted", derivation.submitted_request, derivation.submitted_limit),
+            ("now", derivation.request, derivation.limit),
+        )
+        if request or limit
+    ]
+    if derivation.recommended is not None:
+        upper = derivation.upper_bound
+        bounds = (
+            f"{size(derivation.lower_bound or 0)} to {size(upper) if upper and upper < MAX_AMOUNT else 'any'}"
+        )
+        rows.append(["recommended", f"{size(derivation.recommended)}, range {bounds}"])
+    if since := derivation.history_since:
+        until = derivation.learning_until
+        learning = f"; learning, {learning_left(until, now)}" if until else ""
+        rows.append(["history", f"{time_between(since, now)}{learning}"])
+    yield from columns([[text(label, "dim"), text(value)] for label, value in rows])
+    for rule in derivation.rules:
+        yield text(rule.reason, "yellow") + text(f": {rule.message}")
 
 
 def _derivation(derivation: Derivation, now: datetime) -> Iterator[Text]:
@@ -63,19 +89,18 @@ def _derivation(derivation: Derivation, now: datetime) -> Iterator[Text]:
         return
     age = f", the last {time_between(calculation.last_sample, now)} ago" if calculation.last_sample else ""
     yield text(
-        f"{rough_duration(calculation.history_seconds)} of history: {counted(calculation.samples, 'sample')}"
-        f"{age}. Weights halve every {rough_duration(calculation.half_life_seconds)}."
+        f"The checkpoint has {rough_duration(calculation.history_seconds)} of history: "
+        f"{counted(calculation.samples, 'sample')}{age}. "
+        f"Weights halve every {rough_duration(calculation.half_life_seconds)}."
     )
     yield from chart(calculation, resource)
     steps = _steps(calculation, resource, now)
-    yield from columns(
-        [[text(describe_amount(resource, amount), "cyan"), text(why)] for amount, why in steps]
-    )
+    yield from columns([[text(amount(resource, value), "cyan"), text(why)] for value, why in steps])
     if derivation.is_adaptive:
-        yield text("That is the classic target. The adaptive algorithm replaces it, as told above.")
-    elif derivation.target not in (None, calculation.target):
+        yield text("That is the classic recommendation. The adaptive algorithm replaces it, as told above.")
+    elif derivation.recommended not in (None, calculation.target):
         yield text(
-            "The published target differs: it rests on samples since this checkpoint, or on other flags.",
+            "The recommendation differs: it rests on samples since this checkpoint, or on other flags.",
             "yellow",
         )
 
@@ -89,7 +114,7 @@ def _steps(calculation: Calculation, resource: str, now: datetime) -> Iterator[t
         reached = calculation.minimum
         yield reached, "raised to this container's share of the pod minimum"
     if kill := calculation.oom_kill:
-        limit = describe_amount(resource, kill.limit)
+        limit = amount(resource, kill.limit)
         event = f"an OOM kill at a limit of {limit}, {time_between(kill.time, now)} ago"
         verb = "raised to" if kill.floor > reached else "already at or above"
         reached = max(reached, kill.floor)
@@ -100,12 +125,9 @@ def _steps(calculation: Calculation, resource: str, now: datetime) -> Iterator[t
 
 
 def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
-    sizes = "; ".join(
-        f"{name}: {', '.join(f'{r} {describe_amount(r, size)}' for r, size in requests.items()) or 'none'}"
-        for name, requests in pod.requests.items()
-    )
+    sizes = "; ".join(f"{name}: {_in_force(pod, name) or 'none'}" for name in pod.requests)
     yield text(f"  {pod.name}{f' on {pod.node}' if pod.node else ''} ({sizes})")
-    verdict = pod.state if pod.action == "wait" else f"{pod.action} now"
+    verdict = pod.state if pod.action == "wait" or pod.reason == NO_UPDATER else f"{pod.action} now"
     when = ""
     if pod.until:
         phrase = _AT_THE_DEADLINE.get(pod.state, "looked at again in")
@@ -116,3 +138,19 @@ def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
     for trim in pod.trims:
         if trim.message not in pod.message:
             yield text("    ") + text("trimmed", "yellow") + text(f" ({trim.reason}): {trim.message}")
+    for name, restarts in pod.restarts.items():
+        if restarts.count or restarts.last_time:
+            ended = restarts.last_time
+            last = f"; last ended {time_between(ended, now)} ago ({restarts.last_reason})" if ended else ""
+            yield text(f"    {name}: {counted(restarts.count, 'restart')}{last}")
+    for resize in pod.resizes:
+        yield text(f"    {resize.kind} {time_between(resize.time, now)} ago: {resize.message}")
+
+
+def _in_force(pod: PodPlan, container: str) -> str:
+    requests, limits = pod.requests[container], pod.limits[container]
+    return ", ".join(
+        f"{resource} {request_and_limit(resource, requests.get(resource), limits.get(resource))}"
+        for resource in RESOURCES
+        if resource in requests or resource in limits
+    )

@@ -53,7 +53,7 @@ async def _derive(
         notes.append(f"{installs.why_assumed('recommender')}, so the calculation assumes the default flags.")
     elif not found.settings.has_checkpoints:
         notes.append("The recommender runs with --storage=prometheus, so it saves no history to show.")
-        return derive(vpa, {}, rules)
+        return derive(assessment, {}, rules)
     histories = {}
     for stored in await _checkpoints(session, notes):
         name = stored.spec.container_name
@@ -62,7 +62,7 @@ async def _derive(
                 histories[name] = checkpoint.load(stored.status, stored.extras, rules[name].tuning)
             except checkpoint.BadCheckpoint as error:
                 notes.append(f"Checkpoint {stored.metadata.name} is of no use: {error}")
-    return derive(vpa, histories, rules)
+    return derive(assessment, histories, rules)
 
 
 async def _checkpoints(session: Session, notes: list[str]) -> list[Checkpoint]:

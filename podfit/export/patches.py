@@ -5,16 +5,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from podfit.export.reasons import why_kept
 from vpa_core.api.meta import Object, View
-from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts, format_amount
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
+from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.desired import desired
 from vpa_core.sizing.limit_ranges import with_defaults
 from vpa_core.sizing.new_pod import size_template
-from vpa_core.sizing.result import Note
+from vpa_core.sizing.options import SizingOptions
 
 Json = dict[str, Any]
 
@@ -45,21 +47,29 @@ class Templated(Object, frozen=True):
 
 
 def patch_for(
-    kind: Kind, workload: Templated, vpa: Vpa, limit_ranges: Sequence[LimitRange]
-) -> tuple[Json | None, tuple[Note, ...]]:
-    """A strategic merge patch. It names only the template's containers, so never an injected one."""
-    start = with_defaults(_with_implied_requests(workload.pod), limit_ranges)
-    surroundings = Surroundings(limit_ranges=limit_ranges)
+    kind: Kind, workload: Templated, vpa: Vpa, surroundings: Surroundings, now: float
+) -> tuple[Json | None, list[str]]:
+    """A strategic merge patch, and why its values are not the recommended ones.
+
+    It names only the template's containers, so never an injected one.
+    """
+    start = with_defaults(_with_implied_requests(workload.pod), surroundings.limit_ranges)
+    wanted = desired(start, vpa, surroundings, SizingOptions(), as_new=start.long_running, is_template=True)
     sizing = size_template(start, vpa, surroundings)
     sized = sizing.pod
+    remarks = [
+        *why_kept(start, vpa, wanted, surroundings.hpas, now),
+        *(note.message for note in sizing.notes),
+    ]
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):
-        if entries := [entry for container in containers if (entry := _entry(container, vpa))]:
+        if entries := [entry for container in containers if (entry := _entry(container, vpa, wanted))]:
             spec[field] = entries
     if not spec:
-        return None, sizing.notes
-    if sized.spec.resources:
-        spec["resources"] = _written(sized.spec.resources, RESOURCES, with_limits=True)
+        return None, remarks
+    resources = [resource for resource in RESOURCES if any(size.resource == resource for size in wanted)]
+    if sized.spec.resources and (written := _written(sized.spec.resources, resources, with_limits=True)):
+        spec["resources"] = written
     body: Json = {"template": {"spec": spec}}
     if kind is CRON_JOB:
         body = {"jobTemplate": {"spec": body}}
@@ -69,14 +79,15 @@ def patch_for(
         "kind": kind.name,
         "metadata": metadata,
         "spec": body,
-    }, sizing.notes
+    }, remarks
 
 
-def _entry(container: Container, vpa: Vpa) -> Json | None:
+def _entry(container: Container, vpa: Vpa, wanted: Sequence[Desired]) -> Json | None:
     """Also what equals the template, which it does once the last export has been shipped."""
-    policy, recommended = vpa.policy_for(container.name), vpa.recommendation_for(container.name)
-    resources = [resource for resource in policy.controlled if recommended and resource in recommended.target]
-    written = _written(container.resources, resources, with_limits=policy.controls_limits)
+    resources = [size.resource for size in wanted if size.container.name == container.name]
+    written = _written(
+        container.resources, resources, with_limits=vpa.policy_for(container.name).controls_limits
+    )
     return {"name": container.name, "resources": written} if written else None
 
 

@@ -1,5 +1,6 @@
 """Gathers the patches into one kustomize Component."""
 
+import time
 from collections import defaultdict
 
 import yaml
@@ -10,9 +11,15 @@ from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
 from vpa_core.api.meta import Key
 from vpa_core.api.namespace_limits import LimitRange
+from vpa_core.api.neighbours import Hpa
+from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
+from vpa_core.kube.errors import ApiError
+from vpa_core.kube.store import Store
+from vpa_core.policy.resolve import resolve
+from vpa_core.sizing.hpa import YIELD
 
 
 class _BlockDumper(yaml.SafeDumper):
@@ -34,6 +41,7 @@ async def run(session: Session) -> int:
         name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
         for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
     }
+    hpas = await _read_hpas(session) if any(map(_yields, vpas)) else Store[Hpa]()
     patches = []
     for vpa in vpas:
         namespace, target = vpa.metadata.namespace, vpa.target
@@ -44,13 +52,18 @@ async def run(session: Session) -> int:
             is_unreadable = Key(namespace, target.name) in workloads[kind.name].unreadable
             fault = "is unreadable" if is_unreadable else "does not exist"
             remark(f"Skipping {vpa.key}: its target {target} {fault}.")
+        elif hpas is None and _yields(vpa):
+            remark(f"Skipping {vpa.key}: it yields to HPAs, which you may not list.")
         else:
-            patch, notes = patch_for(kind, workload, vpa, tuple(limit_ranges.in_namespace(namespace)))
-            remark(*(f"{vpa.key}: {note.message}" for note in notes))
+            surroundings = Surroundings(
+                limit_ranges=tuple(limit_ranges.in_namespace(namespace)), hpas=_scaling(hpas, vpa)
+            )
+            patch, reasons = patch_for(kind, workload, vpa, surroundings, time.time())
+            remark(*(f"{vpa.key}: {reason}" for reason in reasons))
             if patch:
                 patches.append(_entry(patch, "" if session.namespace else namespace))
             else:
-                remark(f"Skipping {vpa.key}: it has no recommendation for the containers of {target}.")
+                remark(f"Skipping {vpa.key}: it has no target for the containers of {target}.")
     if not patches:
         raise Fatal(f"found no targets to export in {session.place}")
     component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches}
@@ -59,6 +72,28 @@ async def run(session: Session) -> int:
     else:
         print(yaml.dump(component, Dumper=_BlockDumper, sort_keys=False), end="")
     return 0
+
+
+def _yields(vpa: Vpa) -> bool:
+    return resolve(vpa).hpa_conflict == YIELD
+
+
+async def _read_hpas(session: Session) -> Store[Hpa] | None:
+    try:
+        return await session.read_all(kinds.HPA, Hpa, session.namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+def _scaling(hpas: Store[Hpa] | None, vpa: Vpa) -> list[Hpa]:
+    return [
+        hpa
+        for hpa in (hpas.in_namespace(vpa.metadata.namespace) if hpas else ())
+        if (hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name)
+        == (vpa.target.kind, vpa.target.name)
+    ]
 
 
 def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:

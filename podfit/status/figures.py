@@ -1,10 +1,15 @@
 """From assessments to the rows and totals that every form of the status shows."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from msgspec.structs import asdict
+
 from podfit.kubectl.output import Data
 from podfit.survey.outlook import STATE_STYLES, Outlook, outlook_of
+from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
+from podfit.survey.sizes import Sizes, mean
 from podfit.survey.survey import Assessment, Usage
 from vpa_core.api.meta import Key, api_time
 from vpa_core.api.pod import Pod
@@ -16,11 +21,7 @@ PRICED_UNITS = {CPU: 1000, MEMORY: 2**30}
 _URGENCY = {state: rank for rank, state in enumerate(STATE_STYLES)}
 
 
-class Sizes(Data, frozen=True):
-    """Millicores or bytes. Request and usage are means over the pods."""
-
-    request: int | None
-    target: int | None
+class Figures(Sizes, frozen=True, kw_only=True):
     usage: int | None
     freed: int = 0
     """This and the next are sums over the pods."""
@@ -34,11 +35,18 @@ class Row(Outlook, frozen=True, kw_only=True):
     mode: str
     pods: int
     pods_in_state: int
-    cpu: Sizes
-    memory: Sizes
+    cpu: Figures
+    memory: Figures
+    restarts: Restarts
+    last_resize: Happening | None
+    updater: str
 
-    def sizes(self, resource: str) -> Sizes:
+    def sizes(self, resource: str) -> Figures:
         return self.cpu if resource == CPU else self.memory
+
+    @property
+    def learning_until(self) -> datetime | None:
+        return max(filter(None, (self.cpu.learning_until, self.memory.learning_until)), default=None)
 
 
 class Balance(Data, frozen=True):
@@ -60,7 +68,7 @@ def summarize(
     """`prices` are for a core or a GiB and an hour."""
     counted: set[tuple[Key, str, str]] = set()
     rows = [
-        _row(assessment, container, usage, counted)
+        _row(assessment, container, usage, counted, now)
         for assessment in assessments
         for container in _container_names(assessment)
     ]
@@ -89,18 +97,24 @@ def _container_names(assessment: Assessment) -> list[str]:
     return list(dict.fromkeys(running or [entry.container_name for entry in entries])) or [""]
 
 
-def _row(assessment: Assessment, container: str, usage: Usage, counted: set[tuple[Key, str, str]]) -> Row:
+def _row(
+    assessment: Assessment, container: str, usage: Usage, counted: set[tuple[Key, str, str]], now: float
+) -> Row:
     vpa = assessment.vpa
     pods = [pod for pod in assessment.pods if any(c.name == container for c in pod.long_running)]
-    outlook, pods_in_state = _outlook(assessment, container, pods)
+    outlook, pods_in_state = _outlook(assessment, container, pods, now)
+    resizes = (resize for pod in pods for resize in resizes_of(pod, container))
     return Row(
         namespace=vpa.metadata.namespace,
         vpa=vpa.metadata.name,
         container=container,
         mode=vpa.mode.value,
         pods=len(pods),
-        cpu=_sizes(assessment, container, CPU, pods, usage, counted),
-        memory=_sizes(assessment, container, MEMORY, pods, usage, counted),
+        cpu=_figures(assessment, container, CPU, pods, usage, counted),
+        memory=_figures(assessment, container, MEMORY, pods, usage, counted),
+        restarts=restarts_of(pods, container),
+        last_resize=max(resizes, key=lambda resize: resize.time, default=None),
+        updater=assessment.updater.state,
         state=outlook.state,
         pods_in_state=pods_in_state,
         reason=outlook.reason,
@@ -109,7 +123,7 @@ def _row(assessment: Assessment, container: str, usage: Usage, counted: set[tupl
     )
 
 
-def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod]) -> tuple[Outlook, int]:
+def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod], now: float) -> tuple[Outlook, int]:
     """The most pressing state among the pods, and how many are in it."""
     vpa, keys = assessment.vpa, {pod.key for pod in pods}
     if problem := assessment.target_problem:
@@ -117,46 +131,42 @@ def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod]) -> tup
     if winner := assessment.overridden_by:
         message = f"VPA {winner.metadata.name} controls these pods"
         return Outlook(state="overridden", message=message), len(pods)
-    outlooks = [outlook_of(step) for step in assessment.steps if step.pod.key in keys]
+    outlooks = [
+        outlook_of(step, assessment.updater, now) for step in assessment.steps if step.pod.key in keys
+    ]
     if not outlooks:
         return Outlook(state="idle", message="the target has no pods"), 0
-    if not any(container in boosted_containers(pod) for pod in pods):
+    first = min(outlooks, key=lambda outlook: _URGENCY[outlook.state])
+    if first.state != "failing" and not any(container in boosted_containers(pod) for pod in pods):
         if vpa.policy_for(container).is_off:
             return Outlook(state="off", message="the container's policy has mode Off"), len(pods)
         if vpa.recommendation_for(container) is None:
             return Outlook(state="learning", message="there is no recommendation yet"), len(pods)
-    first = min(outlooks, key=lambda outlook: _URGENCY[outlook.state])
     return first, sum(outlook.state == first.state for outlook in outlooks)
 
 
-def _sizes(
+def _figures(
     assessment: Assessment,
     container: str,
     resource: str,
     pods: Sequence[Pod],
     usage: Usage,
     counted: set[tuple[Key, str, str]],
-) -> Sizes:
+) -> Figures:
     """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
-    vpa = assessment.vpa
-    entry = vpa.recommendation_for(container)
-    is_controlled = resource in vpa.policy_for(container).controlled
-    # Sizing ignores a target of 0, so it frees nothing.
-    target = (entry.target.get(resource) or None) if entry and is_controlled else None
-    requests = [_request(pod, container, resource) for pod in pods]
     surpluses = []
-    for pod, request in zip(pods, requests, strict=True):
+    for goal in assessment.goals.live if not assessment.overridden_by else ():
+        pod, size = goal.pod, goal.sizes.get((container, resource))
         # A boost is given back anyway, so it is no saving.
         is_boost = resource == CPU and container in boosted_containers(pod)
         key = (pod.key, container, resource)
-        if target is not None and not (is_boost or assessment.overridden_by or key in counted):
+        if size and not (is_boost or key in counted):
             counted.add(key)
-            surpluses.append((request or 0) - target)
+            surpluses.append((_request(pod, container, resource) or 0) - math.ceil(size.target))
     used = [usage.get(pod.key, {}).get(container) for pod in pods]
-    return Sizes(
-        request=_mean(requests),
-        target=target,
-        usage=_mean([amounts.get(resource) for amounts in used if amounts]),
+    return Figures(
+        **asdict(assessment.goals.sizes(container, resource)),
+        usage=mean(amounts.get(resource) for amounts in used if amounts),
         freed=sum(surplus for surplus in surpluses if surplus > 0),
         lacking=-sum(surplus for surplus in surpluses if surplus < 0),
     )
@@ -166,8 +176,3 @@ def _request(pod: Pod, name: str, resource: str) -> int | None:
     container = next(container for container in pod.long_running if container.name == name)
     request: int | None = pod.effective_resources(container).requests.get(resource)
     return request
-
-
-def _mean(amounts: Sequence[int | None]) -> int | None:
-    known = [amount for amount in amounts if amount is not None]
-    return round(sum(known) / len(known)) if known else None

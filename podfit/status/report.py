@@ -6,6 +6,7 @@ from typing import Final
 
 from podfit.html_page import page, table
 from podfit.kubectl.output import counted
+from podfit.status import details
 from podfit.status.figures import HOURS_A_MONTH, Row, Status
 from podfit.status.table import amounts, obstacles, state, total
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, describe_amount
@@ -23,6 +24,19 @@ _HEADINGS: Final = [
     "Memory request",
     "target",
     "use",
+]
+_PAST_HEADINGS: Final = [
+    "VPA",
+    "Container",
+    "CPU submitted",
+    "recommended",
+    "limit",
+    "Memory submitted",
+    "recommended",
+    "limit",
+    "History",
+    "Resized",
+    "Restarts",
 ]
 _STYLE: Final = """
 .cards { display: flex; flex-wrap: wrap; gap: 1em }
@@ -67,6 +81,10 @@ def render(status: Status, place: str) -> str:
         for row in status.items
     )
     parts += ["<h2>Each container</h2>", table([[*_HEADINGS, "State"], *rows])]
+    past = ([f"{r.namespace}/{r.vpa}", r.container, *details.cells(r, status.time)] for r in status.items)
+    parts += ["<h2>Limits and history</h2>", table([_PAST_HEADINGS, *past])]
+    if rules := details.rules(status, with_namespaces=True):
+        parts += ["<h2>Rules in force</h2><ul>", *(f"<li>{escape(rule)}</li>" for rule in rules), "</ul>"]
     return page(f"podfit status: {place}", parts, _STYLE)
 
 

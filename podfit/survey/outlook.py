@@ -3,12 +3,17 @@
 from datetime import datetime
 
 from podfit.kubectl.output import Data
+from podfit.survey.liveness import Liveness
 from updater.census import state_of
+from updater.plan.oom import dying_containers
 from updater.plan.reasons import Reason
 from updater.plan.steps import Evict, GiveUp, Step, Unboost, Wait
 from vpa_core.api.meta import api_time
 
+NO_UPDATER = "NoUpdater"
+
 STATE_STYLES = {
+    "failing": "bold red",
     "infeasible": "red",
     "held": "red",
     "overridden": "red",
@@ -29,6 +34,7 @@ STATE_STYLES = {
 # The updater's gauges count these as settled, but a person wants to tell them apart.
 _STATE_AT_REST = {
     Reason.NO_RECOMMENDATION: "learning",
+    Reason.LEARNING: "learning",
     Reason.NOT_UPDATED_IN_MODE: "advisory",
     Reason.TRIMMED: "trimmed",
 }
@@ -41,9 +47,16 @@ class Outlook(Data, frozen=True):
     until: datetime | None = None
 
 
-def outlook_of(step: Step) -> Outlook:
-    until = api_time(step.until) if isinstance(step, Wait) and step.until else None
-    return Outlook(state=_state(step), reason=str(step.reason), message=step.message, until=until)
+def outlook_of(step: Step, updater: Liveness, now: float) -> Outlook:
+    state, reason, message = _state(step), str(step.reason), step.message
+    is_undone = updater.state == "stopped" and not isinstance(step, Wait)
+    if is_undone:
+        state, reason, message = "held", NO_UPDATER, f"no updater is running to make this change: {message}"
+    # The plan calls a pod failing only if it is at rest, but these states would soothe too.
+    if (is_undone or state in ("boosted", "waiting")) and (dying := dying_containers(step.pod, now)):
+        state, message = "failing", f"{', '.join(dying)} keeps restarting; {message}"
+    until = api_time(step.until) if isinstance(step, Wait) and step.until and state != "failing" else None
+    return Outlook(state=state, reason=reason, message=message, until=until)
 
 
 def _state(step: Step) -> str:

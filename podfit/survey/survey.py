@@ -1,6 +1,7 @@
 """Reads the cluster, and runs the updater's own planning on it."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +9,8 @@ from typing import Self
 from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs, find_installs
+from podfit.survey.liveness import Liveness, Signs, read_signs
+from podfit.survey.sizes import Goals
 from updater.ledger import Ledger
 from updater.observe import take_snapshot
 from updater.plan.boost import plan_unboost, ready_since
@@ -30,11 +33,20 @@ from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.log import get_logger
+from vpa_core.state.holds import with_holds
 
 log = get_logger(__name__)
 
 Usage = Mapping[Key, Mapping[str, Amounts]]
 """By pod, then container."""
+
+# Looking for upstream's updater lists every Deployment.
+_SIGNS_SECONDS = 30
+_ABOUT_THE_UPDATER = {
+    "stopped": "No updater is running: {}. Running pods keep their size.",
+    "upstream": "{}, which follows the recommendations and not these targets.",
+    "unknown": "Cannot tell whether an updater is running: {}.",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,8 @@ class Assessment:
     findings: list[Condition]
     target_problem: str | None
     overridden_by: Vpa | None
+    goals: Goals
+    updater: Liveness
 
 
 class Survey:
@@ -56,6 +70,7 @@ class Survey:
         self.installs = installs
         self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SURROUNDINGS | Extras.PDBS)
         self.usage: Usage = {}
+        self._signs = Signs(installs)
         self._ledger = Ledger(self.cluster)
         self._lease_problems: dict[Key, str] = {}
         self._lasting_notes: list[str] = []
@@ -81,12 +96,21 @@ class Survey:
 
     async def refresh(self) -> None:
         """Reads what no watch covers."""
-        self._passing_notes = [*await self._read_usage(), *await self._read_leases()]
+        self._passing_notes = [
+            *await self._read_usage(),
+            *await self._read_signs(),
+            *await self._read_leases(),
+        ]
 
     def notes(self) -> list[str]:
         """Whatever makes the answers less than certain."""
         updaters = [self.installs.updater_of(vpa.metadata.namespace) for vpa in self.selection.vpas()]
         notes = [*self.selection.problems(), *self._lasting_notes, *self._passing_notes]
+        needy = (vpa for vpa in self.selection.vpas() if vpa.mode.resizes or vpa.mode.evicts or vpa.has_boost)
+        for state, reason in dict.fromkeys(
+            map(self._signs.liveness, sorted({v.metadata.namespace for v in needy}))
+        ):
+            notes += [_ABOUT_THE_UPDATER[state].format(reason)] if state != "running" else []
         if assumed := updaters.count(None):
             subject = "this VPA" if len(updaters) == 1 else f"{assumed} of these VPAs"
             why = self.installs.why_assumed("updater", subject)
@@ -105,7 +129,8 @@ class Survey:
     def _assess(self, vpa: Vpa, now: float) -> Assessment:
         cluster, found = self.cluster, self.installs.updater_of(vpa.metadata.namespace)
         policy = found.settings.policy if found else Policy()
-        pods = [pod for pod in cluster.pods.pods_of(vpa) if pod.is_live]
+        all_pods = cluster.pods.pods_of(vpa)
+        pods = [pod for pod in all_pods if pod.is_live]
         # The updater's probe is a write, so its result is taken from the condition that it leaves.
         held = find_condition(vpa.status.conditions, UPDATE_HELD)
         webhook = Webhook(
@@ -128,6 +153,8 @@ class Survey:
             findings=findings_of(snapshot, plan),
             target_problem=cluster.owners.target_problem(vpa),
             overridden_by=controlling_vpa(cluster.pods.vpas_of(pods[0])) if pods and not steps else None,
+            goals=Goals(with_holds(vpa, plan.holds), all_pods, snapshot.surroundings, policy.sizing, now),
+            updater=self._signs.liveness(vpa.metadata.namespace),
         )
 
     def _working_set(self, pod: Pod) -> dict[str, int]:
@@ -145,6 +172,18 @@ class Survey:
             return [f"Cannot read usage from metrics.k8s.io: {error}"]
         finally:
             self.usage = usage
+        return []
+
+    async def _read_signs(self) -> list[str]:
+        now, namespaces = time.time(), {vpa.metadata.namespace for vpa in self.selection.vpas()}
+        if now < self._signs.read_at + _SIGNS_SECONDS:
+            return []
+        try:
+            if self._signs.read_at:
+                self.installs = await find_installs(self._session)
+            self._signs = await read_signs(self._session, self.installs, namespaces, now)
+        except ApiError as error:
+            return [f"Cannot look for the updater: {error}"]
         return []
 
     async def _read_leases(self) -> list[str]:

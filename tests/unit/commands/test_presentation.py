@@ -14,6 +14,8 @@ from podfit.kubectl.output import rough_duration
 from podfit.sandbox import objects
 from podfit.status import report, table
 from podfit.status.figures import summarize
+from podfit.survey.liveness import Liveness
+from podfit.survey.sizes import Goals
 from podfit.survey.survey import Assessment
 from recommender.model.history import History
 from recommender.model.oom import Kill
@@ -22,7 +24,9 @@ from updater.plan.reasons import Reason
 from updater.plan.steps import Wait
 from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod
+from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.options import SizingOptions
 
 NOW = 1_800_000_000
 
@@ -32,11 +36,13 @@ def assessed(*waits, cpu="1", **conditions):
     status["conditions"] = [{"type": kind, **fields} for kind, fields in conditions.items()]
     pods = [convert(objects.pod(f"web-{index}"), Pod) for index in range(len(waits))]
     steps = [Wait(pod, *wait) for pod, wait in zip(pods, waits, strict=True)]
-    return Assessment(convert(objects.vpa("web") | {"status": status}, Vpa), pods, steps, [], None, None)
+    vpa = convert(objects.vpa("web") | {"status": status}, Vpa)
+    goals = Goals(vpa, pods, Surroundings(), SizingOptions(), NOW)
+    return Assessment(vpa, pods, steps, [], None, None, goals, Liveness("running"))
 
 
 def explained(assessment, history):
-    targets = derive(assessment.vpa, {"app": history}, {"app": Rules()})
+    targets = derive(assessment, {"app": history}, {"app": Rules()})
     return "\n".join(line.plain for line in prose.lines(explain(assessment, targets, [], NOW)))
 
 
@@ -48,12 +54,20 @@ def explained(assessment, history):
         ([(Reason.SETTLED, ""), (Reason.DEFERRED, "", NOW + 250)], "deferred 1/2 (4m10s left)"),
         ([(Reason.RESIZING, ""), (Reason.PDB, "")], "held 1/2 (BlockedByPDB)"),
         ([(Reason.NOT_UPDATED_IN_MODE, "")], "advisory"),
+        ([(Reason.LEARNING, "")], "learning"),
+        ([(Reason.PDB, ""), (Reason.CRASH_LOOPING, "", NOW + 60)], "failing 1/2"),
+        ([(Reason.REPLACEMENT_PREEMPTS, "")], "held (ReplacementWouldPreempt)"),
         ([], "idle"),
     ],
 )
 def test_a_row_shows_its_most_pressing_state(waits, shown):
     status = summarize([assessed(*waits)], {}, {}, [], NOW)
     assert table.state(status.items[0], status.time) == shown
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_every_reason_to_wait_can_be_shown(reason):
+    assert f"({reason}): why" in explained(assessed((reason, "why")), History(Tuning()))
 
 
 def test_a_target_of_zero_frees_nothing():
@@ -79,7 +93,7 @@ def test_an_oom_kill_is_a_step_of_the_calculation():
     printed = explained(assessed(), history)
     assert "250Mi  raised to this container's share of the pod minimum" in printed
     assert "690Mi  raised to the floor set by an OOM kill at a limit of 500Mi, 1m ago" in printed
-    assert "The published target differs" in printed
+    assert "The recommendation differs" in printed
 
 
 def test_an_adaptive_target_is_told_by_its_condition():
@@ -97,7 +111,7 @@ def test_a_chart_is_short_and_marks_the_percentile_once(samples):
     history = History(Tuning())
     for index, sample in enumerate(samples):
         history.add_cpu("web-0", NOW + index, sample)
-    cpu, _ = derive(assessed().vpa, {"app": history}, {"app": Rules()})
+    cpu, _ = derive(assessed(), {"app": history}, {"app": Rules()})
     rows = [row.plain for row in chart(cpu.calculation, "cpu")]
     assert len(rows) <= 11
     assert sum("< p90" in row for row in rows) == 1

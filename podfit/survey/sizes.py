@@ -1,0 +1,130 @@
+"""One resource of one container over a VPA's pods: what it came with, has and should have."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from podfit.kubectl.output import Data
+from podfit.survey.rules import Remark, hpa_rule, rules_behind
+from updater.plan.oom import recent_kills
+from updater.plan.progress import as_judged
+from vpa_core.api.meta import api_time, unix_time
+from vpa_core.api.pod import Container, Pod, PodSpec, PodStatus, Resources
+from vpa_core.api.quantity import CPU, Amount
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.boost import boosted_containers
+from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.desired import desired
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import as_submitted, managed_containers, submitted_resources
+from vpa_core.state.hints import Hint, read_hints
+
+_LATEST_TIME = 10**11
+
+
+class Sizes(Data, frozen=True, kw_only=True):
+    """Millicores or bytes, as means over the pods."""
+
+    request: int | None
+    target: int | None
+    """The desired request: the recommendation, after `rules`."""
+    recommended: int | None
+    limit: int | None
+    lowest_limit: int | None
+    submitted_request: int | None
+    submitted_limit: int | None
+    history_since: datetime | None
+    learning_until: datetime | None
+    rules: list[Remark]
+
+
+@dataclass(frozen=True)
+class Goal:
+    pod: Pod
+    sizes: Mapping[tuple[str, str], Desired]
+    """By container and resource."""
+
+
+class Goals:
+    """The desired size of each of a VPA's pods. `vpa` carries the holds of the present plan."""
+
+    def __init__(
+        self, vpa: Vpa, pods: Sequence[Pod], surroundings: Surroundings, options: SizingOptions, now: float
+    ) -> None:
+        self._vpa, self._surroundings, self._options = vpa, surroundings, options
+        self._hints = read_hints(vpa)
+        self.live = [self._of_running(pod, now) for pod in pods if pod.is_live]
+        self._shown = self.live or [self._of_new(_next_pod(vpa, pods))]
+
+    def sizes(self, container: str, resource: str) -> Sizes:
+        in_force = [goal.pod.effective_resources(c) for goal, c in _having(self.live, container)]
+        submitted = [submitted_resources(goal.pod, c) for goal, c in _having(self._shown, container)]
+        wanted = [
+            (size, submitted_resources(goal.pod, c))
+            for goal, c in _having(self._shown, container)
+            if (size := goal.sizes.get((container, resource)))
+        ]
+        rules = [rule for size, resources in wanted for rule in rules_behind(size, resources)]
+        rules += hpa_rule(self._vpa, self._surroundings.hpas, container, resource)
+        entry = self._vpa.recommendation_for(container)
+        hint = self._hints.get(container, {}).get(resource, Hint())
+        return Sizes(
+            request=mean(own.requests.get(resource) for own in in_force),
+            target=mean(size.target for size, _ in wanted),
+            recommended=entry.target.get(resource) if entry else None,
+            limit=mean(own.limits.get(resource) for own in in_force),
+            lowest_limit=mean(size.lowest_limit or None for size, _ in wanted),
+            submitted_request=mean(own.requests.get(resource) for own in submitted),
+            submitted_limit=mean(own.limits.get(resource) for own in submitted),
+            history_since=moment(hint.since),
+            learning_until=moment(hint.learning_until),
+            rules=list(dict.fromkeys(rules)),
+        )
+
+    def _of_running(self, pod: Pod, now: float) -> Goal:
+        kills = recent_kills(pod, now)
+        sizes = _by_name(
+            desired(as_judged(pod), self._vpa, self._surroundings, self._options, oom_killed=kills)
+        )
+        if boosted := boosted_containers(pod):
+            # A rule that keeps the present size would take the boost for it.
+            steady = self._of_new(pod).sizes
+            sizes |= {key: size for key, size in steady.items() if key[0] in boosted and key[1] == CPU}
+        return Goal(pod, sizes)
+
+    def _of_new(self, pod: Pod) -> Goal:
+        new = replace(as_submitted(pod), status=PodStatus())
+        containers = managed_containers(new, self._vpa, self._options)
+        return Goal(
+            new, _by_name(desired(new, self._vpa, self._surroundings, self._options, as_new=containers))
+        )
+
+
+def mean(amounts: Iterable[Amount | None]) -> int | None:
+    known = [math.ceil(amount) for amount in amounts if amount is not None]
+    return round(sum(known) / len(known)) if known else None
+
+
+def moment(seconds: float) -> datetime | None:
+    """For a time from an annotation or a condition, where anyone may have written any number."""
+    return api_time(seconds) if 0 < seconds < _LATEST_TIME else None
+
+
+def _next_pod(vpa: Vpa, ended: Sequence[Pod]) -> Pod:
+    """For a workload with no live pod: its last one, or one that asks for nothing."""
+    if ended:
+        return max(ended, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
+    entries = vpa.status.recommendation.container_recommendations
+    return Pod(spec=PodSpec(containers=tuple(Container(e.container_name, Resources()) for e in entries)))
+
+
+def _having(goals: Sequence[Goal], name: str) -> list[tuple[Goal, Container]]:
+    return [(goal, c) for goal in goals for c in goal.pod.long_running if c.name == name]
+
+
+def _by_name(sizes: list[Desired]) -> dict[tuple[str, str], Desired]:
+    return {(size.container.name, size.resource): size for size in sizes}

@@ -1,0 +1,30 @@
+"""Assessments at a fixed time, and the hints that podfit's recommender would add to a VPA."""
+
+from msgspec.structs import replace
+
+from podfit.survey.liveness import Liveness
+from podfit.survey.sizes import Goals
+from podfit.survey.survey import Assessment
+from tests.support.plans import NOW, plan
+from vpa_core.api.surroundings import Surroundings
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.state.hints import hints_condition
+from vpa_core.state.holds import with_holds
+
+RUNNING = Liveness("running")
+
+
+def hints_for(vpa, hint):
+    """The condition that gives every target this hint."""
+    targets = {e.container_name: e.target for e in vpa.status.recommendation.container_recommendations}
+    return hints_condition({name: dict.fromkeys(own, hint) for name, own in targets.items()}, targets)
+
+
+def hinted(vpa, hint):
+    return replace(vpa, status=replace(vpa.status, conditions=(hints_for(vpa, hint),)))
+
+
+def planned(vpa, *pods, updater=RUNNING, hpas=()):
+    the_plan = plan(vpa, *pods)
+    goals = Goals(with_holds(vpa, the_plan.holds), pods, Surroundings(hpas=hpas), SizingOptions(), NOW)
+    return Assessment(vpa, list(pods), list(the_plan.steps), [], None, None, goals, updater)
