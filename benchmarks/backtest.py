@@ -1,4 +1,6 @@
-"""Scores both algorithms on each usage file in a folder, and measures what the adaptive one costs.
+"""Scores both algorithms and several margins for a memory limit on each usage file in a folder.
+
+It also measures what the adaptive algorithm costs.
 
 Usage: python -m benchmarks.backtest FOLDER
 """
@@ -6,20 +8,23 @@ Usage: python -m benchmarks.backtest FOLDER
 import argparse
 import random
 import resource
-import subprocess
-import sys
 import time
 import tracemalloc
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from podfit.backtest.replay import ADAPTIVE, CLASSIC
-from podfit.backtest.scores import Results, comparison, scope
+from podfit.backtest.csv_files import read_usage
+from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.run import replay_all
+from podfit.backtest.scores import DAY, Results, comparison, judge, scope
+from podfit.backtest.usage import Integers, Workload
 from recommender.adaptive import steering, stored
 from recommender.model.estimate import recommend
 from recommender.model.history import History
+from recommender.model.peaks import PEAK_DAYS, Peaks, highest, with_sample
 from recommender.model.tuning import DEFAULT_RESIZE_BUDGET, MIB, Rules, Tuning
 from vpa_core.api.quantity import RESOURCES
 
@@ -27,6 +32,21 @@ _COMPARED = ("cpu_reserved", "cpu_samples_short", "memory_reserved", "memory_day
 _RESAMPLES = 5000
 _WORKLOADS = 5000
 _ROUNDS = 10
+
+Floats = NDArray[np.float64]
+_MARGINS: dict[str, Callable[[Floats], Floats | float]] = {
+    "no floor: limit = target": lambda _: 0.0,
+    "1.15": lambda _: 1.15,
+    "1.3": lambda _: 1.3,
+    "1.5": lambda _: 1.5,
+    "2": lambda _: 2.0,
+    "1 + 1/days": lambda days: 1 + 1 / days,
+    "1.15 x (1 + 0.5/days)": lambda days: 1.15 * (1 + 0.5 / days),
+    "1.15 x (1 + 1/days)": lambda days: 1.15 * (1 + 1 / days),
+    "1.15 x (1 + 2/days)": lambda days: 1.15 * (1 + 2 / days),
+    "1.3 x (1 + 1/days)": lambda days: 1.3 * (1 + 1 / days),
+}
+"""What the peak is multiplied by, given the days of history."""
 
 
 def main() -> None:
@@ -38,21 +58,55 @@ def main() -> None:
 
 
 def _score(path: Path) -> None:
-    started, spent = time.monotonic(), _children_cpu()
-    command = [sys.executable, "-m", "podfit", "backtest", str(path), "-o", "json"]
-    results = msgspec.json.decode(subprocess.check_output(command), type=Results)
+    started, spent = time.monotonic(), _cpu_seconds()
+    workloads = read_usage(path)
+    replays = list(replay_all(workloads, (CLASSIC, ADAPTIVE), DEFAULT_RESIZE_BUDGET))
+    results = judge(workloads, replays)
     print(f"{path.name}: {scope(results)}")
-    print(f"  took {time.monotonic() - started:.0f} s, and {_children_cpu() - spent:.0f} CPU-seconds")
+    print(f"  took {time.monotonic() - started:.0f} s, and {_cpu_seconds() - spent:.0f} CPU-seconds")
     for title, *cells in comparison(results.algorithms):
         print(f"  {title:<26}" + "".join(f"{cell:>10}" for cell in cells))
     for field in _COMPARED:
         low, high = _interval(results, field)
         print(f"  90% interval of the change in {field}: {low:+.1%} to {high:+.1%}")
+    _compare_margins(workloads, [replay[CLASSIC] for replay in replays])
 
 
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _compare_margins(workloads: Sequence[Workload], replays: Sequence[Requests]) -> None:
+    """The limit is the replayed request or the earlier peak times the margin, whichever is higher.
+
+    It moves at every sample, so one replay serves all margins.
+    """
+    peaks = [_earlier_peaks(workload) for workload in workloads]
+    ages = [((workload.times - workload.times[0]) / DAY).clip(1, PEAK_DAYS) for workload in workloads]
+    print(f"  {'Margin on the peak':<26}{'killed, days':>14}{'limit / used':>14}")
+    for name, margin in _MARGINS.items():
+        limited = [
+            {CLASSIC: Requests(r.cpu, r.memory, np.maximum(r.memory, peak * margin(age)).astype(np.int64))}
+            for r, peak, age in zip(replays, peaks, ages, strict=True)
+        ]
+        score = judge(workloads, limited).algorithms[CLASSIC]
+        print(
+            f"  {name:<26}{score.memory_days_killed:>14.2%}{score.memory_limit_reserved:>14.2f}", flush=True
+        )
+
+
+def _earlier_peaks(workload: Workload) -> Integers:
+    """For each sample, the highest memory use at an earlier time, as far back as the recommender looks."""
+    peaks: Peaks = ()
+    before = []
+    times, starts, replicas = np.unique(workload.times, return_index=True, return_counts=True)
+    for moment, used in zip(
+        times.tolist(), np.maximum.reduceat(workload.memory, starts).tolist(), strict=True
+    ):
+        before.append(highest(peaks))
+        peaks = with_sample(peaks, moment, used)
+    return np.repeat(before, replicas)
 
 
 def _interval(results: Results, field: str) -> list[float]:

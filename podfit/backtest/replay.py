@@ -1,4 +1,4 @@
-"""Plays one workload's usage through the recommender's estimators and the updater's rule."""
+"""Plays one workload's usage through the recommender's estimators and the updater's sizing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,23 +6,20 @@ from typing import Final
 
 import numpy as np
 
+from podfit.backtest.pods import CONTAINER, RULES, TUNING, ReplayedPod, ReplayedVpa
 from podfit.backtest.usage import Integers, Workload
 from recommender.adaptive import steering
-from recommender.model.estimate import Recommendation, recommend
+from recommender.model.estimate import recommend
 from recommender.model.history import History
-from recommender.model.tuning import Rules
-from updater.plan.need import Gap, assess
-from updater.plan.policy import Policy
-from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
+from vpa_core.api.pod import Resources
+from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES
 
 CLASSIC: Final = "classic"
 ADAPTIVE: Final = "adaptive"
 
-_CONTAINER: Final = "app"
-_RULES: Final = {_CONTAINER: Rules()}
-_TUNING: Final = _RULES[_CONTAINER].tuning
-_POLICY: Final = Policy()
 _LONGEST_SAMPLE_MINUTES: Final = 60
+# Wider than any margin, so that the limit has room to fall and every kill is podfit's doing.
+_SUBMITTED_LIMIT_OVER_PEAK: Final = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,55 +28,53 @@ class Requests:
 
     cpu: Integers
     memory: Integers
-
-
-class _Pod:
-    """Starts at the pod minimum, and is resized the moment that the updater would want it."""
-
-    def __init__(self, started: int, *, is_adaptive: bool) -> None:
-        self.requests = {CPU: _TUNING.cpu.pod_minimum, MEMORY: _TUNING.memory.pod_minimum}
-        self._resized_at = started
-        self._is_adaptive = is_adaptive
-
-    def review(self, recommendation: Recommendation, now: int) -> None:
-        gaps = [
-            Gap(_CONTAINER, name, self.requests[name], to.target, to.lower, to.upper, self._is_adaptive)
-            for name, to in recommendation.get(_CONTAINER, {}).items()
-        ]
-        if assess(gaps, now - self._resized_at, _POLICY):
-            self.requests = self.requests | {gap.resource: gap.target for gap in gaps}
-            self._resized_at = now
+    memory_limit: Integers
+    """That of a twin which was submitted with a generous memory limit, equal to its request."""
 
 
 def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[str, Requests]:
     """By algorithm. Each round is decided before its samples are looked at."""
-    started = int(workload.times[0])
-    history = History(_TUNING)
-    histories = {_CONTAINER: history}
-    pods = {name: _Pod(started, is_adaptive=name == ADAPTIVE) for name in algorithms}
-    state = steering.start(history, started) if ADAPTIVE in pods else None
-    in_force: dict[str, list[dict[str, int]]] = {name: [] for name in pods}
+    started, limit = int(workload.times[0]), submitted_limit(workload)
+    history = History(TUNING)
+    histories = {CONTAINER: history}
+    twins = {name: (ReplayedPod(started), ReplayedPod(started, limit)) for name in algorithms}
+    vpas = {name: ReplayedVpa(pods, is_adaptive=name == ADAPTIVE) for name, pods in twins.items()}
+    state = steering.start(history, started) if ADAPTIVE in vpas else None
+    in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in vpas}
+    working_set = 0
 
     for now, minutes, cpu, memory in _rounds(workload):
-        if CLASSIC in pods:
-            pods[CLASSIC].review(recommend(histories, _RULES), now)
-        # Until an adaptive target moves, the updater has nothing new to judge.
-        if state and steering.steer(histories, _RULES, RESOURCES, budget, now):
-            classic = recommend(histories, _RULES)
-            pods[ADAPTIVE].review(steering.overlay(classic, histories, _RULES, RESOURCES), now)
-        for name, pod in pods.items():
-            in_force[name] += [pod.requests] * len(cpu)
+        classic = recommend(histories, RULES)
+        if CLASSIC in vpas:
+            vpas[CLASSIC].follow(classic, history, working_set, now)
+        if state:
+            steering.steer(histories, RULES, RESOURCES, budget, now)
+            if state.held:
+                adaptive = steering.overlay(classic, histories, RULES, RESOURCES)
+                vpas[ADAPTIVE].follow(adaptive, history, working_set, now)
+        for name, (plain, limited) in twins.items():
+            in_force[name] += [(plain.resources, limited.resources)] * len(cpu)
 
         for replica, (millicores, used) in enumerate(zip(cpu, memory, strict=True)):
             history.add_cpu(str(replica), now, millicores, minutes)
-            history.add_memory(str(replica), now, used, _TUNING)
+            history.add_memory(str(replica), now, used, TUNING)
+        working_set = max(memory)
         if state:
             state.observe(now, cpu, memory)
 
     return {
-        name: Requests(np.array([r[CPU] for r in requests]), np.array([r[MEMORY] for r in requests]))
-        for name, requests in in_force.items()
+        name: Requests(
+            cpu=np.array([plain.requests[CPU] for plain, _ in sizes]),
+            memory=np.array([plain.requests[MEMORY] for plain, _ in sizes]),
+            memory_limit=np.array([limited.limits[MEMORY] for _, limited in sizes]),
+        )
+        for name, sizes in in_force.items()
     }
+
+
+def submitted_limit(workload: Workload) -> int:
+    generous = int(workload.memory.max()) * _SUBMITTED_LIMIT_OVER_PEAK
+    return min(max(generous, TUNING.memory.pod_minimum), MAX_AMOUNT)
 
 
 def _rounds(workload: Workload) -> Iterator[tuple[int, int, list[int], list[int]]]:

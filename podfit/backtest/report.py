@@ -23,7 +23,8 @@ _EARLIEST_DATE: Final = 10**9
 
 _KEY: Final = (
     "Reserved is requests over use. Slack is the share of requests that lay idle. Shortfall is how often "
-    "use was above the request. Every workload counts the same, however large."
+    "use was above the request. The limit is that of a twin whose memory limit equals its request, and so "
+    "may fall. Every workload counts the same, however large."
 )
 
 

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.usage import Integers, Workload
@@ -25,6 +26,8 @@ class Score(msgspec.Struct, frozen=True):
     memory_days_short: float
     resizes_per_day: float
     most_resizes_in_a_day: int
+    memory_limit_reserved: float | None
+    memory_days_killed: float
 
 
 class Results(msgspec.Struct):
@@ -55,6 +58,8 @@ MEASURES: Final = (
     Measure("memory_reserved", "Memory reserved / used", "{:.2f}"),
     Measure("memory_slack", "Memory slack", "{:.1%}"),
     Measure("memory_days_short", "Memory shortfall, days", "{:.1%}"),
+    Measure("memory_limit_reserved", "Memory limit / used", "{:.2f}"),
+    Measure("memory_days_killed", "Killed at the limit, days", "{:.1%}"),
     Measure("resizes_per_day", "Resizes a day", "{:.1f}"),
     Measure("most_resizes_in_a_day", "Most resizes in 24 hours", "{}"),
 )
@@ -103,7 +108,6 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
     elapsed = workload.times - workload.times[0]
     scored = elapsed >= warm_up
     days = elapsed[scored] // DAY
-    short_days = days[(workload.memory > requests.memory)[scored]]
     resized_at = elapsed[1:][(np.diff(requests.cpu) != 0) | (np.diff(requests.memory) != 0)]
     within_a_day = resized_at.searchsorted(resized_at + DAY) - np.arange(len(resized_at))
     return Score(
@@ -112,10 +116,16 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
         cpu_samples_short=float((workload.cpu > requests.cpu)[scored].mean()),
         memory_reserved=_reserved(requests.memory[scored], workload.memory[scored]),
         memory_slack=_slack(requests.memory[scored], workload.memory[scored]),
-        memory_days_short=len(np.unique(short_days)) / len(np.unique(days)),
+        memory_days_short=_share_of_days(days, (workload.memory > requests.memory)[scored]),
         resizes_per_day=int((resized_at >= warm_up).sum()) / max(int(elapsed[-1] - warm_up) / DAY, 1),
         most_resizes_in_a_day=int(within_a_day.max(initial=0)),
+        memory_limit_reserved=_reserved(requests.memory_limit[scored], workload.memory[scored]),
+        memory_days_killed=_share_of_days(days, (workload.memory > requests.memory_limit)[scored]),
     )
+
+
+def _share_of_days(days: Integers, happened: NDArray[np.bool_]) -> float:
+    return len(np.unique(days[happened])) / len(np.unique(days))
 
 
 def _reserved(requested: Integers, used: Integers) -> float | None:
@@ -139,5 +149,6 @@ def _combine(scores: Sequence[Score]) -> Score:
 _COMBINERS: Final[dict[str, Callable[[list[float]], float]]] = {
     "cpu_reserved": statistics.geometric_mean,
     "memory_reserved": statistics.geometric_mean,
+    "memory_limit_reserved": statistics.geometric_mean,
     "most_resizes_in_a_day": max,
 }

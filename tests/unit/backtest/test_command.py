@@ -48,6 +48,8 @@ def test_json_keeps_its_field_names(usage, capsys):
             "memory_days_short": 0,
             "resizes_per_day": 0,
             "most_resizes_in_a_day": 1,
+            "memory_limit_reserved": pytest.approx(2.2, abs=0.2),
+            "memory_days_killed": 0,
         }
     }
 

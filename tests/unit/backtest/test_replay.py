@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podfit.backtest import run
+from podfit.backtest.pods import BOUNDS_TOLERANCE
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Score, judge
 from podfit.backtest.usage import Workload
+from recommender.settings import Settings
 
 BOTH = ("classic", "adaptive")
 MIB = 2**20
@@ -61,6 +63,30 @@ def test_classic_waits_twelve_hours_for_a_change_within_its_bounds():
     assert (np.flatnonzero(np.diff(cpu)) + 1).tolist() == [2, 2 + 144]
 
 
+@pytest.mark.parametrize("algorithm", BOTH)
+def test_nothing_is_lowered_in_the_first_day(algorithm):
+    fading = workload([(time, 2000 if time < 1800 else 100, 512 * MIB) for time in range(0, 2 * DAY, 300)])
+    requests, first_day = replay(fading, [algorithm], 24)[algorithm], fading.times <= DAY
+    assert (np.diff(requests.cpu[first_day]) >= 0).all()
+    assert set(requests.memory_limit[first_day]) == {4 * 512 * MIB}
+    assert requests.cpu[-1] < 200
+
+
+@pytest.mark.parametrize("algorithm", BOTH)
+@pytest.mark.parametrize(("spike", "killed"), [(1.4, 0), (3, 1 / 3)])
+def test_a_limit_falls_to_the_peak_with_a_margin(algorithm, spike, killed):
+    times = range(0, 4 * DAY, 900)
+    spiky = workload([(t, 500, int(512 * MIB * (spike if t == 3.5 * DAY else 1))) for t in times])
+    replayed = replay(spiky, [algorithm], 24)
+    assert 1.15 * (1 + 1 / 3) < replayed[algorithm].memory_limit[3 * DAY // 900] / (512 * MIB) < 2.5
+    score = judge([spiky], [replayed]).algorithms[algorithm]
+    assert (score.memory_days_short, score.memory_days_killed) == (1 / 3, killed)
+
+
+def test_the_status_is_written_as_often_as_the_recommender_would():
+    assert Settings.model_fields["bounds_tolerance"].default == BOUNDS_TOLERANCE
+
+
 def test_an_algorithm_gives_the_same_alone_as_beside_the_other():
     uneven = workload(uneven_samples(1))
     alone = {name: replay(uneven, [name], 24)[name] for name in BOTH}
@@ -92,11 +118,13 @@ def test_scores_worked_by_hand():
     idle = workload([(0, 0, 0), (DAY, 0, 5)], "idle")
     young = workload([(0, 1, 1)], "young")
     replays = [
-        {"classic": Requests(np.array(cpu), np.array(memory))}
+        {"classic": Requests(np.array(cpu), np.array(memory), np.array(memory) * 2)}
         for cpu, memory in [([1, 200, 200, 400, 400], [1, 20, 20, 20, 20]), ([25, 25], [20, 20]), ([1], [1])]
     ]
     results = judge([busy, idle, young], replays)
-    assert results.by_workload["web"]["classic"] == Score(2.0, 700 / 1200, 0.25, 1.0, 0.25, 0.5, 2 / 1.5, 1)
+    assert results.by_workload["web"]["classic"] == Score(
+        2.0, 700 / 1200, 0.25, 1.0, 0.25, 0.5, 2 / 1.5, 1, 2.0, 0.0
+    )
     overall = results.algorithms["classic"]
     assert (overall.cpu_reserved, overall.memory_reserved) == pytest.approx((2.0, 2.0))
     assert (overall.cpu_samples_short, list(results.by_workload)) == (0.125, ["web", "idle"])
