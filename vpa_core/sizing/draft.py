@@ -1,12 +1,13 @@
 """A pod on its way to a new size: the steps that creation, boost and resize share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.column import Ceiling, Column, Slot
+from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.fitting import fit
 from vpa_core.sizing.layout import NO_SIZE, POD, REQUEST, STEP, Size, describe, layout_of, with_sizes
 from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
@@ -64,6 +65,12 @@ class Draft:
                     hold_pod_limit(column)
             elif most is not None:
                 column.ceilings.append(_pod_level_ceiling(column, most))
+
+    def keep_pod_level_while_learning(self, sizes: Iterable[Desired]) -> None:
+        """A container with no request of its own has been living on the pod-level one."""
+        for size in sizes:
+            if size.is_learning and (budget := self.columns[size.resource].budget):
+                budget.least = max(budget.least, min(budget.present.request or 0, budget.most))
 
     def finish(self, notes: list[Note]) -> Pod:
         limit_ranges = self.surroundings.limit_ranges

@@ -62,6 +62,7 @@ def size_running_pod(
         else:
             _ask(resize, size, {} if is_rescue else working_set, is_rescue)
     resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
+    resize.keep_pod_level_while_learning(sizes)
     memory = resize.columns[MEMORY]
     restrain_after_oom(memory, sizes, vpa, (pod, *surroundings.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):

@@ -126,6 +126,7 @@ def _fitted(
         if size.wished_limit and qos_class(draft.start) != GUARANTEED:
             slot.wished_limit = size.wished_limit
     draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
+    draft.keep_pod_level_while_learning(wanted)
     restrain_after_oom(draft.columns[MEMORY], wanted, vpa, arrival.surroundings.pods)
     draft.bound_by_quota(arrival.replaces, overlaps=arrival.overlaps)
     for resource, ceiling in ceilings.items():

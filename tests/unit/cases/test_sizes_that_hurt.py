@@ -10,7 +10,7 @@ from tests.support import plans
 from tests.support.learning import DAY, MIB, history_of, recommending
 from tests.support.model_cluster import annotated
 from tests.support.plans import LIMITS_TOO, NOW, ago, oom, outcomes, step_for
-from tests.support.sizing import OPTIONS, applied, around, node, shapes
+from tests.support.sizing import OPTIONS, applied, around, node, shape, shapes
 from updater.plan.boost import plan_unboost
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
@@ -333,3 +333,10 @@ def test_a_floor_is_set_while_the_undo_is_still_under_way():
 def test_the_only_pod_is_not_evicted_for_a_size_that_no_node_has_room_for(cpu, outcome):
     vpa = plans.vpa("Recreate", cpu=cpu, update={"minReplicas": 1})
     assert outcomes(plan(vpa, running("100m", "100Mi"), nodes=plans.room())) == {"a": outcome}
+
+
+@pytest.mark.parametrize(("days", "expected"), [(0, "2 2Gi"), (8, "25m 250Mi")])
+def test_a_pod_level_request_waits_for_the_learning_period_too(days, expected):
+    pod = running(None, None, pod={"resources": objects.resources("2", "2Gi")})
+    new = born(pod, recommending(history_of(days), pod), around(server_version=(1, 36)))
+    assert shape(new.spec.resources) == expected

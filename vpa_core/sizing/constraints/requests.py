@@ -28,6 +28,7 @@ def learn_before_shrinking(subject: Subject, size: Desired) -> None:
         why = "nothing is lowered during the learning period"
     else:
         return
+    size.is_learning = True
     size.keep_request(subject.present.request, Reason.LEARNING, why)
     if not 0 < subject.policy.max_allowed.get(subject.resource, 0) < (subject.present.request or 0):
         size.keep_limit(subject.present.limit, Reason.LEARNING, why)

@@ -81,6 +81,7 @@ class Desired(Struct, kw_only=True):
     """The limit keeps its submitted ratio to the request. Otherwise it stays."""
     is_tied: bool
     """Request and limit are equal and move together, so a floor for the limit holds the request too."""
+    is_learning: bool = False
     is_capped: bool = False
     """A maximum holds the request below what the container needs."""
     lowest_limit: Amount = 0
