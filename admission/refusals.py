@@ -23,8 +23,12 @@ class _Attempts:
     turn_ends: float
     count: int = 0
     is_unsized: bool = False
-    is_proven: bool = False
-    """A pod appeared while they were left unsized."""
+    unsized_created: int = 0
+    """The first may be chance: whatever refused every pod can have ended in its turn."""
+
+    @property
+    def is_proven(self) -> bool:
+        return self.unsized_created >= 2
 
 
 class Refusals:
@@ -46,15 +50,16 @@ class Refusals:
         attempts.count += 1
         return attempts.is_unsized
 
-    def note_created(self, pod: Pod) -> None:
+    def note_created(self, pod: Pod, now: float) -> None:
         attempts = self._attempts.get(_owner(pod))
         if attempts is None or attempts.is_proven:
             return
-        if attempts.is_unsized and was_left_unsized(pod):
-            attempts.is_proven = True
-            attempts.turn_ends += _UNSIZED_SECONDS
-        else:
+        if not was_left_unsized(pod):
             del self._attempts[_owner(pod)]
+        elif attempts.is_unsized:
+            attempts.unsized_created += 1
+            attempts.is_unsized, attempts.count = attempts.is_proven, 0
+            attempts.turn_ends = now + (_UNSIZED_SECONDS if attempts.is_proven else _TURN_SECONDS)
 
 
 def _owner(pod: Pod) -> _Owner:

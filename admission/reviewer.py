@@ -119,7 +119,7 @@ class Reviewer:
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and not old:
-            self._refusals.note_created(new)
+            self._refusals.note_created(new, time.monotonic())
 
     async def _look_for_vpa(self, pod: Pod, deadline: float) -> Vpa | None:
         """For a pod whose owners the caches may lack. Kept apart, as its timer would slow every review."""

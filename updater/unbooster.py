@@ -101,7 +101,7 @@ class Unbooster:
             if not (error.is_transient or error.is_conflict or error.is_not_found):
                 self._report.unboost_failed(subject, step.pod, error)
             raise
-        if resized is not step.pod or step.notes:
+        if resized is not step.pod or step.notes or step.annotations:
             self._report.unboosted(subject, step)
         # The mark goes last, so dying in between leaves a pod that is simply looked at again.
         marks: dict[str, str | None] = {
@@ -111,4 +111,6 @@ class Unbooster:
             and annotation.removeprefix(BOOST_PREFIX) not in boosted_containers(step.pod) - step.containers
         }
         records = originals_to_record(step.pod) | given_size_to_record(resized, resized)
-        await self._writes.annotate(resized, marks | records | {IN_PLACE_UPDATED: "true"})
+        await self._writes.annotate(
+            resized, {**marks, **records, **step.annotations, IN_PLACE_UPDATED: "true"}
+        )

@@ -1,5 +1,6 @@
 """When a pod's startup boost ends. It depends on the pod alone if need be, so that every boost does end."""
 
+from updater.plan.manual import note_manual_resize
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.records import first_ready
@@ -13,6 +14,7 @@ from vpa_core.api.quantity import CPU
 from vpa_core.api.surroundings import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import below_submitted_cpu, boost_duration, boosted_containers, unboost
+from vpa_core.sizing.originals import read_originals
 from vpa_core.sizing.result import Note
 from vpa_core.sizing.result import Reason as Trim
 
@@ -55,6 +57,9 @@ def plan_unboost(
     restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
     has_started = ready_at is not None
     sizing = unboost(pod, over - restarting, vpa, surroundings, policy.sizing, has_started=has_started)
+    # Upstream's webhook leaves no record of the size that it gave.
+    if sizing.pod is not pod and read_originals(pod) and (noted := note_manual_resize(pod, now)):
+        return Unboost(pod, noted.reason, noted.message, pod, frozenset(ends), noted.annotations)
     if not has_started:
         # These keep their mark, so that the rest is taken back in place once the pod is Ready.
         over -= below_submitted_cpu(pod, vpa, surroundings, policy.sizing) - restarting

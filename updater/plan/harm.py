@@ -1,7 +1,7 @@
 """Harm that follows a size below the submitted one. The floor that it sets takes the pod back in one step."""
 
 from updater.plan.draft import Draft
-from updater.plan.oom import RECENT_SECONDS, keeps_dying, recent_kills
+from updater.plan.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
 from updater.plan.records import last_resize
 from updater.plan.sizes import Change, Sizes, changes
 from vpa_core.api.meta import unix_time
@@ -9,7 +9,6 @@ from vpa_core.api.pod import Container, ContainerStatus, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.state.holds import Hold
-from vpa_core.state.manual_resize import manual_resize
 
 # A lower limit is the likely cause, and would do the same harm at the next start. A lower request seldom is.
 _AFTER_A_LOWER_LIMIT, _AFTER_A_LOWER_REQUEST = 30 * 86400, 86400
@@ -18,7 +17,7 @@ _AFTER_A_LOWER_LIMIT, _AFTER_A_LOWER_REQUEST = 30 * 86400, 86400
 def harm_to(pod: Pod, now: float) -> str:
     """What has happened to the pod since it was made smaller than submitted; empty for nothing."""
     ended = [(c, status) for c in pod.long_running if (status := pod.status_of(c.name)) and status.last_end]
-    if not ended or manual_resize(pod) or not _shrinks(pod, Sizes.of(pod)):
+    if not ended or not _shrinks(pod, Sizes.of(pod)):
         return ""
     record = last_resize(pod)
     smaller_since = record.at if record and not _shrinks(pod, record.before) else 0
@@ -26,7 +25,7 @@ def harm_to(pod: Pod, now: float) -> str:
     earliest = max(smaller_since, 0 if pod.is_live else now - RECENT_SECONDS)
     for container, status in ended:
         is_since = status.last_end and unix_time(status.last_end.finished_at) >= earliest
-        if is_since and (harm := _harm(pod, container, status, now)):
+        if is_since and (harm := _harm(pod, container, status, smaller_since, now)):
             return harm
     return ""
 
@@ -63,15 +62,15 @@ def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:
     ]
 
 
-def _harm(pod: Pod, container: Container, status: ContainerStatus, now: float) -> str:
+def _harm(pod: Pod, container: Container, status: ContainerStatus, smaller_since: float, now: float) -> str:
     if status.name in recent_kills(pod, now):
         return "an OOM kill"
-    if not pod.is_live:
+    # A run that began at the larger size may have been ended by the resize itself.
+    if not pod.is_live or not status.last_end or unix_time(status.last_end.started_at) < smaller_since:
         return ""
     if keeps_dying(status, now):
         return "a crash loop"
     # The kubelet says why it ended a container only in an Event.
-    is_recent = status.last_end and now - unix_time(status.last_end.finished_at) < RECENT_SECONDS
-    if container.startup_probe is not None and is_recent and not status.ready and not pod.is_ready:
+    if container.startup_probe is not None and has_just_failed(status, now) and not pod.is_ready:
         return "a failed start"
     return ""

@@ -20,16 +20,23 @@ _FLOOR_SECONDS = 86400
 
 
 def follow_manual_resize(pod: Pod, now: float) -> Annotate | None:
-    if _was_resized_by_others(pod):
-        record = format_record(ManualResize(int(now), Sizes.of(pod).containers))
-        # Harm that follows their resize is not ours to undo.
-        annotations = {MANUAL_ANNOTATION: record, RESIZE_ANNOTATION: None, **given_size_to_record(pod, pod)}
-        message = "someone else resized the pod, so for a day it gets no less"
-        return Annotate(pod, Reason.MANUAL_RESIZE, message, annotations)
+    # An unboost is recorded only afterwards, so the end of a boost looks for itself.
+    if not pod.is_boosted and (noted := note_manual_resize(pod, now)):
+        return noted
     if (ends := manual_floor_ends(pod)) and now >= ends:
         message = "a day has passed since someone else resized the pod"
         return Annotate(pod, Reason.MANUAL_RESIZE, message, {MANUAL_ANNOTATION: None})
     return None
+
+
+def note_manual_resize(pod: Pod, now: float) -> Annotate | None:
+    if not _was_resized_by_others(pod):
+        return None
+    record = format_record(ManualResize(int(now), Sizes.of(pod).containers))
+    # Our last resize no longer says what the pod had before its present size.
+    annotations = {MANUAL_ANNOTATION: record, RESIZE_ANNOTATION: None, **given_size_to_record(pod, pod)}
+    message = "someone else resized the pod, so for a day it gets no less"
+    return Annotate(pod, Reason.MANUAL_RESIZE, message, annotations)
 
 
 def manual_floor_ends(pod: Pod) -> float | None:
@@ -39,7 +46,7 @@ def manual_floor_ends(pod: Pod) -> float | None:
 
 def _was_resized_by_others(pod: Pod) -> bool:
     """Every change of a pod's spec raises its generation, which starts at 1."""
-    if pod.metadata.generation <= 1 or pod.is_boosted:
+    if pod.metadata.generation <= 1:
         return False
     if given := given_size(pod):
         return pod.metadata.generation > given.generation and size_checksum(pod) != given.checksum

@@ -30,11 +30,14 @@ def keeps_dying(status: ContainerStatus, now: float) -> bool:
     """For any cause. Between two back-offs such a container runs for a moment, and may even be Ready."""
     if status.state.waiting and status.state.waiting.reason == "CrashLoopBackOff":
         return True
+    return status.restart_count >= _RESTARTS_OF_A_LOOP and has_just_failed(status, now)
+
+
+def has_just_failed(status: ContainerStatus, now: float) -> bool:
+    """Lately, and after a short run."""
     end = status.last_end
     has_failed = end is not None and (end.exit_code != 0 or end.reason == "OOMKilled")
-    return bool(
-        end and has_failed and status.restart_count >= _RESTARTS_OF_A_LOOP and _is_same_run(status, end, now)
-    )
+    return end is not None and has_failed and _is_same_run(status, end, now)
 
 
 def dying_containers(pod: Pod, now: float) -> list[str]:

@@ -62,7 +62,8 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
         return _judge_absence(record, evicted, snapshot, now)
     # A pod that was resized in place differs from its unsized replacement, and that is no success.
     futile = [sizes.requests() for sizes in (record.sizes, record.unsized) if sizes]
-    changed = [pod for pod in newcomers if record.same_size_helps or _born_with(pod) not in futile]
+    # A boosted pod has been through the webhook, and has yet to show its lasting size.
+    changed = [p for p in newcomers if record.same_size_helps or p.is_boosted or _born_with(p) not in futile]
     if not changed and any(map(was_left_unsized, newcomers)) and now < record.at + _PROOF_SECONDS:
         return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
     if not changed:

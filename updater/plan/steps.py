@@ -74,6 +74,8 @@ class Annotate(Step):
 class Unboost(Step):
     goal: Pod
     containers: frozenset[str]
+    """Those that lose their mark."""
+    annotations: Mapping[str, str | None] = field(default_factory=dict)
 
 
 Action = Resize | GiveUp | Evict | Annotate

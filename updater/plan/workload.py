@@ -153,9 +153,20 @@ def _decide(draft: Draft, case: Case) -> Action | Wait:
         return awaiting
     if in_place:
         return _decide_in_place(draft, case)
+    return _decide_by_eviction(draft, case)
+
+
+def _decide_by_eviction(draft: Draft, case: Case) -> Action | Wait:
+    if recreation := recreate_if_rescue_failed(draft, case):
+        return recreation
     if case.need is None or case.only_follows:
         return _at_rest(draft, case)
-    return consider_eviction(draft, case, Cause(case.need.reason, _CAUSES[case.need.reason]))
+    step = consider_eviction(draft, case, Cause(case.need.reason, _CAUSES[case.need.reason]))
+    if case.harm and isinstance(step, Wait) and step.is_hold:
+        # What forbids an eviction is no reason to leave the pod at a size that harms it.
+        undo = _decide_in_place(draft, case)
+        return step if isinstance(undo, Wait) else undo
+    return step
 
 
 def _truthful(draft: Draft, step: Action | Wait) -> Action | Wait:

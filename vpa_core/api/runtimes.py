@@ -45,6 +45,8 @@ class Signs:
 
 
 NO_SIGNS: Final = Signs()
+_UNREADABLE = MAX_AMOUNT
+"""Stands for a size that is declared and cannot be worked out. It outranks those that can."""
 _shared = lru_cache(maxsize=1024)(Signs)
 
 _PROGRAMS = {
@@ -71,9 +73,11 @@ def _binary(number: str, unit: str, bare: int = 1) -> int:
 
 
 # A size counts only where it ends the word, so `-Xmx$(HEAP)m` is a JVM whose heap is unknown.
-_SIZE = r"(?:(\d{1,18})([bkmgtBKMGT]?[iI]?[bB]?)(?![\w$.]))?"
+_SIZE = r"(?:(\d{1,18})((?:[kmgtKMGT][iI]?)?[bB]?)(?![\w$.]))?"
 _OPTIONS: tuple[tuple[str, str, Callable[[str, str], int] | None], ...] = (
     (JVM, rf"(?:-Xmx|-XX:MaxHeapSize=){_SIZE}", _binary),
+    # Memory beside the heap, on which the heap's size is no bound.
+    (JVM, r"-XX:MaxDirectMemorySize=()", _binary),
     (JVM, r"-Xms|-XX:|-javaagent|(?<!\S)-jar\b|\b_?(?:\w*JAVA|JVM)_\w*OPT\w*=", None),
     (GO, rf"GOMEMLIMIT=(?!off){_SIZE}", _binary),
     (NODE, rf"--max[-_]old[-_]space[-_]size[= ]{_SIZE}", lambda number, _: int(number) * 2**20),
@@ -121,7 +125,7 @@ def runtimes_in(fields: Iterable[Signs]) -> list[Runtime]:
         for name, size in signs.found:
             if name in RUNTIMES:
                 heaps[name] = max(heaps.get(name, 0), size)
-    return [Runtime(*entry) for entry in heaps.items()]
+    return [Runtime(name, 0 if heap == _UNREADABLE else heap) for name, heap in heaps.items()]
 
 
 def reads_limit(environment: Signs, resource: str) -> bool:
@@ -148,8 +152,12 @@ def _of_options(text: str) -> Iterator[tuple[str, int]]:
         return
     for runtime, pattern, size in _PATTERNS:
         for match in pattern.finditer(text):
-            is_sized = size is not None and any(match.groups())
-            yield runtime, min(size(*match.groups("")), MAX_AMOUNT // 4) if size and is_sized else 0
+            if size is None:
+                yield runtime, 0
+            elif any(match.groups()):
+                yield runtime, min(size(*match.groups("")), MAX_AMOUNT // 4)
+            else:
+                yield runtime, _UNREADABLE
 
 
 def _of_environment(variables: list[Any]) -> Iterator[tuple[str, int]]:
@@ -167,4 +175,5 @@ def _of_environment(variables: list[Any]) -> Iterator[tuple[str, int]]:
 
 @lru_cache(maxsize=4096)
 def _is_telling(name: str) -> bool:
-    return bool(_TELLING_NAME.search(name))
+    """Elasticsearch's CLI_JAVA_OPTS sizes its launcher, not the server."""
+    return bool(_TELLING_NAME.search(name)) and not name.startswith("CLI_")

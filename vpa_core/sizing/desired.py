@@ -137,6 +137,7 @@ def _facts(
     can_resize = options.boost and not is_template and resize_obstacle(pod, surroundings) is None
     return PodFacts(
         pod=pod,
+        siblings=surroundings.pods,
         mode=vpa.mode,
         settings=settings,
         holds=read_holds(vpa),

@@ -119,11 +119,11 @@ def submitted_sizes(pods: Iterable[Pod]) -> Iterator[tuple[str, Resources]]:
         if (kind := text or pod.spec.containers + pod.spec.init_containers) in seen:
             continue
         seen.add(kind)
-        if not _was_sized_by_upstream(pod):
+        if not was_sized_by_upstream(pod):
             yield from ((c.name, submitted_resources(pod, c)) for c in pod.long_running)
 
 
-def _was_sized_by_upstream(pod: Pod) -> bool:
+def was_sized_by_upstream(pod: Pod) -> bool:
     annotations = pod.metadata.annotations
     if originals := read_originals(pod):
         return not originals.given and UPDATES in annotations

@@ -73,7 +73,11 @@ def size_running_pod(
         resize.spare_inheritors()
     for column in resize.columns.values():
         column.is_settled = True
-    sized = resize.result(share_quota=True, free_room_only=free_room_only, cap_to_nodes=options.cap_to_nodes)
+    # The pod had this much before, whatever an even share of the quota comes to.
+    shares = not any(map(_is_short_of_a_floor, sizes))
+    sized = resize.result(
+        share_quota=shares, free_room_only=free_room_only, cap_to_nodes=options.cap_to_nodes
+    )
     annotations = {} if sized is pod else originals_to_record(pod)
     return Sizing(
         sized, tuple(resize.notes), annotations, resize.obstacle or _out_of_reach(resize, vpa, options)
@@ -97,6 +101,13 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
     return resize.result(share_quota=False, free_room_only=False)
 
 
+def _is_short_of_a_floor(size: Desired) -> bool:
+    resources = size.container.resources
+    is_undone = size.reason is not None and size.reason.reason == Reason.SHRINK_UNDONE
+    lacks_request = is_undone and resources.requests.get(size.resource, 0) < size.target
+    return lacks_request or 0 < (resources.limits.exact(size.resource) or 0) < size.lowest_limit
+
+
 def _note_restart_avoided(resize: Resize, size: Desired) -> None:
     container, resource = size.container, size.resource
     if container.resources.requests.get(resource) != size.target:
@@ -112,6 +123,7 @@ def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, i
     slot = resize.ask(container, resource, size.target, limit_follows=size.limit_follows, lowest_limit=lowest)
     if slot is None:
         return
+    slot.highest_limit = size.highest_limit
     slot.wished_limit = 0 if resize.is_tied else size.wished_limit
     otherwise = max(slot.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
     if slot.limit_follows and not is_rescue and otherwise < in_use:

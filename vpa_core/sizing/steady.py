@@ -122,9 +122,12 @@ def _fitted(
         slot = draft.columns[size.resource].add(
             size.container.name, size.target, limit_follows=size.limit_follows
         )
-        slot.lowest_limit = size.lowest_limit if is_valid else 0
-        if size.wished_limit and qos_class(draft.start) != GUARANTEED:
-            slot.wished_limit = size.wished_limit
+        # Only the submitted limit is sure to be admitted. More than that is had as far as there is room.
+        slot.lowest_limit = min(size.lowest_limit, slot.present.limit or 0) if is_valid else 0
+        slot.highest_limit = size.highest_limit
+        wished = max(size.wished_limit, size.lowest_limit if size.lowest_limit > slot.lowest_limit else 0)
+        if wished and is_valid and qos_class(draft.start) != GUARANTEED:
+            slot.wished_limit = wished
     draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
     draft.keep_pod_level_while_learning(wanted)
     restrain_after_oom(draft.columns[MEMORY], wanted, vpa, arrival.surroundings.pods)

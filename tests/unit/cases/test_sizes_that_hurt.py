@@ -10,13 +10,14 @@ from tests.support import plans
 from tests.support.learning import DAY, MIB, history_of, recommending
 from tests.support.model_cluster import annotated
 from tests.support.plans import LIMITS_TOO, NOW, ago, oom, outcomes, step_for
-from tests.support.sizing import OPTIONS, applied, around, node, shape, shapes
+from tests.support.sizing import OPTIONS, applied, around, node, quota, shape, shapes
 from updater.plan.boost import plan_unboost
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.sizes import Sizes
-from updater.plan.snapshot import Setback
+from updater.plan.snapshot import Setback, Snapshot
 from updater.plan.steps import Resize
+from updater.plan.workload import plan_workload
 from vpa_core.api.pod import PodStatus
 from vpa_core.sizing.new_pod import size_new_pod, size_template
 from vpa_core.state.manual_resize import given_size_to_record
@@ -340,3 +341,69 @@ def test_a_pod_level_request_waits_for_the_learning_period_too(days, expected):
     pod = running(None, None, pod={"resources": objects.resources("2", "2Gi")})
     new = born(pod, recommending(history_of(days), pod), around(server_version=(1, 36)))
     assert shape(new.spec.resources) == expected
+
+
+def killed_at_a_smaller_size(mode="InPlaceOrRecreate", **annotations):
+    template = running("25m", "1500Mi/1500Mi", pod={"annotations": annotations})
+    vpa = recommending(history_of(8), template, mode=mode)
+    return vpa, started(born(template, vpa), ready=False, status=oom(waiting=True))
+
+
+def test_a_share_of_the_quota_does_not_stand_in_the_way_of_an_undo():
+    vpa, pod = killed_at_a_smaller_size()
+    limit = quota({"limits.memory": "4Gi"}, {"limits.memory": "500Mi"})
+    snapshot = Snapshot(vpa=vpa, pods=[pod], surroundings=around(limit, pod, replicas=2, surge=1))
+    assert shapes(step_for(plan_workload(snapshot, Policy(), NOW)).goal) == "25m 1500Mi/1500Mi"
+
+
+def test_a_harmed_pod_that_may_not_be_evicted_is_resized_in_mode_recreate_too():
+    vpa, pod = killed_at_a_smaller_size("Recreate", **{"karpenter.sh/do-not-disrupt": "true"})
+    assert shapes(step_for(plan(vpa, pod)).goal) == "25m 1500Mi/1500Mi"
+
+
+def test_a_persons_resize_of_the_cpu_does_not_hide_harm_from_our_memory_limit():
+    vpa, pod = killed_at_a_smaller_size()
+    theirs = resized_by_hand(pod, "1", "250Mi/250Mi")
+    theirs = annotated(theirs, step_for(plan(vpa, theirs)).annotations)
+    assert in_place(vpa, started(theirs, ready=False, status=oom(waiting=True))) == "1 1500Mi/1500Mi"
+
+
+@pytest.mark.parametrize("code", [0, 137, 255])
+def test_the_end_of_a_long_run_is_no_failed_start(code):
+    template = running("25m", "1500Mi/1500Mi", startupProbe={"tcpSocket": {"port": 80}})
+    vpa, end = (
+        recommending(history_of(8), template),
+        {"exitCode": code, "startedAt": ago(DAY), "finishedAt": ago(4)},
+    )
+    status = {"lastState": {"terminated": end}, "restartCount": 2}
+    assert not plan(vpa, started(born(template, vpa), ready=False, status=status)).holds
+
+
+@pytest.mark.parametrize(
+    ("memory", "expected"), [("512Mi/512Mi", "1333Mi/1333Mi"), ("400Mi/512Mi", "/1333Mi")]
+)
+def test_a_new_pod_stays_above_the_peak_where_its_siblings_have_outgrown_the_template(memory, expected):
+    template, history = running("25m", memory), history_of(8, memory=300 * MIB)
+    history.add_memory("one-replica", NOW - 6 * DAY, 1000 * MIB, Tuning())
+    new = born(template, recommending(history, template), around(running("25m", "2Gi/2Gi", "grown")))
+    assert shapes(new).endswith(expected)
+
+
+def test_a_heap_that_is_a_share_of_the_limit_does_not_drive_the_limit_up():
+    template = running("25m", "1Gi/2Gi", command=["java", "-XX:MaxRAMPercentage=70", "Main"])
+    assert shapes(born(template, plans.vpa(cpu="25m", memory="1900Mi"))) == "25m 1900Mi/2Gi"
+    assert in_place(plans.vpa(cpu="25m", memory="3Gi"), template) == "25m 3Gi/3Gi"
+
+
+def test_the_end_of_a_boost_leaves_the_cpu_that_a_person_gave():
+    template = running("250m/250m", "250Mi")
+    vpa = recommending(history_of(8), template, startupBoost=objects.boost(3))
+    pod = annotated(born(template, vpa), {"podfit/given-size": None})
+    step = plan_unboost(resized_by_hand(pod, "2/2", "250Mi"), vpa, around(), Policy(), None, NOW)
+    assert (shapes(step.goal), step.containers) == ("2/2 250Mi", {"app"})
+    assert "podfit/manual-resize" in step.annotations
+
+
+def test_what_upstream_gave_a_pod_is_not_taken_for_a_raised_template():
+    theirs = running("1", "250Mi", pod={"annotations": {"vpaUpdates": "container 0: cpu request"}})
+    assert in_place(recommending(history_of(8), theirs, running("100m", "250Mi", "b")), theirs) == "25m 250Mi"

@@ -25,6 +25,10 @@ SHOWN = [
     (env(KAFKA_HEAP_OPTS="-Xmx512m -Xms512m"), {"jvm": 512 * MIB}),
     ({"env": [{"name": "JAVA_OPTS", "valueFrom": {"configMapKeyRef": {"key": "opts"}}}]}, {"jvm": 0}),
     (env(GOMEMLIMIT="900MiB"), {"go": 900 * MIB}),
+    (env(GOMEMLIMIT="512iB"), {"go": 0}),
+    ({"args": ["-Xmx$(HEAP)"], **env(JAVA_TOOL_OPTIONS="-Xmx64m")}, {"jvm": 0}),
+    ({"args": ["-Xmx1g", "-XX:MaxDirectMemorySize=6g"]}, {"jvm": 0}),
+    ({"image": "elasticsearch", **env(CLI_JAVA_OPTS="-Xmx64m")}, {"jvm": 0}),
     (env(GOMEMLIMIT="off"), {}),
     (
         {"env": [{"name": "GOMEMLIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}]},

@@ -1,7 +1,7 @@
 """How far a limit may fall."""
 
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired, Subject, smaller
+from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired, Subject
 from vpa_core.sizing.result import Reason
 
 
@@ -17,9 +17,19 @@ def keep_submitted_limit(subject: Subject, size: Desired) -> None:
 
 def stay_above_peak_use(subject: Subject, size: Desired) -> None:
     if subject.hint and subject.present.limit:
-        floor = min(size.rounded_up(subject.hint.lowest_limit), subject.highest_known_limit)
+        needed, known = size.rounded_up(subject.hint.lowest_limit), subject.highest_known_limit
+        if needed > known and subject.facts.is_new and subject.resource == MEMORY:
+            known = max(known, _highest_limit_of_siblings(subject))
+        floor = min(needed, known)
         why = "the highest use in its history needs that, with a margin"
         size.keep_limit(floor, Reason.PEAK_USE, why, TOLERANCE_PERCENT)
+
+
+def _highest_limit_of_siblings(subject: Subject) -> int:
+    """If they have outgrown the template, a new pod that starts from it would have its limit lowered."""
+    containers = (container for pod in subject.facts.siblings for container in pod.long_running)
+    name = subject.container.name
+    return max((c.resources.limits.get(MEMORY, 0) for c in containers if c.name == name), default=0)
 
 
 def start_with_submitted_cpu(subject: Subject, size: Desired) -> None:
@@ -34,7 +44,7 @@ def no_cut_before_ready(subject: Subject, size: Desired) -> None:
     # A boosted pod's CPU is left to the end of its boost.
     is_exempt = subject.resource != MEMORY and pod.is_boosted
     if not subject.facts.is_new and not is_exempt and pod.condition("Ready") and not pod.is_ready:
-        size.keep(smaller(subject.present, subject.submitted), Reason.STARTUP, "the pod is not Ready")
+        size.keep(subject.present, Reason.STARTUP, "the pod is not Ready")
 
 
 def keep_guaranteed_class(subject: Subject, size: Desired) -> None:

@@ -1,7 +1,8 @@
 """Constraints on the request that come from the recommender's hints and the VPA's policy."""
 
-from vpa_core.api.quantity import MEMORY
+from vpa_core.api.quantity import MAX_AMOUNT, MEMORY
 from vpa_core.sizing.constraints.types import Desired, Subject
+from vpa_core.sizing.originals import was_sized_by_upstream
 from vpa_core.sizing.result import Reason
 
 
@@ -22,7 +23,8 @@ def learn_before_shrinking(subject: Subject, size: Desired) -> None:
     if hint is None:
         return
     # The webhook sees a raised template before the recommender does.
-    if hint.raised_at or hint.is_raised_by(int(submitted.request or 0), int(submitted.limit or 0)):
+    is_raised = hint.is_raised_by(int(submitted.request or 0), int(submitted.limit or 0))
+    if hint.raised_at or (is_raised and not was_sized_by_upstream(subject.facts.pod)):
         why = "it was raised, so the learning period has started again"
     elif hint.learning_until:
         why = "nothing is lowered during the learning period"
@@ -46,3 +48,5 @@ def resource_policy(subject: Subject, size: Desired) -> None:
     if (most := subject.policy.max_allowed.get(subject.resource, 0)) > 0:
         size.cap_request(most, Reason.RESOURCE_POLICY, "that is maxAllowed")
     size.is_capped = 0 < most <= size.target or bool(subject.hint and subject.hint.is_capped)
+    if size.is_capped and subject.is_oom_killed:
+        size.highest_limit = MAX_AMOUNT  # the request can no longer push the limit up

@@ -32,6 +32,9 @@ def make_room_for_the_heap(subject: Subject, size: Desired) -> None:
         else:
             why = f"what {name} may fill is unknown, or is a share of the limit"
             size.keep_limit(subject.submitted.limit, Reason.RUNTIME, why)
+            if name not in (runtimes.REDIS, runtimes.POSTGRES):
+                # A higher limit would mean a larger heap, more use, and so a higher limit again.
+                size.highest_limit = subject.highest_known_limit
 
 
 def keep_a_limit_that_was_read(subject: Subject, size: Desired) -> None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from vpa_core.api.pod import Container, Pod
-from vpa_core.api.quantity import MEMORY, Amount
+from vpa_core.api.quantity import MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
 from vpa_core.policy.resolve import EffectivePolicy
 from vpa_core.sizing.layout import STEP, Size, describe
@@ -22,6 +22,7 @@ class PodFacts(Struct, frozen=True, kw_only=True):
     """What holds for all of a pod's containers."""
 
     pod: Pod
+    siblings: Sequence[Pod]
     mode: UpdateMode
     settings: EffectivePolicy
     holds: Sequence[Hold]
@@ -85,6 +86,8 @@ class Desired(Struct, kw_only=True):
     is_capped: bool = False
     """A maximum holds the request below what the container needs."""
     lowest_limit: Amount = 0
+    highest_limit: Amount = MAX_AMOUNT
+    """Past this, the limit rises only as far as the request pushes it."""
     wished_limit: Amount = 0
     """What the limit should cover, as far as there is room."""
     reason: Note | None = None
