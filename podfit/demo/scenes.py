@@ -209,7 +209,8 @@ def _cpu(pod: Pod) -> int:
 
 
 def _cpu_limit(pod: Pod) -> int:
-    return pod.effective_resources(pod.spec.containers[0]).limits.get(CPU, 0)
+    limit: int = pod.effective_resources(pod.spec.containers[0]).limits.get(CPU, 0)
+    return limit
 
 
 def _upper_bound(vpa: Vpa) -> int:
