@@ -13,7 +13,9 @@ from benchmarks.scenes import UPDATER_FLAGS, staging
 T = TypeVar("T")
 
 _TRIALS = 10
-_COMMANDS = {"admission": (), "recommender": ("--leader-elect",), "updater": UPDATER_FLAGS}
+# By default replicas are resized together, and there would be no wait for the next one to time.
+_IN_TURN = "--in-place-skip-disruption-budget=false"
+_COMMANDS = {"admission": (), "recommender": ("--leader-elect",), "updater": (*UPDATER_FLAGS, _IN_TURN)}
 
 
 async def run(report: Report, fraction: float) -> None:

@@ -91,5 +91,5 @@ def _request(app: App) -> bytes:
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
     pod["metadata"]["managedFields"] = managed_fields(_REVIEW_BYTES - len(encode(review)))
     body = encode(review)
-    head = "POST /?timeout=30s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+    head = "POST /?timeout=5s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body

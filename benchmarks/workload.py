@@ -15,10 +15,12 @@ from podfit.sandbox.objects import Json
 from recommender import status
 from recommender.model import checkpoint
 from recommender.model.estimate import recommend
+from recommender.model.hints import plan_hints, templates_of
 from recommender.model.history import History
 from recommender.model.tuning import Tuning
 from recommender.settings import Settings
 from vpa_core.api.codec import convert, decode, encode
+from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
 
@@ -193,7 +195,14 @@ def _past(seed: int) -> tuple[Json, Json]:
     stored = encode(checkpoint.save(history, now)[0])
     vpa = convert(objects.vpa("any") | {"metadata": {"generation": 1}}, Vpa)
     restored = {"app": checkpoint.load(msgspec.Raw(stored), None, tuning)}
-    recommendation = recommend(restored, Settings().recommender_defaults().rules(vpa, ("app",)))
-    conditions = status.basic_conditions(is_provided=True, has_pods=True, unsupported="")
+    settings = Settings()
+    rules = settings.recommender_defaults().rules(vpa, ("app",))
+    recommendation = recommend(restored, rules)
+    templates = templates_of([convert(objects.pod("any", _CONTAINER), Pod)])
+    hints = plan_hints(recommendation, restored, rules, templates, {}, settings.learning_period, now)
+    conditions = (
+        *status.basic_conditions(is_provided=True, has_pods=True, unsupported=""),
+        *status.hint_conditions(recommendation, hints),
+    )
     published = status.plan_status(vpa, recommendation, conditions, 0, now)
     return decode(stored, Json), decode(encode(published), Json)
