@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from vpa_core.api.meta import Key
+from vpa_core.state.manual_resize import MANUAL_ANNOTATION
 
 TOLERANCE = 0.5
 # A rollout may remove a pod while an eviction is on its way, and no watch is instant.
@@ -93,6 +94,12 @@ def groundless_evictions(fleet, writes):
 
 def boosts_left(state):
     return [f"{pod.key} is still boosted" for pod in state.pods if pod.is_boosted]
+
+
+def own_resizes_disowned(writes):
+    """Only podfit resizes pods here, so none may ever be marked as resized by someone else."""
+    marked = (write for write in writes if write.pod and MANUAL_ANNOTATION in write.pod.metadata.annotations)
+    return sorted({f"{write.key} was taken for resized by someone else" for write in marked})
 
 
 def lost_history(writes):

@@ -12,6 +12,7 @@ from vpa_core.kube.errors import ApiError
 NAMESPACES = 4
 MILLICORES = (150, 200, 300, 400, 500)
 MEBIBYTES = (150, 200, 300)
+USED_MILLICORES, USED_MEBIBYTES = 50, 50
 STYLES = {
     "resized": "InPlaceOrRecreate",
     "boosted": "InPlaceOrRecreate",
@@ -42,7 +43,8 @@ class Workload:
         return {"containerName": "app", "minAllowed": size, "maxAllowed": size}
 
     def manifests(self):
-        behaviour = {"usage": "cpu=50m,memory=50Mi", "ready_seconds": 2, "resize_seconds": 1}
+        usage = f"cpu={USED_MILLICORES}m,memory={USED_MEBIBYTES}Mi"
+        behaviour = {"usage": usage, "ready_seconds": 2, "resize_seconds": 1}
         if self.style == "infeasible":
             behaviour["resize"] = "infeasible"
         app = objects.container(cpu="100m/200m")
@@ -50,7 +52,9 @@ class Workload:
         deployment["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
         boost = {"startupBoost": objects.boost(3, seconds=5)} if self.style == "boosted" else {}
         vpa = objects.vpa(self.name, STYLES[self.style], policies=[self.policy()], **boost)
-        return vpa, upstream_checkpoint(self.name, days=1), deployment
+        # A past of higher use would keep the CPU limit from following the request down.
+        history = upstream_checkpoint(self.name, cpu=USED_MILLICORES, memory=USED_MEBIBYTES * 2**20, days=1)
+        return vpa, history, deployment
 
 
 def plan_fleet(count, random):

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace as edited
+
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
@@ -69,7 +71,22 @@ def read_audit_log(path, after_crashes):
         for pod in (convert(found, Pod) for found in pods):
             if pod.metadata.resource_version not in logged:
                 writes.append(Write(crashed, crashed, "status", pod.key, pod))
+        writes += _statuses_overwritten_since(crashed, writes)
     return sorted(writes, key=lambda write: write.answered)
+
+
+def _statuses_overwritten_since(crashed, writes):
+    """The list after a crash can come too late. A patch or a resize still shows the status that it found."""
+    latest, lost = {}, []
+    for write in sorted((w for w in writes if w.pod), key=lambda w: int(w.pod.metadata.resource_version)):
+        before, latest[write.key] = latest.get(write.key), write
+        spans_crash = before and before.received < crashed < write.received
+        if spans_crash and write.action in ("patch", "resize") and write.pod.status != before.pod.status:
+            version = str(int(write.pod.metadata.resource_version) - 1)
+            metadata = edited(before.pod.metadata, resource_version=version)
+            pod = edited(before.pod, metadata=metadata, status=write.pod.status)
+            lost.append(Write(crashed, crashed, "status", write.key, pod))
+    return lost
 
 
 def _write(entry):

@@ -31,7 +31,9 @@ SETTLE_SECONDS = 900
 RECOMMENDER = ("--recommender-interval=5s", "--checkpoints-interval=1m", "--checkpoints-gc-interval=5s")
 # With the default Lease, a machine that is short of CPU deposes each leader before it gets to work.
 LEASE = ("--leader-elect-lease-duration=30s", "--leader-elect-renew-deadline=25s")
-UPDATER = ("--leader-elect", *LEASE, "--shrink-trial-period=2s")
+# By default a resize that restarts nothing needs no budget, which would leave only evictions to check.
+BUDGETED_RESIZES = "--in-place-skip-disruption-budget=false"
+UPDATER = ("--leader-elect", *LEASE, BUDGETED_RESIZES, "--shrink-trial-period=2s")
 
 
 class Soak:

@@ -11,6 +11,7 @@ from msgspec.structs import replace as edited
 from tests.soak import checks
 from tests.soak.run import Soak
 from vpa_core.api.meta import Key
+from vpa_core.state.manual_resize import MANUAL_ANNOTATION
 
 WORKLOADS = int(os.environ.get("PODFIT_SOAK_WORKLOADS", "200"))
 ROUNDS = int(os.environ.get("PODFIT_SOAK_ROUNDS", "3"))
@@ -72,6 +73,10 @@ def test_no_boost_remains(record):
     assert checks.boosts_left(record.final) == []
 
 
+def test_no_resize_was_taken_for_someone_elses(record):
+    assert checks.own_resizes_disowned(record.writes) == []
+
+
 def test_no_history_was_lost(record):
     assert checks.lost_history(record.writes) == []
     assert checks.checkpoints_behind(record.fleet, record.final, record.healed) == []
@@ -105,6 +110,13 @@ def test_an_eviction_with_no_ground_would_be_noticed(record, style):
 def test_a_boost_that_remains_would_be_noticed(record):
     boosted = next(write.pod for write in record.writes if write.pod and write.pod.is_boosted)
     assert checks.boosts_left(replace(record.final, pods=[boosted])) == [f"{boosted.key} is still boosted"]
+
+
+def test_a_resize_taken_for_someone_elses_would_be_noticed(record):
+    resize = first(record, "resize")
+    marked = edited(resize.pod, metadata=edited(resize.pod.metadata, annotations={MANUAL_ANNOTATION: "{}"}))
+    (problem,) = checks.own_resizes_disowned([replace(resize, pod=marked)])
+    assert str(resize.key) in problem
 
 
 def test_lost_history_would_be_noticed(record):
