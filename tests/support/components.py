@@ -87,6 +87,8 @@ class Podfit:
             flags.append(f"--webhook-config-name={self.ns.name}")
             flags += webhook_flags(self.credentials, self._webhook_host)
             flags.append("--shutdown-delay=0s")
+            # On a busy machine the default can pass, and the API server then admits the pod unsized.
+            flags.append("--webhook-timeout-seconds=30")
         if command != "admission":
             flags.append(f"--leader-elect-resource-namespace={self.ns.name}")
         return flags

@@ -18,6 +18,7 @@ class Scratch(Namespace):
     def __init__(self, client):
         super().__init__(client, f"test-{uuid.uuid4().hex[:8]}")
         self._cluster_objects = []
+        self.has_resized = False
 
     async def __aenter__(self):
         await self.create(objects.manifest("v1", "Namespace", self.name))
@@ -35,6 +36,10 @@ class Scratch(Namespace):
             if not kind_of(manifest).namespaced:
                 self._cluster_objects.append((kind_of(manifest), created["metadata"]["name"]))
         return created
+
+    async def resize(self, *arguments, **options):
+        self.has_resized = True
+        return await super().resize(*arguments, **options)
 
     async def node(self, cpu="4", memory="8Gi"):
         """A simulated node for this test alone. Pods built with `on=` it run on any of the test's nodes."""

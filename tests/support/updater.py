@@ -12,6 +12,8 @@ from vpa_core.kube.client import STRATEGIC_PATCH
 from vpa_core.kube.errors import ApiError
 
 FAILED = "vpa_updater_failed_in_place_update_attempts_total"
+LIMITS_MAY_FALL = [{"containerName": "*", "controlledValues": "RequestsAndLimits"}]
+MANUAL_RESIZE_NOTED = "someone else resized the pod, so"
 WITHOUT_WEBHOOK = "--use-admission-controller-status=false"
 
 
@@ -34,7 +36,14 @@ async def all_at(ns, count, app="web", **requests):
     return await ns.wait_pods(app, count, lambda pod: pod.is_ready and runs_with(pod, **requests))
 
 
+async def planned(updater, pods):
+    """Waits until the updater has made up its mind about this many pods."""
+    await counted(updater, "podfit_updater_pods", pods)
+
+
 async def left_alone(ns, pods, app="web", seconds=1.5):
+    """Proves something only once the updater has looked at them: see `planned`."""
+
     def sizes(found):
         return {pod.metadata.uid: [c.resources for c in pod.long_running] for pod in found}
 

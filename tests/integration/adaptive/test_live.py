@@ -12,6 +12,7 @@ from tests.support.webhook import admitted
 from vpa_core.kube import kinds
 
 ADAPTIVE = {"podfit/algorithm": "adaptive"}
+NO_LEARNING = "--learning-period=0s"
 QUIET = {"usage": "cpu=200m,memory=300Mi"}
 
 
@@ -42,7 +43,7 @@ async def test_load_that_steps_up_and_down_is_followed_in_place(ns, podfit):
     template = container(cpu="500m/1", memory="500Mi/1Gi")
     before = await ns.deploy("web", template)
     await start_both(podfit, "--shrink-trial-period=1s")
-    await podfit.start("recommender", FAST)
+    await podfit.start("recommender", FAST, NO_LEARNING)
     await ns.create(vpa("web", "InPlaceOrRecreate", annotations=ADAPTIVE))
     await at_target(ns, 200, 260)
     shown = await condition(ns, "Adaptive", "CPUAndMemory")
@@ -80,7 +81,7 @@ async def test_a_rise_that_cannot_be_made_is_taken_back_and_evicts_nothing(ns, p
     before = await ns.deploy("web", container(cpu="500m", memory="500Mi"))
     await podfit.start("admission")
     updater = await podfit.start("updater")
-    recommender = await podfit.start("recommender", FAST, "--default-algorithm=adaptive")
+    recommender = await podfit.start("recommender", FAST, NO_LEARNING, "--default-algorithm=adaptive")
     await ns.create(vpa("web", "InPlaceOrRecreate"))
     await at_target(ns, 200, 260)
 
@@ -139,7 +140,7 @@ async def test_on_a_node_that_filled_up_meanwhile_a_rise_takes_what_is_free(ns, 
     node = await ns.node(cpu="1")
     (before,) = await ns.deploy("web", container(cpu="500m", memory="500Mi"), replicas=1, on=node)
     await start_both(podfit, "--in-place-deferred-resize-timeout=1s")
-    await podfit.start("recommender", FAST)
+    await podfit.start("recommender", FAST, NO_LEARNING)
     await ns.create(vpa("web", "InPlaceOrRecreate", annotations=ADAPTIVE))
     await ns.wait_pods("web", 1, lambda pod: cpu_of(pod) < 260)
     await ns.deploy("neighbour", container(cpu="400m"), replicas=1, on=node)

@@ -10,6 +10,7 @@ from aiohttp.test_utils import RawTestServer
 from podfit.sandbox import objects
 from podfit.sandbox.objects import boost, container, limit_range, recommendation
 from tests.support.namespace import sizes
+from tests.support.updater import LIMITS_MAY_FALL
 from tests.support.waiting import eventually
 from tests.support.webhook import admitted, dry_run, owned, start_webhook
 from vpa_core.api.codec import convert, encode
@@ -44,6 +45,7 @@ def three_containers(expected, submitted, **rule):
         [guaranteed(name, submitted) for name in targets],
         [recommendation(name, cpu=cpu) for name, cpu in targets.items()],
         limit_range(type="Pod", **rule),
+        policies=LIMITS_MAY_FALL,
     )
 
 
@@ -60,6 +62,12 @@ SCENARIOS = {
     "no recommendation": case(["100m "], [container(memory=None)], recommended=()),
     "no resources at all": case(["250m 200Mi"], [container(cpu=None, memory=None)]),
     "limits equal to requests": case(["250m/250m 200Mi/200Mi"], [guaranteed("app", "100m")]),
+    "a lower target, which leaves the limits": case(
+        ["250m/1 200Mi/1Gi"], [container(cpu="500m/1", memory="500Mi/1Gi")]
+    ),
+    "a lower target for a Guaranteed pod, which keeps its CPU": case(
+        ["1/1 200Mi/200Mi"], [container(cpu="1/1", memory="1Gi/1Gi")]
+    ),
     "limit ratios": case(["250m/375m 200Mi/400Mi"], [container(**RATIOS)]),
     "RequestsOnly": case(
         ["250m/500m 200Mi/500Mi"],
@@ -98,7 +106,8 @@ SCENARIOS = {
         [recommendation(name, cpu="120m", memory="100Mi") for name in ("app", "b")],
         limit_range(type="Pod", min={"cpu": "100m", "memory": "500Mi"}),
     ),
-    "rounding up to a pod minimum": three_containers((6, 28, 118), "60m", min={"cpu": "150m"}),
+    # A container that was submitted with more would be born with that.
+    "rounding up to a pod minimum": three_containers((6, 28, 118), "2m", min={"cpu": "150m"}),
     "rounding down to a pod maximum": three_containers((2, 14, 62), "60m", max={"cpu": "80m"}),
     "a pod maximum beside a container with no recommendation": case(
         ["300m/300m 424Mi/424Mi", "100m/100m 600Mi/600Mi"],

@@ -1,7 +1,10 @@
 """Starting, stopping and waiting, as an operator sees them."""
 
+import itertools
 import json
 import socket
+import time
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -31,6 +34,19 @@ async def test_it_is_alive_but_not_ready_until_its_caches_are_full(podfit, proxy
     proxy.heal()
     await updater.ready()
     assert await updater.fetch("/ready") == "OK"
+
+
+async def test_the_health_check_fails_once_a_loop_stops_turning(podfit, monkeypatch):
+    recommender = await podfit.start("recommender", FAST)
+    await rounds(recommender, 1)
+    assert await recommender.fetch("/health-check") == "OK"
+    # To the heartbeat, every pass now lies an hour back.
+    with monkeypatch.context() as patched:
+        hours = itertools.count(time.monotonic() + 3600, 3600)
+        patched.setattr("vpa_core.runtime.component.time", SimpleNamespace(monotonic=lambda: next(hours)))
+        with pytest.raises(aiohttp.ClientResponseError, match="500"):
+            await recommender.fetch("/health-check")
+    assert await recommender.fetch("/health-check") == "OK"
 
 
 async def test_outages_of_the_api_server_are_waited_out_at_start_and_later(ns, podfit, proxy):

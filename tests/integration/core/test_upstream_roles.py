@@ -102,7 +102,7 @@ async def test_all_three_work_and_say_once_what_each_missing_right_costs(ns, pod
     await start_webhook(podfit, ns, kubeconfig=accounts["admission"])
     await ns.create(
         objects.vpa("resized", policies=pinned),
-        objects.vpa("alone", policies=pinned),
+        objects.vpa("alone", "Recreate", policies=pinned),
         objects.vpa("recreated", "Recreate", policies=pinned, startupBoost=objects.boost(2)),
         upstream_checkpoint("resized", days=1),
     )

@@ -27,7 +27,7 @@ async def resized_in_place(ns, app, originals, where):
 
 
 async def test_examples(ns, podfit):
-    await podfit.start("run", FAST, "--in-place-skip-disruption-budget", "--shrink-trial-period=0s")
+    await podfit.start("run", FAST, "--shrink-trial-period=0s")
     await eventually(lambda: is_reached(ns))
     orders = await apply(ns, "jvm-boost.yaml")
     cache = await apply(ns, "statefulset-in-place.yaml")

@@ -21,7 +21,11 @@ async def test_usage_becomes_upstreams_recommendation_and_metrics(ns, podfit):
     assert entry.target.as_written() == {"cpu": "587m", "memory": "628694953"}
     assert entry.uncapped_target == entry.target
     status = (await ns.vpa("web")).status
-    assert [(c.type, c.status) for c in status.conditions] == [("RecommendationProvided", "True")]
+    assert [(c.type, c.status) for c in status.conditions] == [
+        ("LowConfidence", "True"),
+        ("RecommendationProvided", "True"),
+        ("SizingHints", "True"),
+    ]
 
     await rounds(recommender, 4)
     served = {"update_mode": "Off", "has_recommendation": "true", "matches_pods": "true", "api": "v1"}

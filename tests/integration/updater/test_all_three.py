@@ -35,7 +35,8 @@ async def test_pods_follow_their_usage_unless_another_recommender_is_named(ns, p
 
     grown = await ns.wait_pods("busy", 2, requests_within((500, 1300), (900, 4000)))
     assert uids(grown) == uids(before["busy"])
-    await ns.wait_pods("idle", 2, requests_within((11, 120), (11, 300)))
+    # Its CPU request covers its use, so only its memory rises to the pod minimum.
+    await ns.wait_pods("idle", 2, requests_within((10, 10), (250, 250)))
     await left_alone(ns, before["theirs"], "theirs", seconds=0.5)
     assert "status" not in await ns.get(kinds.VPA, "theirs")
 
@@ -43,7 +44,9 @@ async def test_pods_follow_their_usage_unless_another_recommender_is_named(ns, p
 async def test_pods_that_are_oom_killed_at_a_gibibyte_come_to_request_1400_mebibytes(ns, podfit):
     await ns.create(objects.vpa("web", "Recreate"))
     await podfit.start("run", FAST)
-    app, behaviour = container(cpu="10m", memory="1Gi/1Gi"), {"usage": "cpu=1m,memory=1100Mi"}
+    # No pod is evicted that has changed since the plan, and a quick crash loop outruns a slow machine.
+    behaviour = {"usage": "cpu=1m,memory=1100Mi", "backoff_seconds": 300}
+    app = container(cpu="10m", memory="1Gi/1Gi")
     await ns.create(objects.deployment("web", app, replicas=3, behaviour=behaviour))
     await ns.wait_pods("web", 3, lambda pod: pod.is_ready and sizes(pod, "memory")[0] >= 1400 * MEBIBYTE)
 

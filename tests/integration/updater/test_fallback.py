@@ -8,6 +8,7 @@ from podfit.sandbox.objects import container
 from tests.support.namespace import runs_with, sizes
 from tests.support.updater import (
     FAILED,
+    LIMITS_MAY_FALL,
     WITHOUT_WEBHOOK,
     all_at,
     backdate,
@@ -60,9 +61,9 @@ async def test_a_timeout_runs_from_the_pods_condition_across_a_restart(
     await ns.deploy("web", behaviour={"resize": answer})
     updater = await start_both(podfit)
     await manage(ns)
-    pod = await pod_with(ns, lambda pod: pod.resize_condition(kind))
+    pod, sibling = await ns.wait_pods("web", 2, lambda pod: pod.resize_condition(kind))
     await backdate(ns, pod, kind, timeout - 120)
-    await left_alone(ns, await ns.pods("web"), seconds=1)
+    await left_alone(ns, [pod, sibling], seconds=1)
 
     await updater.kill()
     await backdate(ns, pod, kind, timeout - 2)
@@ -112,12 +113,21 @@ async def test_a_lower_memory_limit_takes_one_eviction_on_1_33_and_none_after(ns
     before = await ns.deploy("web", container(memory="1Gi/2Gi"))
     await ns.use(cpu="10m", memory="100Mi")
     updater = await start_both(podfit, "--shrink-trial-period=0s")
-    await manage(ns, cpu=None, memory="256Mi")
+    await manage(ns, cpu=None, memory="256Mi", policies=LIMITS_MAY_FALL)
     after = await all_at(ns, 2, memory="256Mi")
     assert {sizes(pod, "memory")[1] for pod in after} == {512 * 2**20}
     evictions = 2 if await read_server_version(client) == (1, 33) else 0
     assert len(uids(before) - uids(after)) == evictions
     await counted_exactly(updater, FAILED, evictions)
+
+
+async def test_by_default_a_lower_memory_request_keeps_its_limit_and_takes_no_eviction(ns, podfit):
+    before = await ns.deploy("web", container(memory="1Gi/2Gi"))
+    await start_both(podfit)
+    await manage(ns, cpu=None, memory="256Mi")
+    after = await all_at(ns, 2, memory="256Mi")
+    assert {sizes(pod, "memory")[1] for pod in after} == {2 * 2**30}
+    assert uids(after) == uids(before)
 
 
 @pytest.mark.parametrize("is_contested", [False, True])

@@ -7,6 +7,7 @@ from podfit.sandbox.objects import container
 from tests.support.namespace import sizes
 from tests.support.updater import (
     FAILED,
+    LIMITS_MAY_FALL,
     WITHOUT_WEBHOOK,
     all_at,
     condition,
@@ -113,7 +114,7 @@ async def test_a_shrink_that_is_followed_by_an_oom_kill_is_undone_and_spares_the
     await ns.behave(backoff_seconds=0.5, stale_cgroup=False)
     before = await ns.deploy("web", container(memory="500Mi/1000Mi"), replicas=4)
     updater = await podfit.start("updater", WITHOUT_WEBHOOK, "--shrink-trial-period=10m")
-    await manage(ns, cpu=None, memory="100Mi")
+    await manage(ns, cpu=None, memory="100Mi", policies=LIMITS_MAY_FALL)
     shrunk = await pod_with(ns, lambda pod: pod.status_of("app").resources.limits["memory"] == 200 * MEBIBYTE)
     await ns.use(shrunk.metadata.name, cpu="10m", memory="400Mi")
 

@@ -14,6 +14,7 @@ from tests.support.updater import (
     deny,
     left_alone,
     manage,
+    planned,
     start_both,
     uids,
 )
@@ -144,7 +145,7 @@ async def test_after_a_pod_is_deleted_all_reach_the_target_with_no_eviction(ns, 
 async def test_off_and_initial_leave_running_pods_alone(ns, podfit, mode, new_request):
     before = await ns.deploy("web")
     await manage(ns, mode=mode)
-    await start_both(podfit)
+    await planned(await start_both(podfit), 2)
     await left_alone(ns, before)
     await ns.delete(kinds.POD, before[0].metadata.name)
     after = await ns.wait_pods("web", 2)

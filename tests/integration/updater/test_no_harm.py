@@ -1,24 +1,29 @@
-"""No eviction without gain, and no stranded pod."""
+"""No eviction without gain, no stranded pod, and no undoing of what a person did."""
 
 import json
+
+import pytest
 
 from podfit.sandbox import objects
 from podfit.sandbox.objects import container
 from tests.support.namespace import sizes
 from tests.support.updater import (
+    MANUAL_RESIZE_NOTED,
     WITHOUT_WEBHOOK,
     all_at,
     condition,
     deny,
     left_alone,
     manage,
+    planned,
     start_both,
     uids,
 )
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook
 from vpa_core.kube import kinds
-from vpa_core.kube.client import DRY_RUN
+from vpa_core.kube.client import DRY_RUN, STRATEGIC_PATCH
+from vpa_core.state.manual_resize import manual_resize
 
 MEBIBYTE = 2**20
 
@@ -50,7 +55,7 @@ async def test_a_replacement_that_comes_back_unchanged_stops_the_evictions_acros
     after = await ns.wait_pods("web", 6)
     assert len(uids(before) - uids(after)) == 1
     await updater.kill()
-    await podfit.start("updater", WITHOUT_WEBHOOK)
+    await planned(await podfit.start("updater", WITHOUT_WEBHOOK), 6)
     await left_alone(ns, after)
 
 
@@ -116,7 +121,7 @@ async def test_a_target_that_fits_no_node_costs_one_pod_which_is_then_shrunk_unt
 async def test_growth_can_be_confined_to_free_room(ns, podfit):
     node = await ns.node(cpu="2")
     before = await ns.deploy("web", on=node)
-    await podfit.start("updater", WITHOUT_WEBHOOK, "--in-place-skip-disruption-budget")
+    await podfit.start("updater", WITHOUT_WEBHOOK)
     await manage(ns, cpu="1500m", memory=None, annotations={"podfit/growth": "free-room"})
     await condition(ns, "SizeTrimmed", "NodeFreeRoom")
     after = await ns.wait_pods("web", 2, lambda pod: sizes(pod)[0] > 100)
@@ -167,7 +172,89 @@ async def test_of_two_vpas_on_one_target_the_older_decides_for_webhook_and_updat
     before = await ns.deploy("web")
     await manage(ns, "first", "Initial", target="web")
     await manage(ns, "second", "Recreate", target="web", cpu="900m")
-    await start_both(podfit)
+    await planned(await start_both(podfit), 2)
     await left_alone(ns, before)
     await ns.delete(kinds.VPA, "first")
     await all_at(ns, 2, cpu="900m")
+
+
+async def first_sized_by(sizer, ns, podfit, **options):
+    """Starts both components, and returns a lone pod that runs at its target of 200m."""
+    if sizer == "webhook":
+        await manage(ns, memory=None)
+        updater = await start_both(podfit, **options)
+        await ns.deploy("web", replicas=1)
+    else:
+        await ns.deploy("web", container(cpu="100m" if sizer == "updater" else "200m"), replicas=1)
+        await manage(ns, memory=None)
+        updater = await start_both(podfit, **options)
+    (pod,) = await all_at(ns, 1, cpu="200m")
+    await planned(updater, 1)
+    return pod
+
+
+async def attach_debugger(ns, pod):
+    """As `kubectl debug` does. It raises the pod's generation, as a resize would."""
+    spec = {"ephemeralContainers": [{"name": "debugger", "image": objects.IMAGE}]}
+    changed = await ns.patch(
+        kinds.POD, pod.metadata.name, {"spec": spec}, "ephemeralcontainers", STRATEGIC_PATCH
+    )
+    assert changed["metadata"]["generation"] > pod.metadata.generation
+
+
+@pytest.mark.parametrize("sizer", ["nobody", "webhook", "updater"])
+async def test_someone_elses_resize_is_a_floor_but_no_ceiling(ns, podfit, sizer):
+    pod = await first_sized_by(sizer, ns, podfit)
+    await ns.resize(pod.metadata.name, cpu="700m")
+    noted = await ns.wait_pods("web", 1, lambda pod: manual_resize(pod) and sizes(pod)[0] == 700)
+    await eventually(lambda: MANUAL_RESIZE_NOTED in podfit.log)
+    await left_alone(ns, noted)
+    await ns.recommend("web", cpu="900m")
+    await all_at(ns, 1, cpu="900m")
+    await ns.recommend("web", cpu="200m")
+    assert uids(await all_at(ns, 1, cpu="700m")) == uids([pod])
+
+
+NO_RECORD = pytest.mark.xfail(reason="nothing records the size of a pod that podfit never sized", strict=True)
+
+
+@pytest.mark.parametrize("sizer", [pytest.param("nobody", marks=NO_RECORD), "webhook", "updater"])
+async def test_a_debugger_is_not_taken_for_someone_elses_resize(ns, podfit, sizer):
+    pod = await first_sized_by(sizer, ns, podfit)
+    await attach_debugger(ns, pod)
+    await goes_down_unmarked(ns)
+
+
+async def test_a_debugger_after_a_refused_resize_is_not_taken_for_someone_elses_resize(ns, podfit, client):
+    pod = await first_sized_by("updater", ns, podfit)
+    rule = "object.spec.containers[0].resources.requests.cpu != '900m'"
+    path = kinds.POD.path(*pod.key, "resize")
+    too_large = {"spec": {"containers": [{"name": "app", "resources": objects.resources(cpu="900m")}]}}
+    await deny(
+        ns,
+        "pods/resize",
+        "UPDATE",
+        rule,
+        lambda: client.patch(path, too_large, dict, STRATEGIC_PATCH, DRY_RUN),
+    )
+    await ns.recommend("web", cpu="900m")
+    await ns.wait_pods("web", 1, lambda pod: "podfit/failed-resize" in pod.metadata.annotations)
+    await attach_debugger(ns, pod)
+    await goes_down_unmarked(ns)
+
+
+@pytest.mark.xfail(reason="the record of the given size names one that the pod never got", strict=True)
+async def test_a_debugger_after_a_failed_request_is_not_taken_for_someone_elses_resize(ns, podfit, proxy):
+    pod = await first_sized_by("updater", ns, podfit, kubeconfig=proxy.kubeconfig)
+    outage = proxy.inject("500", verb="PATCH", path="/resize")
+    await ns.recommend("web", cpu="900m")
+    await eventually(lambda: outage.hits)
+    await attach_debugger(ns, pod)
+    proxy.heal()
+    await goes_down_unmarked(ns)
+
+
+async def goes_down_unmarked(ns):
+    await ns.recommend("web", cpu="50m")
+    (pod,) = await ns.wait_pods("web", 1, lambda pod: manual_resize(pod) or sizes(pod)[0] == 50)
+    assert manual_resize(pod) is None
