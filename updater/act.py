@@ -84,7 +84,7 @@ class Actor:
         if not await writes.siblings_still_serve(step.pod):
             return
         present = await writes.reread(step.pod)
-        if present and present.metadata.resource_version == step.pod.metadata.resource_version:
+        if present and _is_as_planned(present, step.pod):
             await writes.annotate_vpa(subject.vpa, {EVICTION_ANNOTATION: format_record(step.record)})
             await self._send_eviction(writes, subject, step)
 
@@ -112,3 +112,14 @@ class Actor:
         else:
             advice = " Grant the updater this permission." if error.is_unauthorized else ""
             ledger.note_setback(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)
+
+
+def _is_as_planned(present: Pod, planned: Pod) -> bool:
+    """A pod in a crash loop is written to all the time, and is no different for it."""
+    if present.metadata.resource_version == planned.metadata.resource_version:
+        return True
+    is_still_down = present.is_live and not present.is_ready and not planned.is_ready
+    return is_still_down and (present.spec, present.metadata.annotations) == (
+        planned.spec,
+        planned.metadata.annotations,
+    )

@@ -10,6 +10,7 @@ from vpa_core.sizing.originals import is_sized_already
 from vpa_core.state.manual_resize import (
     MANUAL_ANNOTATION,
     ManualResize,
+    generation_of,
     given_size,
     given_size_to_record,
     manual_resize,
@@ -45,11 +46,11 @@ def manual_floor_ends(pod: Pod) -> float | None:
 
 
 def _was_resized_by_others(pod: Pod) -> bool:
-    """Every change of a pod's spec raises its generation, which starts at 1."""
-    if pod.metadata.generation <= 1:
+    """Where no record tells, any change of the spec counts: a day's floor does no harm."""
+    if generation_of(pod) <= 1:
         return False
     if given := given_size(pod):
-        return pod.metadata.generation > given.generation and size_checksum(pod) != given.checksum
+        return generation_of(pod) > given.generation and size_checksum(pod) != given.checksum
     # Upstream's updater leaves no record of the size that it gave.
     was_updated = (
         IN_PLACE_UPDATED in pod.metadata.annotations or RESIZE_ANNOTATION in pod.metadata.annotations

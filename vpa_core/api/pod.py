@@ -103,6 +103,7 @@ class SchedulingGroup(View, frozen=True):
 class PodSpec(View, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
+    ephemeral_containers: tuple[View, ...] = ()
     resources: Resources | None = None
     overhead: Amounts = NO_AMOUNTS
     node_name: str = ""

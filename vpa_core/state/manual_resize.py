@@ -39,7 +39,12 @@ def manual_resize(pod: Pod) -> ManualResize | None:
 
 
 def given_size_to_record(pod: Pod, goal: Pod) -> dict[str, str]:
-    return {GIVEN_ANNOTATION: encode(GivenSize(size_checksum(goal), pod.metadata.generation)).decode()}
+    return {GIVEN_ANNOTATION: encode(GivenSize(size_checksum(goal), generation_of(pod))).decode()}
+
+
+def generation_of(pod: Pod) -> int:
+    """Every change of a pod's spec raises it from 1. Those made by `kubectl debug` are left out."""
+    return max(pod.metadata.generation - len(pod.spec.ephemeral_containers), 0)
 
 
 def size_checksum(pod: Pod, names: Collection[str] | None = None) -> int:

@@ -215,10 +215,7 @@ async def test_someone_elses_resize_is_a_floor_but_no_ceiling(ns, podfit, sizer)
     assert uids(await all_at(ns, 1, cpu="700m")) == uids([pod])
 
 
-NO_RECORD = pytest.mark.xfail(reason="nothing records the size of a pod that podfit never sized", strict=True)
-
-
-@pytest.mark.parametrize("sizer", [pytest.param("nobody", marks=NO_RECORD), "webhook", "updater"])
+@pytest.mark.parametrize("sizer", ["nobody", "webhook", "updater"])
 async def test_a_debugger_is_not_taken_for_someone_elses_resize(ns, podfit, sizer):
     pod = await first_sized_by(sizer, ns, podfit)
     await attach_debugger(ns, pod)
@@ -243,7 +240,6 @@ async def test_a_debugger_after_a_refused_resize_is_not_taken_for_someone_elses_
     await goes_down_unmarked(ns)
 
 
-@pytest.mark.xfail(reason="the record of the given size names one that the pod never got", strict=True)
 async def test_a_debugger_after_a_failed_request_is_not_taken_for_someone_elses_resize(ns, podfit, proxy):
     pod = await first_sized_by("updater", ns, podfit, kubeconfig=proxy.kubeconfig)
     outage = proxy.inject("500", verb="PATCH", path="/resize")

@@ -10,6 +10,7 @@ from tests.support.updater import condition, counted, uids
 from tests.support.waiting import eventually
 from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
+from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
 from vpa_core.kube.client import DRY_RUN, STRATEGIC_PATCH
 
@@ -71,7 +72,9 @@ async def test_a_raised_template_gets_what_was_written(ns, podfit):
     assert "app cpu until" in (await condition(ns, "LowConfidence")).message
 
 
-async def test_a_pod_that_is_resized_back_by_hand_keeps_that_size(ns, podfit):
+async def test_a_pod_that_is_resized_back_by_hand_keeps_that_size(ns, podfit, client):
+    if await read_server_version(client) < (1, 34):
+        pytest.skip("Kubernetes 1.33 cannot lower a memory limit in place")
     await ns.deploy("web", container(cpu="25m", memory="512Mi/512Mi"), replicas=1, behaviour=IDLE)
     process = await autoscale(ns, podfit, days=8)
     (pod,) = await all_have(ns, 1, (25, None), (250, 250))
