@@ -1,5 +1,6 @@
 """A stand-in for metrics-server, which serves what the real kubelets measure."""
 
+import asyncio
 import contextlib
 from collections import defaultdict
 
@@ -10,11 +11,14 @@ from podfit.sandbox.cluster import wait_until_served
 from podfit.sandbox.credentials import Credentials, listen_address
 from podfit.sandbox.namespace import Namespace, kind_of
 from podfit.sandbox.objects import Json
+from tests.support.waiting import eventually
+from vpa_core.api.usage import PodUsage
 from vpa_core.kube import kinds
 
 CPU_SERIES = "container_cpu_usage_seconds_total"
 MEMORY_SERIES = "container_memory_working_set_bytes"
 WINDOW_SECONDS = 15  # about how often a kubelet takes a reading
+IDLE_MILLICORES = 20
 
 
 @contextlib.asynccontextmanager
@@ -30,6 +34,18 @@ async def metrics_from_kubelets(client, host, directory):
         finally:
             for manifest in reversed(manifests):
                 await system.delete(kind_of(manifest), manifest["metadata"]["name"])
+
+
+async def measured_idle(ns, app):
+    """Waits until the app's one pod is Ready, and its start-up has left the metrics."""
+    (pod,) = await ns.wait_pods(app, 1, timeout=120)
+
+    async def is_idle():
+        await asyncio.sleep(1)  # each look scrapes the kubelets
+        usage = await ns.client.find(kinds.POD_METRICS.path(*pod.key), PodUsage)
+        return usage and usage.containers[0].usage["cpu"] < IDLE_MILLICORES
+
+    await eventually(is_idle, timeout=120)
 
 
 class KubeletUsage:
