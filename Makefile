@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_WORKERS ?= 4
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration e2e soak soak-short bench docs manifests image chart lock
+.PHONY: demo test lint unit integration integration-oldest e2e soak soak-short bench docs manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -25,7 +25,15 @@ unit: $(VENV)/.dev
 integration: $(VENV)/.dev
 	$(BIN)/pytest -q -n $(TEST_WORKERS) tests/integration
 
-# Needs PODFIT_E2E_KUBECONFIG, and IMAGE on the nodes: see docs/development.md.
+# What depends on the server's version: which pods and resizes it accepts, and what podfit does about that.
+VERSION_SENSITIVE := sizing admission/test_new_pods.py commands/test_doctor.py \
+	updater/test_boost.py updater/test_fallback.py updater/test_memory.py updater/test_modes.py
+
+integration-oldest: $(VENV)/.dev
+	PODFIT_TEST_KUBERNETES_VERSION=1.33.4 \
+		$(BIN)/pytest -q -n $(TEST_WORKERS) $(addprefix tests/integration/,$(VERSION_SENSITIVE))
+
+# Needs PODFIT_E2E_KUBECONFIG, and IMAGE and the programs' image on the nodes: see docs/development.md.
 e2e: $(VENV)/.dev
 	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q tests/e2e
 

@@ -35,6 +35,10 @@ jobs:
           python-version: "3.11"
       - uses: azure/setup-helm@v4
       - run: make image chart
+      - name: Build the image of real programs
+        run: |
+          sudo apt-get update && sudo apt-get install --yes buildah debian-archive-keyring debootstrap
+          sudo .ci/build-programs-image "$RUNNER_TEMP/programs.tar"
       - uses: helm/kind-action@v1
         with:
           cluster_name: podfit
@@ -43,6 +47,7 @@ jobs:
       - name: Install the chart and resize real pods
         run: |
           kind load docker-image --name podfit localhost/podfit:0.1.0
+          kind load image-archive --name podfit "$RUNNER_TEMP/programs.tar"
           kind get kubeconfig --name podfit > "$RUNNER_TEMP/kubeconfig"
           PODFIT_E2E_KUBECONFIG="$RUNNER_TEMP/kubeconfig" make e2e
       - uses: actions/upload-artifact@v4
