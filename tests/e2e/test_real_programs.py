@@ -108,10 +108,14 @@ class Trial:
         await asyncio.gather(*(self.attempt(app, "rollout", roll_out_one(app)) for app in apps_of(programs)))
 
     async def load_and_roll_out(self):
+        async def load_burstable():
+            await self.load(REDIS, FIXED_HEAP, HEAP_BY_SHARE)
+            await self.load(BURSTY_SERVER)  # apart, or its latencies would only show the others' work
+
         # In turns, since the node has no room for a boost beside all the other new pods.
-        await asyncio.gather(self.load(*BURSTABLE), self.roll_out(SLOW_STARTER))
+        await asyncio.gather(load_burstable(), self.roll_out(SLOW_STARTER))
         await self.roll_out(*BURSTABLE)
-        await self.load(*PROGRAMS)
+        await asyncio.gather(load_burstable(), self.load(SLOW_STARTER))
 
     async def raise_the_servers_template(self):
         for app in apps_of(program for program in PROGRAMS if program is not BURSTY_SERVER):
@@ -156,7 +160,7 @@ class Trial:
                 self.faults.append(f"{app}: died of {deaths}")
             if len(lives) != 1 + rollouts:
                 self.faults.append(f"{app}: {len(lives)} pods for {rollouts} rollouts")
-        assert not self.faults, "\n".join(sorted(self.faults))
+        assert not self.faults, "\n".join(sorted(set(self.faults)))
 
 
 def apps_of(programs):
