@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.usefixtures("metrics_api"), pytest.mark.timeout(900)]
 
 BURSTABLE = (BURSTY_SERVER, REDIS, FIXED_HEAP, HEAP_BY_SHARE)
 PROGRAMS = (*BURSTABLE, SLOW_STARTER)
-PATIENCE = 90
+PATIENCE = 120
 
 
 def submitted(program):

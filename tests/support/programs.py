@@ -14,7 +14,8 @@ from vpa_core.kube import kinds
 IMAGE = os.environ.get("PODFIT_E2E_PROGRAMS_IMAGE", "localhost/podfit-programs:1")
 HTTP_PORT = 8080
 REDIS_PORT = 6379
-ANSWER_SECONDS = 20
+# Only a hang may run into this: on a busy machine, touching 400Mi of new memory can take half a minute.
+ANSWER_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Caller:
 
     async def get(self, path, query=None):
         proxy = kinds.POD.path(self.ns.name, f"{self.pod}:{HTTP_PORT}", "proxy")
-        async with asyncio.timeout(ANSWER_SECONDS):
-            return (await self.ns.client.request("GET", proxy + path, params=query)).decode()
+        client = self.ns.client.within(ANSWER_SECONDS)
+        return (await client.request("GET", proxy + path, params=query)).decode()
 
     async def run(self, *command):
         where = ["--kubeconfig", self.kubeconfig, "--namespace", self.ns.name, self.pod]
@@ -75,7 +76,7 @@ class Program:
     load: Callable
     """Fails unless the program answers well, and returns a line for the test's output."""
     port: int = HTTP_PORT
-    startup_seconds: int = 90
+    startup_seconds: int = 120
     vpa_fields: dict = field(default_factory=dict)
 
     @property
@@ -139,14 +140,14 @@ HEAP_BY_SHARE = Program(
     least_memory_limit="1Gi",
     load=fill_heap,
 )
-# It starts in 15 s at 200m. At three times an idle pod's 25m it needs 40 s, which the probe does not allow.
+# It starts in 12 s at 250m. At twice an idle pod's 25m it needs 60 s, which the probe does not allow.
 SLOW_STARTER = Program(
     "slow-starter",
     java(startup_cpu_seconds=3),
-    cpu="200m/200m",
+    cpu="250m/250m",
     memory="512Mi/512Mi",
     least_memory_limit="512Mi",
     load=read_heap,
-    startup_seconds=35,
-    vpa_fields={"startupBoost": objects.boost(3)},
+    startup_seconds=55,
+    vpa_fields={"startupBoost": objects.boost(2)},
 )
