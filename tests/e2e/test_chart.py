@@ -27,6 +27,10 @@ COMPONENTS = ("recommender", "updater", "admission")
 QUICK = {"recommender": {"extraArgs": ["--recommender-interval=3s"]}}
 PATIENCE = 180
 SUCCESS_RATE = "In-place success rate by VPA: {{vpa_namespace}}/{{vpa_name}}"
+ONLY_AFTER_HARM = {
+    'podfit_updater_crash_looping_pods{job="podfit"}',
+    'podfit_updater_undone_shrinks_total{job="podfit"}',
+}
 
 
 def replicas(count):
@@ -102,8 +106,8 @@ async def assert_monitored(prometheus, ns):
     async def every_query_has_data():
         queries = dashboard_queries()
         queries |= {selector: selector for rule in alert_rules() for selector in selectors_in(rule["expr"])}
-        empty = [name for name, query in queries.items() if not await prometheus.query(query)]
-        assert not empty
+        empty = {name for name, query in queries.items() if not await prometheus.query(query)}
+        assert empty == ONLY_AFTER_HARM
         return True
 
     await eventually(every_query_has_data, PATIENCE)

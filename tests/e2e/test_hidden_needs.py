@@ -64,7 +64,7 @@ async def test_a_pod_too_small_to_start_gets_its_submitted_size_back_in_one_step
     script = f"{touch_memory(1200)} || exit; touch /tmp/started; {hold_memory(100)}"
     started = {"exec": {"command": ["test", "-e", "/tmp/started"]}, "periodSeconds": 1}
     container = busybox(script, cpu="100m", memory="1500Mi/1500Mi", readinessProbe=started)
-    _, original = await start_with_idle_history(ns, podfit, container)
+    running, original = await start_with_idle_history(ns, podfit, container)
     await ns.wait_pods("web", 1, lambda pod: memory_limit(pod) < 1200, PATIENCE)
 
     await ns.delete(kinds.POD, original.metadata.name)
@@ -85,3 +85,4 @@ async def test_a_pod_too_small_to_start_gets_its_submitted_size_back_in_one_step
     # A kubelet that leaves the pod's own cgroup at the old limit costs one more pod.
     assert len(log.lives("web")) <= 3
     await eventually(lambda: ns.events("ShrinkUndone"))
+    await eventually(lambda: running.metric("podfit_updater_undone_shrinks_total", vpa_name="web"))
