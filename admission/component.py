@@ -6,13 +6,13 @@ from pathlib import Path
 from admission.certificates.files import CertificatePaths, FileCertificates
 from admission.certificates.secret import SecretCertificates
 from admission.certificates.tls import ServingTls
-from admission.handler import Handler
-from admission.listener import listen
 from admission.metrics import Metrics
 from admission.registration import Registration
 from admission.reviewer import Reviewer
 from admission.rules.configuration import ClientConfig, Service, WebhookPlan, parse_labels
 from admission.rules.vpa import VpaRules
+from admission.server.handler import Handler
+from admission.server.listener import listen
 from admission.settings import Settings
 from admission.status_lease import keep_renewing
 from vpa_core.api.meta import Key

@@ -27,7 +27,7 @@ from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.kube import kinds
 from vpa_core.log import get_logger
 from vpa_core.runtime.component import Wiring
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import ORIGINALS_ANNOTATION, is_sized_already
 from vpa_core.sizing.patch import resource_operations

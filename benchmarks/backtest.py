@@ -21,11 +21,11 @@ from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.run import replay_all
 from podfit.backtest.scores import DAY, Results, comparison, judge, scope
 from podfit.backtest.usage import Integers, Workload
-from recommender.adaptive import steering, stored
-from recommender.model.estimate import recommend
-from recommender.model.history import History
-from recommender.model.peaks import PEAK_DAYS, Peaks, highest, with_sample
-from recommender.model.tuning import DEFAULT_RESIZE_BUDGET, MIB, Rules, Tuning
+from recommender.estimators.adaptive import steering, stored
+from recommender.estimators.percentile import recommend
+from recommender.history.aggregate import History
+from recommender.history.peaks import PEAK_DAYS, Peaks, highest, with_sample
+from recommender.history.tuning import DEFAULT_RESIZE_BUDGET, MIB, Rules, Tuning
 from vpa_core.api.quantity import RESOURCES
 
 _COMPARED = ("cpu_reserved", "cpu_samples_short", "memory_reserved", "memory_days_short")

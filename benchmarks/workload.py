@@ -12,12 +12,12 @@ from podfit.sandbox import objects
 from podfit.sandbox.container import timestamp
 from podfit.sandbox.metrics_api import PodUsage
 from podfit.sandbox.objects import Json
-from recommender import status
-from recommender.model import checkpoint
-from recommender.model.estimate import recommend
-from recommender.model.hints import plan_hints, templates_of
-from recommender.model.history import History
-from recommender.model.tuning import Tuning
+from recommender.controller import status
+from recommender.estimators.hints import plan_hints, templates_of
+from recommender.estimators.percentile import recommend
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.tuning import Tuning
 from recommender.settings import Settings
 from vpa_core.api.codec import convert, decode, encode
 from vpa_core.api.pod import Pod

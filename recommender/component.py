@@ -4,19 +4,19 @@ import asyncio
 import gc
 import time
 
-from recommender.attach import Attacher
-from recommender.context import Context
-from recommender.intake import Intake
+from recommender.autovpa.controller import Attacher
+from recommender.controller.context import Context
+from recommender.controller.oom_watch import OomWatch
+from recommender.controller.publisher import Publisher
+from recommender.controller.registry import Fleet
+from recommender.controller.rounds import Rounds
+from recommender.controller.sample_feeder import Intake
 from recommender.metrics import Metrics
-from recommender.oom_watch import OomWatch
 from recommender.published import NAME, Published
-from recommender.publisher import Publisher
-from recommender.rounds import Rounds
 from recommender.settings import Settings
 from recommender.storage import Storage
 from recommender.storage.checkpoints import CheckpointStorage
 from recommender.storage.prometheus import PrometheusStorage
-from recommender.tracked import Fleet
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from recommender.model.tuning import Rules, Tuning
+from recommender.history.tuning import Rules, Tuning
 from vpa_core.api.quantity import MEMORY
 from vpa_core.api.vpa import ContainerPolicy, Vpa
 

@@ -2,19 +2,19 @@
 
 import asyncio
 
-from updater.census import Census
-from updater.conditions import ConditionWriter
-from updater.ledger import Ledger
-from updater.metrics import Metrics
-from updater.pace import Pace
+from updater.controller.expectations import Ledger
+from updater.controller.rate_limiter import Pace
+from updater.controller.reconciler import Reconciler
+from updater.controller.unboost import Unbooster
+from updater.controller.watches import Schedule
+from updater.controller.webhook_health import WebhookMonitor
+from updater.controller.writes import Writes
 from updater.published import NAME, Published
-from updater.reconcile import Reconciler
-from updater.report import Reporter
-from updater.schedule import Schedule
 from updater.settings import Settings
-from updater.unbooster import Unbooster
-from updater.webhook import WebhookMonitor
-from updater.writes import Writes
+from updater.status.conditions import ConditionWriter
+from updater.status.events import Reporter
+from updater.status.metrics import Metrics
+from updater.status.states import Census
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.runtime.component import ComponentSpec, Wiring

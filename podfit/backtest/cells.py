@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Final
 
-from recommender.model.tuning import MAX_AMOUNT
+from recommender.history.tuning import MAX_AMOUNT
 
 Reading = Callable[[str], int]
 """Raises ValueError, with what is wrong, for a cell that it cannot read."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from recommender.model.tuning import DEFAULT_RESIZE_BUDGET
+from recommender.history.tuning import DEFAULT_RESIZE_BUDGET
 from vpa_core.api.duration import parse_prometheus_duration
 from vpa_core.failure import Fatal
 from vpa_core.policy.fields import ALGORITHMS

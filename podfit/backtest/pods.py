@@ -5,18 +5,18 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from recommender import status
-from recommender.model.estimate import Recommendation
-from recommender.model.hints import plan_hints, templates_of
-from recommender.model.history import History
-from recommender.model.tuning import Rules
-from updater.plan.need import Gap, assess
+from recommender.controller import status
+from recommender.estimators.hints import plan_hints, templates_of
+from recommender.estimators.percentile import Recommendation
+from recommender.history.aggregate import History
+from recommender.history.tuning import Rules
+from updater.plan.drift import Gap, assess
 from updater.plan.policy import Policy
 from updater.plan.sizes import gaps_of
 from vpa_core.api.meta import Annotations, Condition
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amounts
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import ADAPTIVE, UpdateMode, UpdatePolicy, Vpa, VpaSpec
 from vpa_core.policy.resolve import DEFAULTS
 from vpa_core.sizing.originals import originals_to_record

@@ -8,9 +8,9 @@ import numpy as np
 
 from podfit.backtest.pods import CONTAINER, RULES, TUNING, ReplayedPod, ReplayedVpa
 from podfit.backtest.usage import Integers, Workload
-from recommender.adaptive import steering
-from recommender.model.estimate import recommend
-from recommender.model.history import History
+from recommender.estimators.adaptive import steering
+from recommender.estimators.percentile import recommend
+from recommender.history.aggregate import History
 from vpa_core.api.pod import Resources
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES
 

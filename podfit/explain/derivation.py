@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 from podfit.kubectl.output import Data
 from podfit.survey.sizes import Sizes
 from podfit.survey.survey import Assessment
-from recommender.model.estimate import estimate
-from recommender.model.histogram import Histogram
-from recommender.model.history import History
-from recommender.model.tuning import Rules
+from recommender.estimators.percentile import estimate
+from recommender.history.aggregate import History
+from recommender.history.histogram import Histogram
+from recommender.history.tuning import Rules
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import CPU, MEMORY
 

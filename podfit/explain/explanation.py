@@ -8,7 +8,7 @@ from podfit.survey.outlook import Outlook, outlook_of
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.rules import Remark
 from podfit.survey.survey import Assessment
-from updater.plan.steps import Annotate, Evict, GiveUp, Resize, Step, Unboost
+from updater.plan.actions import Annotate, Evict, GiveUp, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.api.vpa import ADAPTIVE

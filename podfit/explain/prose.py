@@ -13,8 +13,8 @@ from podfit.kubectl.output import columns, counted, rough_duration, text, time_b
 from podfit.survey.outlook import NO_UPDATER, STATE_STYLES
 from podfit.survey.rules import learning_left
 from podfit.survey.words import amount, request_and_limit
-from recommender.model.estimate import Cap
-from recommender.model.tuning import MAX_AMOUNT
+from recommender.estimators.percentile import Cap
+from recommender.history.tuning import MAX_AMOUNT
 from vpa_core.api.quantity import CPU, RESOURCES
 
 _CAPS: dict[str, str] = {

@@ -9,10 +9,10 @@ from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs
 from podfit.survey.survey import Assessment, Survey
-from recommender.model import checkpoint
+from recommender.controller.registry import containers_of
+from recommender.history import checkpoint
 from recommender.policy import Defaults
 from recommender.storage.checkpoint_objects import Checkpoint
-from recommender.tracked import containers_of
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError

@@ -9,13 +9,13 @@ from podfit.export.reasons import why_kept
 from vpa_core.api.meta import Object, View
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts, format_amount
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
 from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.create import size_template
 from vpa_core.sizing.desired import desired
-from vpa_core.sizing.limit_ranges import with_defaults
-from vpa_core.sizing.new_pod import size_template
+from vpa_core.sizing.fit.limit_ranges import with_defaults
 from vpa_core.sizing.options import SizingOptions
 
 Json = dict[str, Any]

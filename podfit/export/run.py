@@ -12,7 +12,7 @@ from podfit.kubectl.session import Session
 from vpa_core.api.meta import Key
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Hpa
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds

@@ -14,7 +14,7 @@ from podfit.survey.survey import Assessment, Usage
 from vpa_core.api.meta import Key, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
-from vpa_core.sizing.boost import boosted_containers
+from vpa_core.sizing.unboost import boosted_containers
 
 HOURS_A_MONTH = 730
 PRICED_UNITS = {CPU: 1000, MEMORY: 2**30}

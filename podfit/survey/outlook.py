@@ -4,10 +4,10 @@ from datetime import datetime
 
 from podfit.kubectl.output import Data
 from podfit.survey.liveness import Liveness
-from updater.census import state_of
-from updater.plan.oom import dying_containers
+from updater.plan.actions import Evict, GiveUp, Step, Unboost, Wait
+from updater.plan.observed.oom import dying_containers
 from updater.plan.reasons import Reason
-from updater.plan.steps import Evict, GiveUp, Step, Unboost, Wait
+from updater.status.states import state_of
 from vpa_core.api.meta import api_time
 
 NO_UPDATER = "NoUpdater"

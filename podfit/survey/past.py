@@ -5,11 +5,12 @@ from datetime import datetime
 
 from podfit.kubectl.output import Data
 from podfit.survey.sizes import moment
-from updater.plan.records import failed_resize, last_eviction, last_resize
-from updater.plan.sizes import Sizes, changes, describe
+from updater.plan.sizes import changes, describe
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import manual_resize
+from vpa_core.state.records import failed_resize, last_eviction, last_resize
+from vpa_core.state.sizes import Sizes
 
 
 class Restarts(Data, frozen=True):

@@ -9,18 +9,18 @@ from msgspec.structs import replace
 
 from podfit.kubectl.output import Data
 from podfit.survey.rules import Remark, hpa_rule, rules_behind
-from updater.plan.oom import recent_kills
-from updater.plan.progress import as_judged
+from updater.plan.observed.oom import recent_kills
+from updater.plan.observed.progress import as_judged
 from vpa_core.api.meta import api_time, unix_time
 from vpa_core.api.pod import Container, Pod, PodSpec, PodStatus, Resources
 from vpa_core.api.quantity import CPU, Amount
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.boost import boosted_containers
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, managed_containers, submitted_resources
+from vpa_core.sizing.unboost import boosted_containers
 from vpa_core.state.hints import Hint, read_hints
 
 _LATEST_TIME = 10**11

@@ -11,16 +11,16 @@ from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs, find_installs
 from podfit.survey.liveness import Liveness, Signs, read_signs
 from podfit.survey.sizes import Goals
-from updater.ledger import Ledger
-from updater.observe import take_snapshot
+from updater.controller.expectations import Ledger
+from updater.controller.snapshot import take_snapshot
+from updater.controller.webhook_health import read_lease_problem
+from updater.plan.actions import Step
 from updater.plan.boost import plan_unboost, ready_since
-from updater.plan.findings import UPDATE_HELD, findings_of
+from updater.plan.conditions import UPDATE_HELD, findings_of
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Webhook
-from updater.plan.steps import Step
-from updater.plan.workload import plan_workload
-from updater.webhook import read_lease_problem
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.meta import Condition, Key, find_condition
 from vpa_core.api.pod import Pod
@@ -33,7 +33,7 @@ from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.log import get_logger
-from vpa_core.state.holds import with_holds
+from vpa_core.state.overrides import with_holds
 
 log = get_logger(__name__)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from recommender.model.tuning import amount
+from recommender.history.tuning import amount
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, Series, quote
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from datetime import datetime
 
-from recommender.context import Context
+from recommender.controller.context import Context
 from recommender.sources.outage import Outage
 from recommender.sources.selectors import read_selector, selector_text
 from recommender.sources.usage import Sample, Usage, read_amount

@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import lru_cache
 
-from recommender.context import Context
+from recommender.controller.context import Context
 from recommender.sources.outage import Outage
 from recommender.sources.usage import Sample, Usage, read_amount
 from vpa_core.api.codec import Malformed, decode

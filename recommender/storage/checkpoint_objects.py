@@ -5,8 +5,8 @@ from typing import Final
 
 import msgspec
 
-from recommender.model import checkpoint
-from recommender.model.history import History
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Key, Object, View
 from vpa_core.kube import kinds
 from vpa_core.kube.client import JSON_PATCH, KubeClient

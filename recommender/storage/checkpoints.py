@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from recommender.context import Context
-from recommender.model import checkpoint
-from recommender.model.history import History
+from recommender.controller.context import Context
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
 from recommender.storage.schedule import Unsaved, due
 from vpa_core.api.meta import Key, Object, find_condition

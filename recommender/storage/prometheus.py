@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from recommender.context import Context
-from recommender.model.history import History
+from recommender.controller.context import Context
+from recommender.history.aggregate import History
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization

@@ -7,9 +7,9 @@ from tests.support.busybox import BUSY, REPORT_QUOTA, busybox, cgroup_millicores
 from tests.support.namespace import runs_with, sizes
 from tests.support.updater import counted_exactly
 from tests.support.waiting import eventually, stays
-from updater.plan.progress import outstanding_changes
-from updater.plan.records import failed_resize
+from updater.plan.observed.progress import outstanding_changes
 from vpa_core.api.quantity import parse_amount
+from vpa_core.state.records import failed_resize
 
 ALONE = {"minReplicas": 1}
 BY_HAND = [{"name": "none"}]

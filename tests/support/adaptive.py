@@ -1,9 +1,9 @@
 """Drives the adaptive algorithm with made-up load and a made-up clock."""
 
-from recommender.adaptive import steering
-from recommender.model.estimate import recommend
-from recommender.model.history import History
-from recommender.model.tuning import MIB, Rules
+from recommender.estimators.adaptive import steering
+from recommender.estimators.percentile import recommend
+from recommender.history.aggregate import History
+from recommender.history.tuning import MIB, Rules
 from vpa_core.api.quantity import CPU, RESOURCES
 
 MIDNIGHT = 1767225600

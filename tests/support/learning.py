@@ -4,12 +4,12 @@ import msgspec
 from msgspec.structs import replace
 
 from podfit.sandbox import objects
-from recommender import status
-from recommender.model import checkpoint
-from recommender.model.estimate import recommend
-from recommender.model.hints import plan_hints, templates_of
-from recommender.model.history import History
-from recommender.model.tuning import Tuning
+from recommender.controller import status
+from recommender.estimators.hints import plan_hints, templates_of
+from recommender.estimators.percentile import recommend
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.tuning import Tuning
 from recommender.policy import Defaults
 from tests.support.plans import NOW
 from vpa_core.api.codec import convert

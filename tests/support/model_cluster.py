@@ -10,24 +10,25 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tests.support import plans
+from updater.plan.actions import Annotate, Evict, GiveUp, Resize, Unboost
 from updater.plan.boost import plan_unboost, ready_since
-from updater.plan.failures import is_recorded
+from updater.plan.observed.failures import is_recorded
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
-from updater.plan.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
-from updater.plan.sizes import Sizes, changes_between
+from updater.plan.sizes import changes_between
 from updater.plan.snapshot import Snapshot
-from updater.plan.steps import Annotate, Evict, GiveUp, Resize, Unboost
-from updater.plan.workload import plan_workload
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.footprint import reserved
 from vpa_core.api.meta import Annotations, Condition, api_time
 from vpa_core.api.pod import PodStatus
-from vpa_core.api.surroundings import Surroundings
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.sizing.create import size_new_pod
+from vpa_core.sizing.fit.qos import qos_class
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers
-from vpa_core.sizing.qos import qos_class
 from vpa_core.state.manual_resize import given_size_to_record
+from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
+from vpa_core.state.sizes import Sizes
 
 POLICY = Policy()
 _MOST_PLANS_IN_AN_INSTANT = 20

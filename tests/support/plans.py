@@ -3,16 +3,16 @@
 import json
 
 from podfit.sandbox import objects
+from updater.plan.actions import Wait
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.snapshot import Snapshot
-from updater.plan.steps import Wait
-from updater.plan.workload import plan_workload
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Ref, api_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import parse_amount
-from vpa_core.api.surroundings import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeRoom, Surroundings
 from vpa_core.api.vpa import Vpa
 
 NOW = 1_767_614_400.0  # a Monday, 12:00 UTC

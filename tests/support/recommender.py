@@ -5,9 +5,9 @@ import time
 import msgspec
 
 from podfit.sandbox import objects
-from recommender.model import checkpoint
-from recommender.model.history import History
-from recommender.model.tuning import DAY, Tuning
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.tuning import DAY, Tuning
 from tests.support.waiting import eventually
 from vpa_core.api.meta import find_condition
 from vpa_core.kube import kinds

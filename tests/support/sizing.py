@@ -9,11 +9,11 @@ from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.node import Node
 from vpa_core.api.pod import ContainerState, ContainerStatus, Pod, PodStatus, Running, Terminated
 from vpa_core.api.quantity import Amounts, format_amount
-from vpa_core.api.surroundings import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeRoom, Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.create import size_new_pod
+from vpa_core.sizing.fit.quota import usage
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.quota import usage
 
 OPTIONS = SizingOptions()
 MIB = 2**20

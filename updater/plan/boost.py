@@ -1,22 +1,22 @@
 """When a pod's startup boost ends. It depends on the pod alone if need be, so that every boost does end."""
 
+from updater.plan.actions import Unboost, Wait
 from updater.plan.manual import note_manual_resize
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.records import first_ready
 from updater.plan.repair import is_unschedulable
 from updater.plan.sizes import changes_between, describe
-from updater.plan.steps import Unboost, Wait
 from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.boost import below_submitted_cpu, boost_duration, boosted_containers, unboost
 from vpa_core.sizing.originals import read_originals
 from vpa_core.sizing.result import Note
 from vpa_core.sizing.result import Reason as Trim
+from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted_containers, unboost
+from vpa_core.state.records import first_ready
 
 
 def ready_since(pod: Pod) -> float | None:

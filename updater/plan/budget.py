@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from updater.plan.actions import Wait
+from updater.plan.observed.progress import outstanding_changes
 from updater.plan.policy import Policy
-from updater.plan.progress import outstanding_changes
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Setback, Snapshot
-from updater.plan.steps import Wait
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers

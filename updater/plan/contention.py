@@ -1,15 +1,15 @@
 """Who grows first on a node that has no room for all: after those that shrink, in the kubelet's own order."""
 
-from updater.plan.draft import Draft
+from updater.plan.actions import Wait
+from updater.plan.context import Draft
 from updater.plan.reasons import Reason
 from updater.plan.sizes import gaps_of, total_requests
 from updater.plan.snapshot import Neighbour
-from updater.plan.steps import Wait
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.sizing.fit.qos import qos_class
 from vpa_core.sizing.originals import as_running
-from vpa_core.sizing.qos import qos_class
 
 # A neighbour may be held by its own budget for ever, so its turn does not last.
 LONGEST_QUEUE_SECONDS = 10.0

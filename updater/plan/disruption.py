@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from updater.plan.draft import Case, Draft
-from updater.plan.need import meets_requirement
+from updater.plan.actions import Wait
+from updater.plan.context import Case, Draft
+from updater.plan.drift import meets_requirement
 from updater.plan.reasons import Reason
-from updater.plan.steps import Wait
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.policy.fields import DISRUPTION_WINDOWS

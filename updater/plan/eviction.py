@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass, replace
 
+from updater.plan.actions import Evict, Wait
+from updater.plan.context import Case, Draft
 from updater.plan.disruption import disruption_ban
-from updater.plan.draft import Case, Draft
+from updater.plan.drift import distance
 from updater.plan.manual import manual_floor_ends
-from updater.plan.need import distance
+from updater.plan.observed.replacement import Outcome, record_eviction
 from updater.plan.reasons import Reason
 from updater.plan.repair import is_unschedulable, wait_for_a_node
-from updater.plan.replacement import Outcome, record_eviction
-from updater.plan.sizes import Sizes, changes_between, describe, gaps_of, total_requests, with_more_memory
-from updater.plan.steps import Evict, Wait
+from updater.plan.sizes import changes_between, describe, gaps_of, total_requests, with_more_memory
 from vpa_core.api.meta import unix_time
 from vpa_core.api.neighbours import Pdb
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, describe_amount
-from vpa_core.sizing.new_pod import as_newborn, replacement_preempts, size_replacement
-from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.create import as_newborn, replacement_preempts, size_replacement
+from vpa_core.sizing.fit.nodes import fits_some_node
 from vpa_core.sizing.result import Reason as Trim
 from vpa_core.sizing.result import Sizing
+from vpa_core.state.sizes import Sizes
 
 # A limit this close to the working set counts as below it.
 _WORKING_SET_MARGIN = 1.1

@@ -1,14 +1,15 @@
 """Harm that follows a size below the submitted one. The floor that it sets takes the pod back in one step."""
 
-from updater.plan.draft import Draft
-from updater.plan.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
-from updater.plan.records import last_resize
-from updater.plan.sizes import Change, Sizes, changes
+from updater.plan.context import Draft
+from updater.plan.observed.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
+from updater.plan.sizes import Change, changes
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Container, ContainerStatus, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts
 from vpa_core.sizing.originals import as_submitted
-from vpa_core.state.holds import Hold
+from vpa_core.state.overrides import Hold
+from vpa_core.state.records import last_resize
+from vpa_core.state.sizes import Sizes
 
 # A lower limit is the likely cause, and would do the same harm at the next start. A lower request seldom is.
 _AFTER_A_LOWER_LIMIT, _AFTER_A_LOWER_REQUEST = 30 * 86400, 86400

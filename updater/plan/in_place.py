@@ -2,17 +2,23 @@
 
 from dataclasses import replace
 
-from updater.plan.draft import Case, Draft
+from updater.plan.actions import Action, Evict, GiveUp, Resize, Wait
+from updater.plan.context import Case, Draft
 from updater.plan.eviction import Cause, consider_eviction
-from updater.plan.failures import describe_failure, failure_reason, is_recorded, retry_time, taken_back
-from updater.plan.oom import failed_rescues
-from updater.plan.progress import Progress
+from updater.plan.observed.failures import (
+    describe_failure,
+    failure_reason,
+    is_recorded,
+    retry_time,
+    taken_back,
+)
+from updater.plan.observed.oom import failed_rescues
+from updater.plan.observed.progress import Progress
 from updater.plan.reasons import QUESTIONS, Reason
-from updater.plan.records import FailedResize, failed_resize, last_resize
 from updater.plan.resize import consider_resize, is_worth_a_resize, known_failure, size_in_place
-from updater.plan.sizes import Sizes
-from updater.plan.steps import Action, Evict, GiveUp, Resize, Wait
 from vpa_core.sizing.result import Reason as Trim
+from vpa_core.state.records import FailedResize, failed_resize, last_resize
+from vpa_core.state.sizes import Sizes
 
 _OBSTACLES: dict[str, Reason] = {
     Trim.QOS_CLASS_CHANGE: Reason.QOS_CHANGE,

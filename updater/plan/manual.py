@@ -1,9 +1,7 @@
 """Noticing that someone else has resized a pod. Their size is its floor for a day."""
 
+from updater.plan.actions import Annotate
 from updater.plan.reasons import Reason
-from updater.plan.records import RESIZE_ANNOTATION, format_record
-from updater.plan.sizes import Sizes
-from updater.plan.steps import Annotate
 from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.originals import is_sized_already
@@ -16,6 +14,8 @@ from vpa_core.state.manual_resize import (
     manual_resize,
     size_checksum,
 )
+from vpa_core.state.records import RESIZE_ANNOTATION, format_record
+from vpa_core.state.sizes import Sizes
 
 _FLOOR_SECONDS = 86400
 

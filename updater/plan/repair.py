@@ -3,29 +3,22 @@
 from collections.abc import Iterator
 from itertools import product
 
-from updater.plan.draft import Draft
-from updater.plan.holds import add_holds
-from updater.plan.oom import recent_kills, restarts_at_rescue
+from updater.plan.actions import Resize, Wait
+from updater.plan.context import Draft
+from updater.plan.observed.oom import recent_kills, restarts_at_rescue
+from updater.plan.overrides import add_holds
 from updater.plan.reasons import Reason
-from updater.plan.records import RESIZE_ANNOTATION, LastResize, format_record, last_resize
-from updater.plan.sizes import (
-    Change,
-    Sizes,
-    changes,
-    changes_between,
-    describe,
-    total_requests,
-    with_more_memory,
-)
-from updater.plan.steps import Resize, Wait
+from updater.plan.sizes import Change, changes, changes_between, describe, total_requests, with_more_memory
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES, Amounts
-from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.fit.nodes import fits_some_node
+from vpa_core.sizing.fit.qos import qos_class
 from vpa_core.sizing.originals import as_running, as_submitted
 from vpa_core.sizing.platform import restarted_containers
-from vpa_core.sizing.qos import qos_class
 from vpa_core.sizing.running_pod import with_requests
+from vpa_core.state.records import RESIZE_ANNOTATION, LastResize, format_record, last_resize
+from vpa_core.state.sizes import Sizes
 
 # How long a pod may be unready after a shrink: one failed probe is not harm, and a restart takes its time.
 _UNREADY_SECONDS = 10.0

@@ -2,24 +2,16 @@
 
 from dataclasses import replace
 
+from updater.plan.actions import Resize, Wait
 from updater.plan.contention import queue_for_room
+from updater.plan.context import Case, Draft
 from updater.plan.disruption import disruption_ban
-from updater.plan.draft import Case, Draft
-from updater.plan.failures import still_applies
-from updater.plan.need import assess, distance
-from updater.plan.oom import restarts_at_rescue
+from updater.plan.drift import assess, distance
+from updater.plan.observed.failures import still_applies
+from updater.plan.observed.oom import restarts_at_rescue
 from updater.plan.reasons import Reason
-from updater.plan.records import (
-    FAILURE_ANNOTATION,
-    RESIZE_ANNOTATION,
-    FailedResize,
-    LastResize,
-    failed_resize,
-    format_record,
-)
 from updater.plan.repair import watched_shrinks
-from updater.plan.sizes import Change, Sizes, changes_between, describe, gaps_toward, with_more_memory
-from updater.plan.steps import Resize, Wait
+from updater.plan.sizes import Change, changes_between, describe, gaps_toward, with_more_memory
 from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MAX_AMOUNT, MEMORY, NO_AMOUNTS
@@ -27,6 +19,15 @@ from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.result import Sizing
 from vpa_core.sizing.running_pod import size_running_pod
+from vpa_core.state.records import (
+    FAILURE_ANNOTATION,
+    RESIZE_ANNOTATION,
+    FailedResize,
+    LastResize,
+    failed_resize,
+    format_record,
+)
+from vpa_core.state.sizes import Sizes
 
 # A target moves a little while its replicas follow it, and each such move is not worth a new trial.
 _TRIAL_COVERS = 0.9

@@ -4,49 +4,16 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
-from updater.plan.need import Gap
+from updater.plan.drift import Gap
 from vpa_core.api.footprint import sum_containers
-from vpa_core.api.meta import View
-from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
-
-
-class Sizes(View, frozen=True):
-    """All of a pod that a resize can change."""
-
-    containers: dict[str, Resources]
-    pod: Resources | None = None
-
-    @classmethod
-    def of(cls, pod: Pod) -> "Sizes":
-        return cls(
-            {container.name: container.resources for container in pod.long_running}, pod.spec.resources
-        )
-
-    def applied_to(self, pod: Pod) -> Pod:
-        def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-            return tuple(replace(c, resources=self.containers.get(c.name, c.resources)) for c in containers)
-
-        containers, init_containers = resized(pod.spec.containers), resized(pod.spec.init_containers)
-        return replace(
-            pod,
-            spec=replace(
-                pod.spec, containers=containers, init_containers=init_containers, resources=self.pod
-            ),
-        )
-
-    def requests(self) -> dict[str, dict[str, int]]:
-        return {
-            name: {resource: size.requests[resource] for resource in RESOURCES if resource in size.requests}
-            for name, size in self.containers.items()
-        }
+from vpa_core.state.sizes import Sizes
 
 
 class Change(NamedTuple):

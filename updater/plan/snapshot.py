@@ -7,7 +7,7 @@ from updater.plan.reasons import Reason
 from vpa_core.api.meta import Ref
 from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.pod import Pod
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
 
 

@@ -10,7 +10,7 @@ from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.scope import Scope
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.api.workload import Workload
 from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version

@@ -9,7 +9,7 @@ from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.api.surroundings import NodeRoom
+from vpa_core.api.sizing_context import NodeRoom
 from vpa_core.kube.store import Store
 
 _VICTIMS_KEPT = 8

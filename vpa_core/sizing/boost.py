@@ -1,101 +1,233 @@
-"""Ending a CPU startup boost, ours or upstream's."""
+"""Giving a new pod its CPU startup boost, as far as it can be placed and taken back."""
 
-from collections.abc import Collection
-
-from vpa_core.api.annotations import BOOST_PREFIX
-from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import CPU, Amount
-from vpa_core.api.surroundings import Surroundings
-from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.constraints.types import smaller
-from vpa_core.sizing.layout import POD, Layout, Size, layout_of
+from vpa_core.api.pod import Container, Pod
+from vpa_core.api.quantity import CPU, MAX_AMOUNT
+from vpa_core.api.vpa import CpuBoost, Vpa
+from vpa_core.policy.fields import STATIC_CPU_MANAGER
+from vpa_core.policy.resolve import resolve
+from vpa_core.sizing.fit.limit_ranges import with_defaults
+from vpa_core.sizing.fit.nodes import is_bound_to_a_node, needs
+from vpa_core.sizing.fit.problem import Ceiling
+from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
+from vpa_core.sizing.fit.solver import Draft, controls_pod_limit
+from vpa_core.sizing.layout import describe, layout_of
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import as_submitted, originals_to_record, read_boost_annotation, read_originals
-from vpa_core.sizing.resize import Resize
-from vpa_core.sizing.result import Note, Reason, Sizing
-from vpa_core.sizing.steady import replacement_of, steady_size
+from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.platform import resize_obstacle, restarted_containers
+from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.steady import Arrival
 
 
-def boosted_containers(pod: Pod) -> frozenset[str]:
-    """Every name that has a boost annotation, legible or not."""
-    keys = pod.metadata.annotations
-    return frozenset(key.removeprefix(BOOST_PREFIX) for key in keys if key.startswith(BOOST_PREFIX))
+class _Skip(Exception):
+    """Says why there is no boost."""
 
 
-def boost_duration(vpa: Vpa | None, container: str) -> int:
-    """Seconds from readiness to the end of the boost: the container's own, else the VPA's, else 0."""
-    for boost in (vpa.policy_for(container).startup_boost, vpa.spec.startup_boost) if vpa else ():
-        if boost and boost.cpu and boost.cpu.duration_seconds is not None:
-            return max(boost.cpu.duration_seconds, 0)
-    return 0
+def add_boost(
+    arrival: Arrival, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Note]
+) -> tuple[Pod, list[str]]:
+    """The pod as it starts, and the containers that count as boosted.
 
-
-def unboost(
-    pod: Pod,
-    containers: Collection[str],
-    vpa: Vpa | None,
-    surroundings: Surroundings,
-    options: SizingOptions,
-    *,
-    has_started: bool = True,
-) -> Sizing:
-    """Gives these containers the CPU that they would have without a boost, and changes nothing else.
-
-    Until the pod `has_started`, they keep their submitted CPU limit, and on a node the request too.
+    Those start with at least their submitted CPU. So does a container whose CPU limit was lowered, whether
+    or not the VPA asks for a boost.
     """
-    steady = _steady_cpu(pod, vpa, surroundings, options)
-    resize = Resize(pod, surroundings)
-    present = resize.columns[CPU].present
-    if not has_started:
-        for name in present.keys() & containers:
-            kept = smaller(present[name], resize.columns[CPU].original[name])
-            least = kept.request if pod.spec.node_name else 0
-            steady[name] = Size(_larger(steady[name].request, least), _larger(steady[name].limit, kept.limit))
-    for container in pod.long_running:
-        name = container.name
-        if name not in containers or not container.resources.requests.get(CPU):
-            continue
-        if BOOST_PREFIX + name in pod.metadata.annotations and not read_boost_annotation(pod, name):
-            message = f"annotation {BOOST_PREFIX}{name} does not hold valid requests and limits"
-            resize.notes.append(Note(Reason.MALFORMED_ANNOTATION, message))
-        request = steady[name].request or _request_without_original(pod, name)
-        # Whatever the policy says by now, a limit that the boost raised comes down with it.
-        follows = steady[name].limit != present[name].limit
-        lowest = min(steady[name].limit or 0, present[name].limit or 0)
-        slot = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
-        # The adaptive algorithm can keep a limit above its ratio.
-        if slot and (limit := steady[name].limit or 0) > slot.limit_in_ratio(request) and not resize.is_tied:
-            slot.wished_limit = limit
-    resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
-    resize.spare_inheritors()
-    sized = resize.result(share_quota=False, free_room_only=True)
-    annotations = {} if sized is pod else originals_to_record(pod)
-    return Sizing(sized, tuple(resize.notes), annotations, resize.obstacle)
+    lowered = _with_lowered_cpu_limit(arrival, steady)
+    if not lowered and not vpa.has_boost:
+        return steady, []
+    start = with_defaults(steady, arrival.surroundings.limit_ranges)
+    wanted = _wanted_boosts(arrival, start, vpa, notes)
+    if not (names := [*wanted, *(name for name in lowered if name not in wanted)]):
+        return steady, []
+    trims: list[Note] = []
+    try:
+        boosted = _with_submitted_cpu(arrival, start, names, vpa)
+        _check_reversible(arrival, start, names, vpa)
+        if wanted:
+            boosted = _placeable(arrival, boosted, _capped(boosted, wanted, options, trims), vpa, trims)
+        _check_result(arrival, start, boosted)
+    except _Skip as why:
+        notes.append(Note(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
+        unlowered = _with_submitted_cpu(arrival, start, lowered, vpa) if lowered else steady
+        return (steady if arrival.refusal(unlowered) else unlowered), []
+    notes += (Note(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
+    before, after = layout_of(start, CPU), layout_of(boosted, CPU)
+    # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
+    return boosted, [n for n in names if after[n] != before[n] or wanted.get(n) == before[n].request]
 
 
-def below_submitted_cpu(
-    pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions
-) -> frozenset[str]:
-    """The boosted containers that have CPU to give back even after they are down to their submitted size."""
-    steady, submitted = _steady_cpu(pod, vpa, surroundings, options), layout_of(as_submitted(pod), CPU)
-    return frozenset(
-        name
-        for name in boosted_containers(pod) & steady.keys()
-        if any((now or 0) < (was or 0) for now, was in zip(steady[name], submitted[name], strict=True))
+def _with_lowered_cpu_limit(arrival: Arrival, steady: Pod) -> list[str]:
+    return [
+        was.name
+        for was, now in zip(arrival.submitted.long_running, steady.long_running, strict=True)
+        if now.resources.limits.get(CPU, 0) < was.resources.limits.get(CPU, 0)
+    ]
+
+
+def _wanted_boosts(arrival: Arrival, start: Pod, vpa: Vpa, notes: list[Note]) -> dict[str, int]:
+    names = {container.name for container in arrival.containers}
+    wanted = {}
+    for container in start.long_running:
+        boost = _boost_for(container, vpa) if container.name in names else None
+        try:
+            if boost:
+                wanted[container.name] = _boosted_request(container, boost)
+        except _Skip as why:
+            notes.append(Note(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
+    return wanted
+
+
+def _with_submitted_cpu(arrival: Arrival, start: Pod, names: list[str], vpa: Vpa) -> Pod:
+    """Neither a quota share nor a node trims this: without podfit the pod would have asked for as much."""
+    draft = Draft(start, arrival.submitted, arrival.surroundings)
+    column = draft.columns[CPU]
+    for name in names:
+        present, submitted = column.present[name], column.original[name]
+        if (submitted.request or 0) > (present.request or 0) or (submitted.limit or 0) > (present.limit or 0):
+            slot = column.add(name, max(submitted.request or 1, present.request or 1), limit_follows=True)
+            slot.least = present.request or 1
+            slot.lowest_limit = max(submitted.limit or 0, present.limit or 0)
+    if not column.slots:
+        return start
+    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    return draft.finish([])
+
+
+def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
+    policy = vpa.policy_for(container.name)
+    boost = policy.startup_boost
+    if container.restart_policy == "Always":
+        # Upstream never boosts a sidecar, so a VPA that moves over must not start to.
+        boost = boost if policy.container_name == container.name else None
+    elif boost is None and not policy.is_off:
+        boost = vpa.spec.startup_boost
+    return boost.cpu if boost else None
+
+
+def _boosted_request(container: Container, boost: CpuBoost) -> int:
+    base: int = container.resources.requests.get(CPU, 0)
+    if base <= 0:
+        raise _Skip("it has neither a CPU request nor a recommendation to return to")
+    if container.restarts_on(CPU):
+        raise _Skip("its resizePolicy would restart it when the boost ends")
+    if boost.type == "Factor" and boost.factor is not None and boost.factor >= 1:
+        return min(base * boost.factor, MAX_AMOUNT)
+    if boost.type == "Quantity" and boost.quantity is not None and boost.quantity.value >= 0:
+        return min(base + boost.quantity.amount(CPU), MAX_AMOUNT)
+    raise _Skip("startupBoost.cpu needs type Factor with a factor of 1 or more, or Quantity with a quantity")
+
+
+def _capped(start: Pod, wanted: dict[str, int], options: SizingOptions, notes: list[Note]) -> dict[str, int]:
+    capped = dict(wanted)
+    for container in start.long_running if options.max_cpu_boost > 0 else ():
+        most = max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
+        if wanted.get(container.name, 0) > most:
+            capped[container.name] = most
+            amounts = f"{describe(CPU, most)}, not {describe(CPU, wanted[container.name])}"
+            message = f"--max-allowed-cpu-boost holds {container.name} at cpu {amounts}"
+            notes.append(Note(Reason.BOOST_TRIMMED, message))
+    return capped
+
+
+def _check_reversible(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> None:
+    if obstacle := resize_obstacle(start, arrival.surroundings):
+        raise _Skip(f"{obstacle.message}, so the boost could not end")
+    if qos_class(start) == GUARANTEED and _may_be_pinned(arrival, start, wanted, vpa):
+        raise _Skip(
+            "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
+            f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER.annotation}=false"
+        )
+
+
+def _may_be_pinned(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> bool:
+    """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
+    if (declared := resolve(vpa).static_cpu_manager) is not None:
+        return declared
+    if any(_is_stuck_boosted(sibling) for sibling in arrival.surroundings.pods):
+        return True
+    requests = (c.resources.requests[CPU] for c in start.long_running if c.name in wanted)
+    if not any(request % 1000 == 0 for request in requests):
+        return False
+    # The static policy does not start without CPU reserved for the system.
+    placement = arrival.placement()
+    return any(
+        room.node.status.allocatable.get(CPU, 0) < room.node.status.capacity.get(CPU, 0)
+        and placement.is_eligible(room)
+        for room in placement.candidates()
     )
 
 
-def _steady_cpu(pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions) -> Layout:
-    arrival = replacement_of(pod, surroundings, options)
-    return layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
+def _is_stuck_boosted(pod: Pod) -> bool:
+    """The kubelet has called a smaller CPU request infeasible, which lack of room cannot explain."""
+    pending = pod.resize_condition("PodResizePending")
+    if pending is None or pending.reason != "Infeasible":
+        return False
+    spec, running = needs(pod), needs(as_running(pod))
+    return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
 
 
-def _larger(amount: Amount | None, least: Amount | None) -> Amount | None:
-    return amount and max(amount, least or 0)
+def _placeable(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, notes: list[Note]) -> Pod:
+    trims: list[Note] = []
+    boosted = _fitted(arrival, start, wanted, vpa, None, trims)
+    if ceiling := _node_ceiling(arrival, boosted):
+        trims = []
+        boosted = _fitted(arrival, start, wanted, vpa, ceiling, trims)
+    notes += trims
+    return boosted
 
 
-def _request_without_original(pod: Pod, container: str) -> Amount:
-    """A request cannot be removed, so it goes to what it was before the boost, or else to the least."""
-    originals = read_originals(pod)
-    recorded = (originals.unboosted or {}).get(container) if originals else None
-    return max(recorded.get(CPU, 1), 1) if recorded else 1
+def _fitted(
+    arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, node: Ceiling | None, notes: list[Note]
+) -> Pod:
+    draft = Draft(start, arrival.submitted, arrival.surroundings)
+    column = draft.columns[CPU]
+    for name, request in wanted.items():
+        slot = column.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
+        slot.least = slot.present.request or 1
+        slot.wanted = max(request, slot.least)
+        limit = slot.present.limit
+        slot.lowest_limit = limit or 0
+        if not slot.limit_follows and limit is not None and request >= limit > slot.least:
+            slot.wanted = limit - 1
+            amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
+            notes.append(Note(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}"))
+    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    draft.bound_by_quota(None)
+    if node:
+        column.ceilings.append(node)
+    return draft.finish(notes)
+
+
+def _node_ceiling(arrival: Arrival, boosted: Pod) -> Ceiling | None:
+    if not arrival.surroundings.nodes:
+        return None
+    placement, wanted = arrival.placement(), needs(boosted)
+    if placement.fits(wanted, now=True):
+        return None
+    now = is_bound_to_a_node(arrival.submitted) or placement.could_preempt()
+    ceilings = placement.ceilings(wanted, now=now)
+    if ceilings is None:
+        raise _Skip("no present node is eligible for it")
+    if ceilings.keys() - {CPU}:
+        raise _Skip("no node has room for its memory")
+    return ceilings.get(CPU)
+
+
+def _check_result(arrival: Arrival, start: Pod, boosted: Pod) -> None:
+    if qos_class(boosted) != qos_class(start):
+        raise _Skip("ending the boost would change its QoS class")
+    if restarted := restarted_containers(boosted, start):
+        raise _Skip(f"ending the boost would restart {min(restarted)}, which inherits the pod-level limit")
+    if refusal := arrival.refusal(boosted):
+        raise _Skip(refusal.message)
+    if boosted.spec.scheduling_group.pod_group_name or arrival.surroundings.pod_group:
+        _check_gang(arrival, boosted)
+
+
+def _check_gang(arrival: Arrival, boosted: Pod) -> None:
+    surroundings, name = arrival.surroundings, boosted.spec.scheduling_group.pod_group_name
+    group = surroundings.pod_group
+    if group is None:
+        raise _Skip(f"its PodGroup {name} is not known yet, and may be a gang")
+    members = (p for p in surroundings.pods if p.spec.scheduling_group.pod_group_name == name)
+    missing = group.min_count - sum(p.is_live and bool(p.spec.node_name) for p in members)
+    if missing > 0 and not arrival.placement().holds(missing, needs(boosted)):
+        raise _Skip(f"the nodes have no free room for {missing} boosted pods of gang {group.metadata.name}")

@@ -5,20 +5,20 @@ from typing import Final
 
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints import limits, overrides, requests, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
+from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
 from vpa_core.sizing.layout import describe, size_in
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, submitted_resources
 from vpa_core.sizing.platform import resize_obstacle
-from vpa_core.sizing.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.result import Note, Reason
 from vpa_core.state.hints import read_hints
-from vpa_core.state.holds import read_holds
+from vpa_core.state.overrides import read_holds
 
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     requests.template_suits_the_peak,

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.column import Column
 from vpa_core.sizing.constraints.types import Desired
+from vpa_core.sizing.fit.problem import Column
 
 _HEADROOM_PERCENT = 20
 _LEAST_HEADROOM = 16 * 2**20

@@ -4,7 +4,7 @@ from typing import Final
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.sizing.layout import NO_SIZE, POD, layout_of
 from vpa_core.sizing.result import Note, Reason
 

@@ -2,16 +2,16 @@
 
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amount
-from vpa_core.api.surroundings import Surroundings
-from vpa_core.sizing.column import Slot
-from vpa_core.sizing.draft import Draft, hold_pod_limit
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.sizing.fit.limit_ranges import limit_range_refusal
+from vpa_core.sizing.fit.nodes import Placement, needs
+from vpa_core.sizing.fit.problem import Slot
+from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
+from vpa_core.sizing.fit.quota import quota_refusal
+from vpa_core.sizing.fit.solver import Draft, hold_pod_limit
 from vpa_core.sizing.layout import Size, describe, layout_of, size_in
-from vpa_core.sizing.limit_ranges import limit_range_refusal
-from vpa_core.sizing.nodes import Placement, needs
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS, resize_obstacle
-from vpa_core.sizing.qos import GUARANTEED, pod_level_resources, qos_class
-from vpa_core.sizing.quota import quota_refusal
 from vpa_core.sizing.result import Note, Reason
 
 

@@ -4,20 +4,20 @@ from collections.abc import Collection, Mapping
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.boost import boosted_containers
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
-from vpa_core.sizing.draft import controls_pod_limit
+from vpa_core.sizing.fit.limit_ranges import limit_range_refusal
+from vpa_core.sizing.fit.solver import controls_pod_limit
 from vpa_core.sizing.layout import LIMIT, POD, REQUEST, describe, layout_of
-from vpa_core.sizing.limit_ranges import limit_range_refusal
 from vpa_core.sizing.memory import restrain_after_oom, safe_limit
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, originals_to_record
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Note, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
+from vpa_core.sizing.unboost import boosted_containers
 
 
 def size_running_pod(

@@ -7,22 +7,22 @@ from msgspec.structs import replace
 
 from vpa_core.api.pod import Container, Pod, PodStatus
 from vpa_core.api.quantity import MEMORY, Amount
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.column import Ceiling
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
-from vpa_core.sizing.draft import Draft, controls_pod_limit
+from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, with_defaults
+from vpa_core.sizing.fit.nodes import Placement, is_bound_to_a_node, needs
+from vpa_core.sizing.fit.problem import Ceiling
+from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
+from vpa_core.sizing.fit.quota import quota_refusal
+from vpa_core.sizing.fit.solver import Draft, controls_pod_limit
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
-from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
 from vpa_core.sizing.memory import restrain_after_oom
-from vpa_core.sizing.nodes import Placement, is_bound_to_a_node, needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
 from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
-from vpa_core.sizing.qos import GUARANTEED, qos_class
-from vpa_core.sizing.quota import quota_refusal
 from vpa_core.sizing.result import Note, Reason, Sizing
 
 

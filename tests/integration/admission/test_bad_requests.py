@@ -9,7 +9,8 @@ import json
 import aiohttp
 import pytest
 
-from admission import handler, listener, reviewer
+from admission import reviewer
+from admission.server import handler, listener
 from podfit.sandbox import objects
 from tests.support.waiting import eventually
 from tests.support.webhook import ca_bundle, is_reached, owned, pod_review, start_webhook, trusting

@@ -18,7 +18,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import Amounts
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
-from vpa_core.state.holds import Hold, format_holds
+from vpa_core.state.overrides import Hold, format_holds
 
 USUAL = recommendation(cpu="250m", memory="200Mi")
 RATIOS = {"cpu": "100m/150m", "memory": "100Mi/200Mi"}

@@ -12,7 +12,7 @@ from podfit.sandbox.credentials import kubeconfig as make_kubeconfig
 from tests.support.namespace import Scratch, sizes
 from tests.support.waiting import eventually, stays
 from tests.support.webhook import admitted, ca_bundle, is_reached, registered_webhook, start_webhook
-from updater.webhook import probe_webhook
+from updater.controller.webhook_health import probe_webhook
 from vpa_core.api.scope import Scope
 from vpa_core.kube import kinds
 

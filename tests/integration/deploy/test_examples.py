@@ -6,7 +6,7 @@ from tests.support.namespace import runs_with, sizes
 from tests.support.recommender import FAST, condition, upstream_checkpoint
 from tests.support.waiting import eventually
 from tests.support.webhook import is_reached
-from updater.plan.findings import HPA_CONFLICT
+from updater.plan.conditions import HPA_CONFLICT
 
 MIB = 2**20
 

@@ -6,7 +6,7 @@ import time
 import zlib
 
 from podfit.sandbox.objects import container, deployment, vpa
-from recommender.intake import Intake
+from recommender.controller.sample_feeder import Intake
 from tests.support.recommender import (
     FAST,
     condition,

@@ -17,19 +17,19 @@ from vpa_core.api.codec import convert
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
 from vpa_core.kube.client import DRY_RUN, JSON_PATCH, KubeClient
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.errors import ApiError
-from vpa_core.sizing.boost import boosted_containers, unboost
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.create import size_new_pod
+from vpa_core.sizing.fit.qos import qos_class
+from vpa_core.sizing.fit.quota import applies, usage
 from vpa_core.sizing.patch import resource_operations
-from vpa_core.sizing.qos import qos_class
-from vpa_core.sizing.quota import applies, usage
 from vpa_core.sizing.running_pod import size_running_pod, with_requests
+from vpa_core.sizing.unboost import boosted_containers, unboost
 
 
 @pytest.fixture(scope="module")

@@ -24,10 +24,10 @@ from tests.support.updater import (
     uids,
 )
 from tests.support.waiting import eventually
-from updater.ledger import Ledger
-from updater.writes import Writes
+from updater.controller.expectations import Ledger
+from updater.controller.writes import Writes
 from vpa_core.api.scope import Scope
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds

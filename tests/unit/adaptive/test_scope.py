@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from recommender.adaptive.explain import condition
-from recommender.adaptive.scope import Exclusion, exclusions
-from recommender.model.oom import Kill
-from recommender.model.tuning import MIB, Tuning
+from recommender.estimators.adaptive.explain import condition
+from recommender.estimators.adaptive.scope import Exclusion, exclusions
+from recommender.history.oom import Kill
+from recommender.history.tuning import MIB, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from tests.support.plans import pod, vpa
 from vpa_core.api.meta import Condition

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.adaptive import steering
-from recommender.model.history import History
-from recommender.model.tuning import MIB, ResourceTuning, Rules, Tuning
+from recommender.estimators.adaptive import steering
+from recommender.history.aggregate import History
+from recommender.history.tuning import MIB, ResourceTuning, Rules, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from vpa_core.api.quantity import CPU, MEMORY
 

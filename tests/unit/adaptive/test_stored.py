@@ -3,12 +3,12 @@ import json
 import msgspec
 import pytest
 
-from recommender.adaptive import steering, stored
-from recommender.adaptive.forecast import Basis
-from recommender.adaptive.state import Held
-from recommender.model import checkpoint
-from recommender.model.oom import Kill
-from recommender.model.tuning import MIB, Tuning
+from recommender.estimators.adaptive import steering, stored
+from recommender.estimators.adaptive.forecast import Basis
+from recommender.estimators.adaptive.state import Held
+from recommender.history import checkpoint
+from recommender.history.oom import Kill
+from recommender.history.tuning import MIB, Tuning
 from tests.support import plans
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from vpa_core.api.meta import Condition

@@ -4,23 +4,23 @@ import pytest
 from msgspec.structs import replace
 
 from podfit.sandbox import objects
-from recommender.model.oom import Kill
-from recommender.model.tuning import Tuning
+from recommender.history.oom import Kill
+from recommender.history.tuning import Tuning
 from tests.support import plans
 from tests.support.learning import DAY, MIB, history_of, recommending
 from tests.support.model_cluster import annotated
 from tests.support.plans import LIMITS_TOO, NOW, ago, oom, outcomes, step_for
 from tests.support.sizing import OPTIONS, applied, around, node, quota, shape, shapes
+from updater.plan.actions import Resize
 from updater.plan.boost import plan_unboost
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.sizes import Sizes
 from updater.plan.snapshot import Setback, Snapshot
-from updater.plan.steps import Resize
-from updater.plan.workload import plan_workload
 from vpa_core.api.pod import PodStatus
-from vpa_core.sizing.new_pod import size_new_pod, size_template
+from vpa_core.sizing.create import size_new_pod, size_template
 from vpa_core.state.manual_resize import given_size_to_record
+from vpa_core.state.sizes import Sizes
 
 either_history = pytest.mark.parametrize("days", [0, 8])
 JAVA = ["java", "-jar", "app.jar"]

@@ -6,10 +6,10 @@ from podfit.survey.liveness import Liveness
 from podfit.survey.sizes import Goals
 from podfit.survey.survey import Assessment
 from tests.support.plans import NOW, plan
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.state.hints import hints_condition
-from vpa_core.state.holds import with_holds
+from vpa_core.state.overrides import with_holds
 
 RUNNING = Liveness("running")
 

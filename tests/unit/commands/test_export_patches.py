@@ -7,7 +7,7 @@ from podfit.sandbox import objects
 from tests.support.plans import LIMITS_TOO, NOW, vpa
 from tests.unit.commands.assessments import hinted
 from vpa_core.api.codec import convert
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.kube.kinds import DEPLOYMENT
 from vpa_core.state.hints import Hint
 

@@ -17,14 +17,14 @@ from podfit.status.figures import summarize
 from podfit.survey.liveness import Liveness
 from podfit.survey.sizes import Goals
 from podfit.survey.survey import Assessment
-from recommender.model.history import History
-from recommender.model.oom import Kill
-from recommender.model.tuning import MIB, Rules, Tuning
+from recommender.history.aggregate import History
+from recommender.history.oom import Kill
+from recommender.history.tuning import MIB, Rules, Tuning
+from updater.plan.actions import Wait
 from updater.plan.reasons import Reason
-from updater.plan.steps import Wait
 from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.options import SizingOptions
 

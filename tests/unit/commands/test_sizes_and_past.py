@@ -10,7 +10,7 @@ from podfit.sandbox import objects
 from podfit.status import details, report, table
 from podfit.status.figures import summarize
 from podfit.survey.liveness import Liveness
-from recommender.model.tuning import MIB, Rules
+from recommender.history.tuning import MIB, Rules
 from tests.support.plans import NOW, oom, pod, resized, sizes_record, vpa
 from tests.unit.commands.assessments import hinted, planned
 from vpa_core.api.codec import convert

@@ -3,8 +3,8 @@ import re
 import yaml
 
 from docs.generate import NOTICE, REFERENCE, reference
-from recommender import status
-from updater.plan.findings import CONDITION_TYPES
+from recommender.controller import status
+from updater.plan.conditions import CONDITION_TYPES
 from vpa_core.policy.fields import FIELDS
 
 REPOSITORY = REFERENCE.parents[1]

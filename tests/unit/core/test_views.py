@@ -10,7 +10,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
-from vpa_core.state.holds import HOLDS_ANNOTATION, read_holds
+from vpa_core.state.overrides import HOLDS_ANNOTATION, read_holds
 
 LABELS = {"app": "web", "cores": "8"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from recommender.attach_plan import BadLabel, vpa_name, wanted_mode
+from recommender.autovpa.plan import BadLabel, vpa_name, wanted_mode
 from vpa_core.api.meta import Labels, Metadata, OwnerReference, Ref, api_time
 
 OWNED = {"owner_references": (OwnerReference("example.com/v1", "Parent", "p", controller=True),)}

@@ -1,7 +1,7 @@
 import pytest
 
 from podfit.sandbox import objects
-from recommender.boosts import Boosts
+from recommender.controller.boosts import Boosts
 from recommender.sources.usage import Sample
 from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.model import checkpoint
-from recommender.model.estimate import estimate
-from recommender.model.history import History
-from recommender.model.oom import Kill
-from recommender.model.tuning import MIB, Rules, Tuning
+from recommender.estimators.percentile import estimate
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.oom import Kill
+from recommender.history.tuning import MIB, Rules, Tuning
 from vpa_core.api.quantity import CPU, MEMORY
 
 START = 1767225600

@@ -1,8 +1,8 @@
 import pytest
 
-from recommender.model.estimate import Cap, estimate, recommend
-from recommender.model.history import History
-from recommender.model.tuning import MIB, ResourceTuning, Rules, Tuning
+from recommender.estimators.percentile import Cap, estimate, recommend
+from recommender.history.aggregate import History
+from recommender.history.tuning import MIB, ResourceTuning, Rules, Tuning
 from vpa_core.api.quantity import CPU, MEMORY
 
 START = 1767225600

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from recommender.model import checkpoint
-from recommender.model.hints import limit_margin, observed_seconds
-from recommender.model.history import History
-from recommender.model.peaks import PEAK_DAYS, highest, with_sample
-from recommender.model.tuning import Tuning
+from recommender.estimators.hints import limit_margin, observed_seconds
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.peaks import PEAK_DAYS, highest, with_sample
+from recommender.history.tuning import Tuning
 from tests.support import plans
 from tests.support.learning import DAY, MIB, history_of, recommending
 from tests.support.plans import NOW

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.model.estimate import Cap, estimate, recommend
-from recommender.model.history import History
-from recommender.model.oom import REMEMBERED_KILLS, Kill
-from recommender.model.tuning import DAY, MIB, Rules, Tuning
+from recommender.estimators.percentile import Cap, estimate, recommend
+from recommender.history.aggregate import History
+from recommender.history.oom import REMEMBERED_KILLS, Kill
+from recommender.history.tuning import DAY, MIB, Rules, Tuning
 from vpa_core.api.quantity import MEMORY
 
 START = 1767225600

@@ -1,7 +1,7 @@
 import pytest
 
 from podfit.sandbox import objects
-from recommender.model.tuning import DAY, MIB, ResourceTuning, Tuning
+from recommender.history.tuning import DAY, MIB, ResourceTuning, Tuning
 from recommender.settings import Settings
 from recommender.sources.prometheus_client import PrometheusError
 from recommender.storage.prometheus import authorization

@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from recommender.model import checkpoint
-from recommender.model.estimate import estimate, recommend
-from recommender.model.histogram import CPU_SCALE, MEMORY_SCALE
-from recommender.model.history import History
-from recommender.model.oom import Kill
-from recommender.model.tuning import MIB, Rules, Tuning
-from recommender.status import plan_status
+from recommender.controller.status import plan_status
+from recommender.estimators.percentile import estimate, recommend
+from recommender.history import checkpoint
+from recommender.history.aggregate import History
+from recommender.history.histogram import CPU_SCALE, MEMORY_SCALE
+from recommender.history.oom import Kill
+from recommender.history.tuning import MIB, Rules, Tuning
 from vpa_core.api.codec import encode
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from recommender.model.estimate import Estimate
-from recommender.status import basic_conditions, plan_status
+from recommender.controller.status import basic_conditions, plan_status
+from recommender.estimators.percentile import Estimate
 from recommender.storage.schedule import Unsaved, due
 from vpa_core.api.meta import Condition, Key, Metadata
 from vpa_core.api.vpa import Vpa

@@ -4,10 +4,10 @@ import pytest
 
 from podfit.sandbox import objects
 from tests.support.sizing import OPTIONS, around, box, pod, running, shape, shapes, sidecar, target, vpa
-from vpa_core.sizing.boost import unboost
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.originals import as_submitted, is_sized_already
 from vpa_core.sizing.running_pod import size_running_pod
+from vpa_core.sizing.unboost import unboost
 
 SAMPLE = {
     "vpaCpuStartupBoost/app": '{"requests":{"cpu":"100m","memory":"100Mi"},"limits":{"memory":"200Mi"}}',

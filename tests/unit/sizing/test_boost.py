@@ -22,9 +22,9 @@ from tests.support.sizing import (
     vpa,
 )
 from vpa_core.api.meta import Condition
-from vpa_core.sizing.boost import boost_duration, boosted_containers, unboost
-from vpa_core.sizing.new_pod import size_new_pod
+from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.unboost import boost_duration, boosted_containers, unboost
 
 SMALL = target("100m")
 REQUESTS_ONLY = {"controlledValues": "RequestsOnly"}

@@ -5,8 +5,8 @@ import pytest
 from tests.support.sizing import OPTIONS, around, box, pod, running, shapes, target, vpa
 from vpa_core.api.codec import convert
 from vpa_core.api.neighbours import Hpa
+from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.hpa import hpa_conflicts
-from vpa_core.sizing.new_pod import size_new_pod
 from vpa_core.sizing.running_pod import size_running_pod
 
 BOTH = target("1", "1Gi"), target("1", "1Gi", "b")

@@ -18,7 +18,7 @@ from tests.support.sizing import (
     target,
     vpa,
 )
-from vpa_core.sizing.new_pod import size_new_pod, size_replacement
+from vpa_core.sizing.create import size_new_pod, size_replacement
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.patch import resource_operations
 

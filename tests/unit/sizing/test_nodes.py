@@ -19,8 +19,8 @@ from tests.support.sizing import (
 )
 from vpa_core.api.codec import convert
 from vpa_core.api.neighbours import PodGroup
-from vpa_core.sizing.new_pod import size_new_pod, size_replacement
-from vpa_core.sizing.nodes import fits_some_node
+from vpa_core.sizing.create import size_new_pod, size_replacement
+from vpa_core.sizing.fit.nodes import fits_some_node
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.running_pod import size_running_pod
 

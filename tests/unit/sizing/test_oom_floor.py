@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from recommender.model.estimate import Rules, estimate
-from recommender.model.history import History
-from recommender.model.oom import OomFloor
-from recommender.model.tuning import Tuning
-from recommender.status import oom_floor
+from recommender.controller.status import oom_floor
+from recommender.estimators.percentile import Rules, estimate
+from recommender.history.aggregate import History
+from recommender.history.oom import OomFloor
+from recommender.history.tuning import Tuning
 from tests.support.sizing import MIB, born, box, pod, shapes, target, vpa
 
 

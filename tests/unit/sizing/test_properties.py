@@ -13,14 +13,14 @@ from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MAX_AMOUNT, RESOURCES, Amounts, format_amount, parse_amount, parse_quantity
 from vpa_core.api.vpa import Recommendation, Vpa
-from vpa_core.sizing.boost import boosted_containers, unboost
+from vpa_core.sizing.create import size_new_pod, size_replacement
+from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, with_defaults
+from vpa_core.sizing.fit.qos import qos_class
 from vpa_core.sizing.layout import STEP, layout_of
-from vpa_core.sizing.limit_ranges import limit_range_refusal, with_defaults
-from vpa_core.sizing.new_pod import size_new_pod, size_replacement
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.platform import restarted_containers
-from vpa_core.sizing.qos import qos_class
 from vpa_core.sizing.running_pod import size_running_pod
+from vpa_core.sizing.unboost import boosted_containers, unboost
 
 examples = settings(max_examples=80 * DEPTH)
 versions = st.sampled_from([(1, 34), (1, 36), (1, 33)])

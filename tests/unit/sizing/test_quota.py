@@ -19,7 +19,7 @@ from tests.support.sizing import (
     terminating,
     vpa,
 )
-from vpa_core.sizing.new_pod import size_new_pod, size_replacement
+from vpa_core.sizing.create import size_new_pod, size_replacement
 from vpa_core.sizing.running_pod import size_running_pod
 
 HUNGRY = vpa(target("8"))

@@ -22,7 +22,7 @@ from tests.support.sizing import (
     target,
     vpa,
 )
-from vpa_core.sizing.new_pod import size_new_pod, size_replacement
+from vpa_core.sizing.create import size_new_pod, size_replacement
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.running_pod import size_running_pod, with_requests

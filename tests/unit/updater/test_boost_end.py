@@ -2,10 +2,10 @@ import pytest
 
 from podfit.sandbox.objects import boost
 from tests.support.plans import NOW, condition, pod, vpa
+from updater.plan.actions import Unboost
 from updater.plan.boost import plan_unboost, ready_since
 from updater.plan.policy import Policy
-from updater.plan.steps import Unboost
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
 
 MARK = {"vpaCpuStartupBoost/app": {"requests": {"cpu": "100m", "memory": "100Mi"}, "limits": {}}}
 MINUTE = vpa(memory="900Mi", startupBoost=boost(3, seconds=60))

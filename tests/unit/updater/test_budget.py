@@ -17,11 +17,11 @@ from tests.support.plans import (
     sizes_record,
     vpa,
 )
+from updater.plan.actions import Evict, Resize
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Setback, Snapshot
-from updater.plan.steps import Evict, Resize
-from updater.plan.workload import plan_workload
 from vpa_core.api.meta import Ref
 
 SKIP = Policy(skip_budget=True)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from podfit.sandbox import objects
 from tests.support.model_cluster import ModelCluster, Setting
 from tests.support.plans import LIMITS_TOO, vpa
+from updater.plan.actions import Evict
 from updater.plan.reasons import Reason
-from updater.plan.steps import Evict
 from vpa_core.api.codec import convert
 from vpa_core.api.neighbours import Hpa
 from vpa_core.sizing.originals import as_running

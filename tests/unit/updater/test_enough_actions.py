@@ -1,7 +1,7 @@
 from tests.support.plans import NOW, OWNER, oom, outcomes, pod, settled, vpa
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.snapshot import Snapshot
-from updater.plan.workload import plan_workload
 
 
 def plans(*pods, enough):

@@ -13,16 +13,16 @@ from tests.support.plans import (
     step_for,
     vpa,
 )
+from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.records import format_record
 from updater.plan.snapshot import Setback, Snapshot, Webhook
-from updater.plan.workload import plan_workload
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Ref
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Pdb, PodGroup
-from vpa_core.api.surroundings import Surroundings
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.state.records import format_record
 
 RECREATE = vpa("Recreate")
 MEMBER = {"schedulingGroup": {"podGroupName": "gang"}}

@@ -14,8 +14,8 @@ from tests.support.plans import (
     step_for,
     vpa,
 )
+from updater.controller.refusals import failure_behind
 from updater.plan.policy import Policy
-from updater.refusals import failure_behind
 from vpa_core.kube.errors import ApiError, Cause
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from podfit.sandbox.objects import boost
 from tests.support.plans import plan, pod, settled, vpa
-from updater.plan.findings import findings_of
+from updater.plan.conditions import findings_of
 from updater.plan.snapshot import Snapshot
 
 

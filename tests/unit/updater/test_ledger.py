@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from tests.support.plans import vpa
-from updater.ledger import Ledger
+from updater.controller.expectations import Ledger
 from vpa_core.kube.store import Store
 
 RECORD = "podfit/last-eviction"

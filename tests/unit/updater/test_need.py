@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.plans import NOW, oom, outcomes, plan, pod, resized, step_for, vpa
-from updater.plan.need import Gap, assess, distance
+from updater.plan.drift import Gap, assess, distance
 from updater.plan.policy import Policy
 
 HOUR = 3600

@@ -1,4 +1,4 @@
-from updater.pace import Pace
+from updater.controller.rate_limiter import Pace
 
 
 def test_without_a_limit_nobody_waits():

@@ -1,7 +1,8 @@
 """These texts are what released versions have written. Every later release has to read them."""
 
 from tests.support.plans import outcomes, plan, pod, vpa
-from updater.plan.records import (
+from vpa_core.state.overrides import format_holds, read_holds
+from vpa_core.state.records import (
     failed_resize,
     first_ready,
     format_record,
@@ -9,7 +10,6 @@ from updater.plan.records import (
     last_resize,
     unreadable_records,
 )
-from vpa_core.state.holds import format_holds, read_holds
 
 SIZES = (
     '{"containers":{"app":{"requests":{"cpu":"50m"},"limits":{"memory":"1Gi"}}},"pod":{"limits":{"cpu":"2"}}}'

@@ -3,8 +3,8 @@
 from vpa_core.sizing.constraints.types import Desired, Subject, smaller
 from vpa_core.sizing.layout import size_in
 from vpa_core.sizing.result import Reason
-from vpa_core.state.holds import Hold
 from vpa_core.state.manual_resize import manual_resize
+from vpa_core.state.overrides import Hold
 
 
 def ceilings(subject: Subject, size: Desired) -> None:

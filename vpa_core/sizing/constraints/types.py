@@ -12,7 +12,7 @@ from vpa_core.policy.resolve import EffectivePolicy
 from vpa_core.sizing.layout import STEP, Size, describe
 from vpa_core.sizing.result import Note, Reason
 from vpa_core.state.hints import Hint
-from vpa_core.state.holds import Hold
+from vpa_core.state.overrides import Hold
 
 TOLERANCE_PERCENT = 10
 """A size this near to an estimated floor is not worth a resize."""

@@ -1,0 +1,1 @@
+"""Keeps a VPA for each workload that asks for one by label."""

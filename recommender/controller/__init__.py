@@ -1,0 +1,1 @@
+"""Takes samples, watches for OOM kills, and writes statuses."""

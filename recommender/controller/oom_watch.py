@@ -1,0 +1,114 @@
+"""Counts OOM kills and memory evictions as they happen."""
+
+import time
+from collections.abc import Callable
+
+from recommender.controller.context import Context
+from recommender.controller.kills import EvictionEvent, evictions, oom_kills
+from recommender.controller.registry import Tracked, containers_of
+from recommender.history.oom import Kill
+from recommender.history.tuning import DAY
+from vpa_core.api.meta import Key
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY, describe_amount
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube import kinds
+from vpa_core.kube.informer import Informer
+from vpa_core.kube.store import Store
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
+
+
+class OomWatch:
+    """Kills before `since` are ignored. `on_kill` gets the VPA of each kill that counts."""
+
+    def __init__(self, context: Context, since: float, on_kill: Callable[[Key], None]) -> None:
+        self._context = context
+        self._since = since
+        self._on_kill = on_kill
+
+    async def run(self) -> None:
+        cluster = self._context.cluster
+        events = Store[EvictionEvent](lambda event: event.metadata.namespace in cluster.scope)
+        events.subscribe(self._on_event)
+        await Informer(
+            self._context.client.urgent(),
+            kinds.EVENT,
+            EvictionEvent,
+            events,
+            namespace=cluster.scope.only,
+            params={"fieldSelector": "reason=Evicted"},
+            without="evictions for lack of memory do not raise targets",
+        ).run()
+
+    def on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new is not None:
+            for container, kill in oom_kills(new, old):
+                self._count_for_all(new, container, kill, "OOMKilled")
+
+    def scan(self, vpa: Vpa, tracked: Tracked) -> None:
+        """Pick up the kills that happened before the VPA was tracked."""
+        for pod in self._context.cluster.pods.pods_of(vpa):
+            for container, kill in oom_kills(pod):
+                self._count(vpa, tracked, pod, container, kill, "OOMKilled")
+
+    def _on_event(self, old: EvictionEvent | None, new: EvictionEvent | None) -> None:
+        pod = self._context.cluster.pods.get(new.pod) if new and not old else None
+        if new is None or pod is None:
+            return
+        try:
+            found = list(evictions(new))
+        except ValueError as error:
+            log.warning("Skipping an eviction Event with unreadable annotations", event=new.key, error=error)
+            return
+        for container, kill in found:
+            self._count_for_all(pod, container, kill, "Evicted")
+
+    def _count_for_all(self, pod: Pod, container: str, kill: Kill, cause: str) -> None:
+        for vpa in self._context.cluster.pods.vpas_of(pod):
+            if entry := self._context.fleet.restored(vpa.key):
+                self._count(*entry, pod, container, kill, cause)
+
+    def _count(self, vpa: Vpa, tracked: Tracked, pod: Pod, container: str, kill: Kill, cause: str) -> None:
+        context, now = self._context, time.time()
+        names = [known.name for known in containers_of(pod, sidecars=context.defaults.sidecars)]
+        # A pod's status shows its last kill for ever, and by now its limit may be another.
+        if container not in names or not max(self._since, now - DAY) <= kill.time <= now + DAY:
+            return
+        tuning = context.defaults.tuning_for(vpa, container)
+        needed = tracked.history(container, tuning).add_kill(kill, tuning)
+        if needed is None:
+            return
+        # A Job's pod may be gone before the status is written.
+        tracked.containers = tuple({*tracked.containers, *names})
+        tracked.kills[container] = tracked.kills.get(container, 0) + 1
+        tracked.unsaved_since.setdefault(container, now)
+        self._on_kill(tracked.key)
+        self._report(vpa, pod, container, kill, cause, needed)
+
+    def _report(self, vpa: Vpa, pod: Pod, container: str, kill: Kill, cause: str, needed: int) -> None:
+        metrics = self._context.metrics
+        metrics.kills.labels(cause).inc()
+        metrics.resource_reads.inc(source=_size_source(pod, container))
+        if vpa.policy_for(container).is_off:
+            return
+        published = vpa.recommendation_for(container)
+        target = published.uncapped_target.get(MEMORY, 0) if published else 0
+        metrics.quality.note_samples(vpa.mode, MEMORY, [needed], target, is_oom=True)
+
+        what = "was evicted for lack of memory" if cause == "Evicted" else "was OOM-killed"
+        size = describe_amount(MEMORY, needed)
+        message = f"Container {container} of pod {kill.pod} {what}; that counts as needing {size}"
+        log.info(message, vpa=vpa.key, limit=describe_amount(MEMORY, kill.limit) if kill.limit else "none")
+        self._context.events.record(
+            kinds.VPA, vpa, "OOMBump", message, "Warning", topic=f"{container} {size}"
+        )
+
+
+def _size_source(pod: Pod, container: str) -> str:
+    """The value of upstream's `source` label."""
+    init = "Init" if any(sidecar.name == container for sidecar in pod.sidecars) else ""
+    status = pod.status_of(container)
+    has_actual = status is not None and status.resources is not None
+    return f"Pod.Status.{init}ContainerStatuses" if has_actual else f"Pod.Spec.{init}Containers"

@@ -1,0 +1,1 @@
+"""From a history to a recommendation. No I/O."""

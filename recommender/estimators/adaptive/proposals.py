@@ -1,0 +1,100 @@
+"""The target that one resource of one container would have, if resizes were free."""
+
+import math
+from dataclasses import dataclass
+from typing import Final
+
+from recommender.estimators.adaptive.forecast import Basis
+from recommender.estimators.adaptive.state import AdaptiveState, Held
+from recommender.estimators.percentile import as_uncapped_target, estimate
+from recommender.history.aggregate import History
+from recommender.history.tuning import MIB, Rules, amount
+from vpa_core.api.quantity import CPU
+
+# The least changes that are worth a resize of their own, as logarithms.
+_CPU_STEP: Final = 0.02
+_MEMORY_RISE: Final = 0.03
+_MEMORY_FALL: Final = 0.1
+_MEMORY_URGENCY: Final = 20.0
+
+
+@dataclass(slots=True)
+class Wish:
+    history: History
+    state: AdaptiveState
+    resource: str
+    rules: Rules
+    containers: int
+    held: Held | None
+
+    amount: int = 0
+    basis: Basis = Basis.EXPECTED
+    base: int = 0
+    change: float = 0.0
+    """From the held target, as a logarithm, with both under the VPA's caps."""
+    loss: float = 0.0
+    """Of keeping the held target, in typical requests left idle."""
+
+    @property
+    def is_worthwhile(self) -> bool:
+        if self.resource == CPU:
+            return abs(self.change) > _CPU_STEP
+        return not -_MEMORY_FALL <= self.change <= _MEMORY_RISE
+
+    def follow_use(self, now: float) -> None:
+        if self.resource == CPU:
+            self._follow_cpu(now)
+        else:
+            self._follow_memory()
+
+    def play_safe(self, basis: Basis) -> None:
+        """For a target that may have to stand for hours, ask for no less than the classic one."""
+        classic = estimate(self.history, self.resource, self.rules, self.containers).uncapped_target
+        if classic > self.amount:
+            self._ask(classic, basis, classic)
+
+    def wait_for_samples(self) -> None:
+        """A target that was right at night must not stand all day."""
+        if held := self.held:
+            self._ask(held.amount, held.basis, held.base)
+        if self.resource == CPU or not held:
+            self.play_safe(Basis.NO_SAMPLES)
+
+    def grant(self) -> None:
+        held = self.held
+        self.state.regret[self.resource] = 0.0
+        # Memory does not join another's resize just to give back a crumb.
+        if held and self.resource != CPU and -_MEMORY_RISE < self.change <= 0:
+            return
+        lowest = min(self._capped(self.amount), held.lowest) if held else self._capped(self.amount)
+        self.state.held[self.resource] = Held(self.amount, self.basis, self.base, lowest)
+
+    def _follow_cpu(self, now: float) -> None:
+        forecast = self.state.cpu
+        outlook = forecast.outlook(now)
+        self._ask(math.exp(outlook.wanted) + 1, outlook.basis, math.exp(outlook.base) + 0.5)
+        if self.change and (held := self.held):
+            self.loss = forecast.loss(outlook, self._capped(held.amount), self._capped(self.amount))
+
+    def _follow_memory(self) -> None:
+        peak, margin = self.state.memory_peaks.memory_need()
+        self._ask(math.ceil(peak * (1 + margin) / MIB) * MIB, Basis.DAILY_PEAKS, peak)
+        if self.is_worthwhile:
+            self.loss = _MEMORY_URGENCY * self.change if self.change > 0 else -self.change
+
+    def _ask(self, wanted: float, basis: Basis, base: float) -> None:
+        self.amount = as_uncapped_target(max(amount(wanted), 1), self.resource, self.rules, self.containers)
+        self.basis, self.base = basis, amount(base)
+        held = self.held
+        if held is None or held.amount == self.amount:
+            self.change = 0.0
+        else:
+            self.change = math.log(self._capped(self.amount) / self._capped(held.amount))
+
+    def _capped(self, value: int) -> int:
+        rules, resource = self.rules, self.resource
+        if not (rules.min_allowed or rules.max_allowed or rules.global_max):
+            return value
+        value = max(value, rules.min_allowed.get(resource, 0))
+        most = rules.max_allowed.get(resource) or rules.global_max.get(resource)
+        return min(value, most) if most and most > 0 else value

@@ -1,0 +1,75 @@
+"""Where the adaptive algorithm applies: only to resources whose resize is free and can be taken back."""
+
+from collections.abc import Collection, Mapping
+from typing import Final, NamedTuple
+
+from recommender.history.aggregate import History
+from recommender.history.tuning import Rules
+from vpa_core.api.meta import find_condition
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY, RESOURCES
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.fit.qos import BURSTABLE, qos_class
+from vpa_core.sizing.platform import resize_obstacle
+
+
+class Exclusion(NamedTuple):
+    reason: str
+    message: str
+
+
+NO_CHECKPOINTS: Final = Exclusion("NoCheckpoints", "--storage=prometheus has no place for the resize budget")
+
+
+def exclusions(
+    vpa: Vpa,
+    pods: Collection[Pod],
+    histories: Mapping[str, History],
+    rules: Mapping[str, Rules],
+    server_version: tuple[int, int],
+    now: float,
+) -> dict[str, Exclusion]:
+    """By resource, why it keeps the classic numbers. All replicas share a target, so one pod is enough."""
+    live = [pod for pod in pods if pod.is_live]
+    if everything := _for_all_resources(vpa, live, Surroundings(server_version=server_version)):
+        return dict.fromkeys(RESOURCES, everything)
+
+    found: dict[str, Exclusion] = {}
+    for name in sorted(rules):
+        if (history := histories.get(name)) and _was_killed(history, now - rules[name].tuning.retention):
+            found.setdefault(MEMORY, Exclusion("OOMKilled", f"container {name} has run out of memory"))
+    restarting = {
+        (resource, container.name)
+        for pod in live
+        for container in pod.long_running
+        if container.resize_policy and container.name in rules
+        for resource in rules[container.name].resources
+        if container.restarts_on(resource)
+    }
+    for resource, name in sorted(restarting):
+        found.setdefault(resource, Exclusion("ResizeRestarts", f"a resize would restart container {name}"))
+    return found
+
+
+def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: Surroundings) -> Exclusion | None:
+    if not vpa.mode.resizes:
+        return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
+    # The updater reports this. Faster targets would only make the two chase each other faster.
+    if (conflict := find_condition(vpa.status.conditions, "HPAConflict")) and conflict.is_true:
+        return Exclusion("HPAConflict", "a HorizontalPodAutoscaler scales on utilization")
+    if not pods:
+        return Exclusion("NoPods", "there are no pods")
+    for pod in pods:
+        if obstacle := resize_obstacle(pod, surroundings):
+            return Exclusion("CannotResize", obstacle.message)
+        if pod.spec.resources is not None:
+            return Exclusion("PodLevelResources", "the pods set pod-level resources")
+        # A Guaranteed pod's limits would have to follow its requests down.
+        if (qos := qos_class(pod)) != BURSTABLE:
+            return Exclusion("NotBurstable", f"the pods are {qos}, so requests cannot move without limits")
+    return None
+
+
+def _was_killed(history: History, since: float) -> bool:
+    return history.floor is not None or any(kill.time > since for kill in history.kills.last.values())

@@ -1,0 +1,153 @@
+"""When a workload's targets move. A resize has a price, which rises as the day's budget is spent."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import Final
+
+import msgspec
+
+from recommender.estimators.adaptive.forecast import MINUTE, Basis
+from recommender.estimators.adaptive.proposals import Wish
+from recommender.estimators.adaptive.state import AdaptiveState, Held
+from recommender.estimators.percentile import Recommendation, apply_policy
+from recommender.history.aggregate import History
+from recommender.history.tuning import DAY, DEFAULT_RESIZE_BUDGET, Rules
+from vpa_core.api.quantity import CPU
+from vpa_core.api.vpa import Vpa
+
+# Regret is a loss summed over time, in units of this.
+_REGRET_SECONDS: Final = 5 * MINUTE
+_LARGEST_LOSS: Final = 6.0
+_PRICE_AT_HALF_BUDGET: Final = 0.42
+_PRICE_STEEPNESS: Final = 9.0
+# Even with the whole budget left, a resize is priced as if this share were spent.
+_LEAST_SPENT: Final = 0.3
+
+
+def start(history: History, now: float) -> AdaptiveState:
+    """Give a history its adaptive state, which begins with the peaks that the histograms know of."""
+    state = history.adaptive = AdaptiveState()
+    for peaks, histogram in ((state.cpu_peaks, history.cpu), (state.memory_peaks, history.memory)):
+        if peak := histogram.percentiles([0.99])[0]:
+            peaks.add(now, peak)
+    return state
+
+
+def reconcile(histories: Mapping[str, History], vpa: Vpa, now: float) -> None:
+    """A crash can come between a resize and its checkpoint. Keep that resize, and charge it."""
+    for name, history in histories.items():
+        state = history.adaptive
+        if state is None or not state.is_restored:
+            continue
+        state.is_restored = False
+        published = vpa.recommendation_for(name)
+        before = dict(state.held)
+        for resource, held in before.items():
+            if published and resource in vpa.adaptive_resources:
+                amount = published.uncapped_target.get(resource, 0)
+                if amount > 0 and amount != held.amount:
+                    lowest = min(held.lowest, published.target.get(resource, amount))
+                    state.held[resource] = Held(amount, Basis.BEFORE_RESTART, amount, lowest)
+        if state.held != before:
+            state.resizes = (*state.resizes, now)
+
+
+def steer(
+    histories: Mapping[str, History],
+    rules: Mapping[str, Rules],
+    resources: Collection[str],
+    budget: int,
+    now: float,
+) -> bool:
+    """Call once a round. Moves the targets of all containers in one resize, if that is due. True if so."""
+    wishes = list(_wishes(histories, rules, resources, now))
+    if all(wish.held and not wish.is_worthwhile for wish in wishes):
+        return False
+    latest = max((wish.state.resizes for wish in wishes), key=lambda times: times[-1:])
+    resizes = [time for time in latest if time >= now - DAY]
+    left = budget - len(resizes)
+    price = _price(len(resizes), budget)
+    # The last resize is kept for a rise.
+    may_fall = left > 1 or budget == 1
+
+    if left > 0 and any(_is_due(wish, price, may_fall) for wish in wishes):
+        resizes.append(now)
+    else:
+        # A container that is new to the workload arrives with new pods, so its first target is no resize.
+        wishes = [wish for wish in wishes if wish.held is None]
+    if left <= 1:
+        for wish in wishes:
+            wish.play_safe(Basis.LAST_RESIZE)
+    if not any(wish.change or wish.held is None for wish in wishes):
+        return False
+    for wish in wishes:
+        wish.grant()
+        wish.state.resizes = tuple(resizes)
+    return True
+
+
+def overlay(
+    classic: Recommendation,
+    histories: Mapping[str, History],
+    rules: Mapping[str, Rules],
+    resources: Collection[str],
+) -> Recommendation:
+    """The classic recommendation, with the held targets for `resources`."""
+    recommendation = {name: dict(estimates) for name, estimates in classic.items()}
+    for name, estimates in recommendation.items():
+        state = histories[name].adaptive
+        for resource, result in classic[name].items():
+            if state is None or resource not in resources or resource not in state.held:
+                continue
+            held = state.held[resource]
+            # No target that we ever set is out of range, so none can get a pod evicted.
+            lower = min(result.lower, held.lowest)
+            moved = msgspec.structs.replace(
+                result, uncapped_target=held.amount, target=held.amount, lower=lower, cap=None
+            )
+            capped = apply_policy(moved, resource, rules[name])
+            # Limits stay above the upper bound. maxAllowed is about requests, so it does not cap that.
+            peaks = state.cpu_peaks if resource == CPU else state.memory_peaks
+            upper = max(capped.target, result.target, rules[name].tuning.with_margin(peaks.highest))
+            estimates[resource] = msgspec.structs.replace(capped, upper=upper)
+    return recommendation
+
+
+def _wishes(
+    histories: Mapping[str, History], rules: Mapping[str, Rules], resources: Collection[str], now: float
+) -> Iterator[Wish]:
+    """Also adds the time since the last round to each regret."""
+    for name, container_rules in rules.items():
+        history = histories.get(name)
+        if history is None or (state := history.adaptive) is None:
+            continue
+        weight, state.unweighed = state.unweighed / _REGRET_SECONDS, 0.0
+        is_silent = state.is_silent(now)
+        for resource in container_rules.resources:
+            has_samples = state.cpu.age if resource == CPU else state.memory_peaks.days
+            if resource not in resources or not has_samples:
+                state.held.pop(resource, None)
+                continue
+            wish = Wish(history, state, resource, container_rules, len(rules), state.held.get(resource))
+            if is_silent:
+                wish.wait_for_samples()
+            else:
+                wish.follow_use(now)
+            if wish.loss:
+                regret = state.regret.get(resource, 0.0) + min(wish.loss, _LARGEST_LOSS) * weight
+                state.regret[resource] = max(regret, 0.0)
+            yield wish
+
+
+def _price(spent: int, budget: int) -> float:
+    """Regret grows with the square of the time between resizes, and so does the price."""
+    scale = _PRICE_AT_HALF_BUDGET * (DEFAULT_RESIZE_BUDGET / budget) ** 2
+    return scale * math.exp(_PRICE_STEEPNESS * (min(max(spent / budget, _LEAST_SPENT), 1) - 0.5))
+
+
+def _is_due(wish: Wish, price: float, may_fall: bool) -> bool:
+    if wish.held is None:
+        return True
+    if not wish.is_worthwhile or (wish.change < 0 and not may_fall):
+        return False
+    return wish.basis is Basis.NO_SAMPLES or wish.state.regret.get(wish.resource, 0.0) > price

@@ -1,0 +1,152 @@
+"""The adaptive state as it is kept in a checkpoint. Version 1 must stay readable for ever."""
+
+from array import array
+from collections.abc import Iterable
+from typing import Annotated, Final, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from recommender.estimators.adaptive.forecast import Basis, CpuForecast
+from recommender.estimators.adaptive.headroom import MARGINS, Headroom
+from recommender.estimators.adaptive.pattern import SLOTS, DailyPattern
+from recommender.estimators.adaptive.peaks import DAYS, DailyPeaks
+from recommender.estimators.adaptive.state import AdaptiveState, Held
+from vpa_core.api.codec import Malformed, decode
+
+_DIGITS: Final = 4
+
+# The bounds keep a damaged state from overflowing the arithmetic.
+_Log = Annotated[float, Meta(ge=-200, le=200)]
+_Seconds = Annotated[float, Meta(ge=0, le=1e11)]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+_Slots = Annotated[list[_Log], Meta(min_length=SLOTS, max_length=SLOTS)]
+_Window = Annotated[list[_Log], Meta(max_length=10)]
+_Shares = Annotated[
+    list[Annotated[float, Meta(ge=0, le=1)]], Meta(min_length=len(MARGINS), max_length=len(MARGINS))
+]
+_Peaks = tuple[_Count, Annotated[list[_Count], Meta(max_length=DAYS)]]
+
+
+class _Pattern(msgspec.Struct, rename="camel"):
+    shape: _Slots
+    surges: dict[Annotated[int, Meta(ge=0, lt=SLOTS)], tuple[_Log, _Log]]
+    """The last and the earlier one, for the slots that have either."""
+    daily_mean: _Log
+    agreement: float
+    spread: Annotated[float, Meta(ge=0)]
+    open_slot: tuple[_Count, _Log, _Seconds, _Log]
+    """Its number, mean, seconds and surge."""
+
+
+class _Cpu(msgspec.Struct, rename="camel"):
+    pattern: _Pattern
+    exceeded: _Shares
+    age: _Seconds
+    level: _Log
+    typical: Annotated[float, Meta(ge=1)]
+    margin: _Log
+    recent: _Window
+    bursts: _Window
+
+
+class _Stored(msgspec.Struct, rename="camel"):
+    version: Literal[1]
+    seen_at: _Seconds
+    spacing: _Seconds
+    cpu: _Cpu
+    cpu_peaks: _Peaks
+    memory_peaks: _Peaks
+    held: dict[str, tuple[_Positive, Basis, _Count, _Count]]
+    regret: dict[str, float]
+    resizes: list[_Seconds]
+
+
+def save(state: AdaptiveState) -> msgspec.Raw:
+    cpu = state.cpu
+    stored = _Stored(
+        version=1,
+        seen_at=state.seen_at,
+        spacing=round(state.spacing, _DIGITS),
+        cpu=_Cpu(
+            pattern=_save_pattern(cpu.pattern),
+            exceeded=cpu.headroom.exceeded.round(6).tolist(),
+            age=cpu.age,
+            level=cpu.level,
+            typical=cpu.typical_millicores,
+            margin=cpu.margin,
+            recent=_rounded(cpu.recent),
+            bursts=_rounded(cpu.bursts),
+        ),
+        cpu_peaks=(state.cpu_peaks.today, state.cpu_peaks.days),
+        memory_peaks=(state.memory_peaks.today, state.memory_peaks.days),
+        held={name: (held.amount, held.basis, held.base, held.lowest) for name, held in state.held.items()},
+        regret=state.regret,
+        resizes=list(state.resizes),
+    )
+    return msgspec.Raw(msgspec.json.encode(stored))
+
+
+def load(text: msgspec.Raw) -> AdaptiveState | None:
+    """None for a state that is absent, damaged or of a later release. Learning then starts again."""
+    try:
+        stored = decode(text, _Stored)
+    except Malformed:
+        return None
+    cpu = stored.cpu
+    return AdaptiveState(
+        cpu=CpuForecast(
+            pattern=_load_pattern(cpu.pattern),
+            headroom=Headroom(np.array(cpu.exceeded)),
+            age=cpu.age,
+            level=cpu.level,
+            typical_millicores=cpu.typical,
+            margin=cpu.margin,
+            recent=cpu.recent,
+            bursts=cpu.bursts,
+        ),
+        cpu_peaks=DailyPeaks(today=stored.cpu_peaks[0], days=stored.cpu_peaks[1]),
+        memory_peaks=DailyPeaks(today=stored.memory_peaks[0], days=stored.memory_peaks[1]),
+        seen_at=stored.seen_at,
+        spacing=stored.spacing,
+        held={name: Held(*fields) for name, fields in stored.held.items()},
+        regret=stored.regret,
+        resizes=tuple(stored.resizes),
+        is_restored=True,
+    )
+
+
+def _save_pattern(pattern: DailyPattern) -> _Pattern:
+    pairs = zip(_rounded(pattern.surges), _rounded(pattern.earlier_surges), strict=True)
+    mean = pattern.total / pattern.seconds if pattern.seconds else 0.0
+    return _Pattern(
+        shape=_rounded(pattern.shape),
+        surges={slot: pair for slot, pair in enumerate(pairs) if any(pair)},
+        daily_mean=pattern.daily_mean,
+        agreement=pattern.agreement,
+        spread=pattern.spread,
+        open_slot=(pattern.slot, mean, pattern.seconds, pattern.surge),
+    )
+
+
+def _load_pattern(stored: _Pattern) -> DailyPattern:
+    slot, mean, seconds, surge = stored.open_slot
+    pattern = DailyPattern(
+        shape=array("f", stored.shape),
+        daily_mean=stored.daily_mean,
+        agreement=stored.agreement,
+        spread=stored.spread,
+        slot=slot,
+        total=mean * seconds,
+        seconds=seconds,
+        surge=surge,
+    )
+    for index, (last, earlier) in stored.surges.items():
+        pattern.surges[index], pattern.earlier_surges[index] = last, earlier
+    return pattern
+
+
+def _rounded(values: Iterable[float]) -> list[float]:
+    return [round(value, _DIGITS) for value in values]

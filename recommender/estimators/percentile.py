@@ -1,0 +1,169 @@
+"""From a history to a recommendation, keeping each step so that it can be explained."""
+
+import math
+from collections.abc import Mapping
+from enum import StrEnum
+
+import msgspec
+
+from recommender.history.aggregate import History
+from recommender.history.tuning import MAX_AMOUNT, ResourceTuning, Rules, amount, with_margin
+from vpa_core.api.quantity import CPU, MEMORY
+
+
+class Cap(StrEnum):
+    """What last moved a target away from its uncapped value."""
+
+    MIN_ALLOWED = "MinAllowed"
+    MAX_ALLOWED = "MaxAllowed"
+    GLOBAL_MAX = "GlobalMaxAllowed"
+    DAILY_GROWTH = "DailyGrowth"
+
+
+class Estimate(msgspec.Struct, frozen=True, gc=False):
+    """One resource of one container. The fields are in the order of the calculation."""
+
+    measured: bool  # False: the histogram is empty, and the numbers must not be published
+    confidence: float  # days of history, at the default confidence interval
+    percentile: int  # usage at the target percentile
+    with_margin: int
+    minimum: int  # this container's share of the pod minimum
+    oom_floor: int
+    uncapped_target: int  # the largest of the three above, rounded
+    cap: Cap | None
+    lower: int
+    target: int
+    upper: int
+
+    def at_least(self, bound: int, cap: Cap) -> "Estimate":
+        if self.lower >= bound and self.target >= bound and self.upper >= bound:
+            return self
+        return msgspec.structs.replace(
+            self,
+            cap=cap if self.target < bound else self.cap,
+            lower=max(self.lower, bound),
+            target=max(self.target, bound),
+            upper=max(self.upper, bound),
+        )
+
+    def at_most(self, bound: int, cap: Cap) -> "Estimate":
+        return msgspec.structs.replace(
+            self,
+            cap=cap if self.target > bound else self.cap,
+            lower=min(self.lower, bound),
+            target=min(self.target, bound),
+            upper=min(self.upper, bound),
+        )
+
+
+Recommendation = dict[str, dict[str, Estimate]]
+"""By container name, then by resource."""
+
+
+def recommend(histories: Mapping[str, History], rules: Mapping[str, Rules]) -> Recommendation:
+    """What to publish for a pod whose autoscaled containers are the keys of `rules`."""
+    recommendation: Recommendation = {}
+    for name, container_rules in rules.items():
+        history = histories.get(name)
+        if history is None:
+            continue
+        for resource in container_rules.resources:
+            result = estimate(history, resource, container_rules, len(rules))
+            if result.measured:
+                recommendation.setdefault(name, {})[resource] = result
+    return recommendation
+
+
+def estimate(history: History, resource: str, rules: Rules, containers: int = 1) -> Estimate:
+    """One resource of a container that shares the pod minimum with `containers` - 1 others."""
+    tuning = rules.tuning
+    histogram, knobs = (history.cpu, tuning.cpu) if resource == CPU else (history.memory, tuning.memory)
+    low, middle, high = histogram.percentiles(
+        (knobs.lower_percentile, knobs.target_percentile, knobs.upper_percentile)
+    )
+    confidence = _confidence(history, knobs)
+    lower, upper = _widen(with_margin(low, tuning.margin), with_margin(high, tuning.margin), confidence)
+    padded = with_margin(middle, tuning.margin)
+
+    floor = history.floor if resource == MEMORY else None
+    oom_floor = floor.amount if floor else 0
+    minimum = _minimum(knobs, containers)
+    least = max(minimum, oom_floor)
+    values = [max(lower, least), max(padded, least), max(upper, least)]
+    lower, target, upper = _rounded(values, resource, knobs, rules)
+
+    result = Estimate(
+        measured=middle > 0 or oom_floor > 0,
+        confidence=confidence,
+        percentile=middle,
+        with_margin=padded,
+        minimum=minimum,
+        oom_floor=oom_floor,
+        uncapped_target=target,
+        cap=None,
+        lower=lower,
+        target=target,
+        upper=upper,
+    )
+    # A leak also raises the percentile, so the day's ceiling has to hold the whole target.
+    if floor and floor.ceiling and target > floor.ceiling:
+        result = result.at_most(floor.ceiling, Cap.DAILY_GROWTH)
+    return apply_policy(result, resource, rules)
+
+
+def apply_policy(result: Estimate, resource: str, rules: Rules) -> Estimate:
+    """Raise to minAllowed, then lower to maxAllowed or, without one, to the global maximum."""
+    if least := rules.min_allowed.get(resource):
+        result = result.at_least(least, Cap.MIN_ALLOWED)
+    if most := rules.max_allowed.get(resource):
+        return result.at_most(most, Cap.MAX_ALLOWED)
+    if most := rules.global_max.get(resource):
+        return result.at_most(most, Cap.GLOBAL_MAX)
+    return result
+
+
+def as_uncapped_target(value: int, resource: str, rules: Rules, containers: int) -> int:
+    """Raise to the container's share of the pod minimum, and round, as `estimate` does."""
+    knobs = rules.tuning.cpu if resource == CPU else rules.tuning.memory
+    return _rounded([max(value, _minimum(knobs, containers))], resource, knobs, rules)[0]
+
+
+def _minimum(knobs: ResourceTuning, containers: int) -> int:
+    return amount(knobs.pod_minimum * (1 / containers))
+
+
+def _confidence(history: History, knobs: ResourceTuning) -> float:
+    if history.first_sample is None or history.last_sample is None:
+        return 0.0
+    by_span = (history.last_sample - history.first_sample) / knobs.confidence_interval
+    return min(by_span, history.samples / (knobs.confidence_interval / 60))
+
+
+def _widen(lower: int, upper: int, confidence: float) -> tuple[int, int]:
+    """The less history there is, the further apart the bounds are."""
+    if confidence <= 0:
+        return 0, MAX_AMOUNT if upper else 0
+    doubt = 1 + 0.001 / confidence
+    return amount(lower * (1 / (doubt * doubt))), amount(upper * (1 + 1 / confidence))
+
+
+def _rounded(values: list[int], resource: str, knobs: ResourceTuning, rules: Rules) -> list[int]:
+    if knobs.round_to > 1:
+        values = [_round_up(value, knobs.round_to) for value in values]
+    if resource == CPU and rules.whole_cores:
+        return [_round_up(value, 1000) for value in values]
+    if resource == MEMORY and rules.tuning.humanize_memory:
+        return [_humanize(value) for value in values]
+    return values
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _humanize(size: int) -> int:
+    """Round to two decimals of the largest binary unit that fits."""
+    for unit in (2**40, 2**30, 2**20, 2**10):
+        if size >= unit:
+            return math.ceil(round(size / unit, 2) * unit)
+    return size

@@ -1,1 +1,0 @@
-"""The classic algorithm, free of I/O and clocks. Amounts are millicores and bytes, times Unix seconds."""

@@ -1,0 +1,1 @@
+"""Watches the cluster, takes snapshots, and carries out plans."""

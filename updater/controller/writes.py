@@ -1,0 +1,121 @@
+"""Every write that the updater makes. Each names the version or the UID that it was decided on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from updater.controller.expectations import Ledger
+from vpa_core.api.meta import View
+from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
+from vpa_core.kube import kinds
+from vpa_core.kube.client import JSON_PATCH, KubeClient
+from vpa_core.kube.errors import ApiError
+from vpa_core.log import get_logger
+from vpa_core.sizing.patch import resource_operations
+
+log = get_logger(__name__)
+
+# In a larger workload a few unseen losses matter little, and a list for each disruption costs much.
+_MOST_SIBLINGS_REREAD = 100
+
+
+class _Pods(View, frozen=True):
+    items: tuple[Pod, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Writes:
+    client: KubeClient
+    ledger: Ledger
+
+    def urgent(self) -> "Writes":
+        return replace(self, client=self.client.urgent())
+
+    async def annotate(
+        self, pod: Pod, annotations: Mapping[str, str | None], *, any_version: bool = False
+    ) -> Pod:
+        """The resize subresource drops annotations, so they always take a write of their own."""
+        changed = {
+            key: text for key, text in annotations.items() if pod.metadata.annotations.get(key) != text
+        }
+        if not changed:
+            return pod
+        known = (
+            {"uid": pod.metadata.uid} if any_version else {"resourceVersion": pod.metadata.resource_version}
+        )
+        metadata = {**known, "annotations": changed}
+        return self._noted(await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod))
+
+    async def resize(self, pod: Pod, goal: Pod) -> Pod:
+        """Whoever answers our annotation with a write of their own would otherwise win every round."""
+        try:
+            return await self._send_resize(pod, goal)
+        except ApiError as error:
+            present = await self.reread(pod) if error.is_conflict else None
+            if not (present and present.is_live and (present.spec, present.status) == (pod.spec, pod.status)):
+                raise
+        return await self._send_resize(present, goal)
+
+    async def _send_resize(self, pod: Pod, goal: Pod) -> Pod:
+        operations = resource_operations(pod, goal)
+        if not operations:
+            return pod
+        version = {
+            "op": "replace",
+            "path": "/metadata/resourceVersion",
+            "value": pod.metadata.resource_version,
+        }
+        path = kinds.POD.path(*pod.key, "resize")
+        return self._noted(await self.client.patch(path, [version, *operations], Pod, JSON_PATCH))
+
+    async def evict(self, pod: Pod) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.metadata.name, "namespace": pod.metadata.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.metadata.uid}},
+        }
+        await self.client.request("POST", kinds.POD.path(*pod.key, "eviction"), eviction)
+        self.ledger.note_gone(pod)
+
+    async def reread(self, pod: Pod) -> Pod | None:
+        """The pod as it is now, or None if it has gone."""
+        present = await self.client.find(kinds.POD.path(*pod.key), Pod)
+        if present is None or present.metadata.uid != pod.metadata.uid:
+            self.ledger.note_gone(pod)
+            return None
+        return self._noted(present)
+
+    async def siblings_still_serve(self, pod: Pod) -> bool:
+        """Asks the API server, since a silent watch hides a lost replica. The ledger learns of any loss."""
+        siblings = self.ledger.serving_siblings(pod) if pod.is_ready else []
+        if not 0 < len(siblings) <= _MOST_SIBLINGS_REREAD:
+            return True
+        shared = set(pod.metadata.labels.items()).intersection(*(p.metadata.labels.items() for p in siblings))
+        selector = {"labelSelector": ",".join(map("=".join, sorted(shared)))} if shared else None
+        listed = await self.client.get(kinds.POD.path(pod.metadata.namespace), _Pods, selector)
+        serving = {other.metadata.uid for other in listed.items or () if other.is_live and other.is_ready}
+        doubted = [await self.reread(other) for other in siblings if other.metadata.uid not in serving]
+        return all(other and other.is_live and other.is_ready for other in doubted)
+
+    async def annotate_vpa(self, vpa: Vpa, annotations: Mapping[str, str | None]) -> None:
+        """Only the updater writes these, so the UID is precondition enough."""
+        patch = {"metadata": {"uid": vpa.metadata.uid, "annotations": annotations}}
+        try:
+            self.ledger.note_saved(await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa), annotations)
+        except ApiError as error:
+            if error.is_transient or error.is_conflict or error.is_not_found:
+                raise
+            advice = " Grant patch on verticalpodautoscalers." if error.is_unauthorized else ""
+            report = log.debug if error.status == self.ledger.vpa_write_refusal else log.warning
+            self.ledger.vpa_write_refusal = error.status
+            report(
+                f"Cannot annotate the VPA, so its holds will not reach the webhook or outlive us.{advice}",
+                vpa=vpa.key,
+                error=error,
+            )
+            self.ledger.note_unsaved(vpa, annotations)
+
+    def _noted(self, pod: Pod) -> Pod:
+        self.ledger.note_newer(pod)
+        return pod

@@ -1,0 +1,95 @@
+"""The values that a plan is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from updater.plan.reasons import ROUTINE_WAITS, Reason
+from vpa_core.api.pod import Pod
+from vpa_core.sizing.result import Note
+from vpa_core.state.overrides import Hold
+from vpa_core.state.records import FailedResize, LastEviction
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    pod: Pod
+    reason: Reason
+    message: str
+    """It goes into a VPA condition, so it holds nothing that changes by the second."""
+    notes: tuple[Note, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Step):
+    until: float | None = None
+    """When to look again, if time alone can change the answer."""
+
+    @property
+    def is_hold(self) -> bool:
+        return self.reason not in ROUTINE_WAITS
+
+    @property
+    def waits_for_surroundings(self) -> bool:
+        """Whether a change outside the workload, such as to a node or a quota, can end it."""
+        return self.is_hold or self.reason in (Reason.DEFERRED, Reason.PREEMPTING, Reason.NODE_CONTENDED)
+
+
+@dataclass(frozen=True, slots=True)
+class Resize(Step):
+    goal: Pod
+    annotations: Mapping[str, str | None]
+    """To write first; None removes one."""
+    is_urgent: bool = False
+    is_retried: bool = False
+    """A refusal is not held against the pod, so it leads to another try and never to an eviction."""
+
+
+@dataclass(frozen=True, slots=True)
+class GiveUp(Step):
+    """Writes down a failed resize, and returns the spec to `goal`, the size that the pod really has."""
+
+    goal: Pod
+    failure: FailedResize
+    is_urgent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evict(Step):
+    record: LastEviction
+    is_fallback: bool = False
+    is_new_failure: bool = False
+    """The failed resize behind this fallback has not been counted yet."""
+    is_urgent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Annotate(Step):
+    """Writes something down on the pod, and leaves its size alone."""
+
+    annotations: Mapping[str, str | None]
+    is_urgent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Unboost(Step):
+    goal: Pod
+    containers: frozenset[str]
+    """Those that lose their mark."""
+    annotations: Mapping[str, str | None] = field(default_factory=dict)
+
+
+Action = Resize | GiveUp | Evict | Annotate
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: tuple[Action | Wait, ...]
+    """One for each live pod, the most pressing first."""
+    holds: tuple[Hold, ...]
+    annotations: Mapping[str, str | None]
+    """Changes to the VPA's records, to write before any step is taken. None removes one."""
+    review_at: float | None
+
+    @property
+    def actions(self) -> list[Action]:
+        return [step for step in self.steps if not isinstance(step, Wait)]

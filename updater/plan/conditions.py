@@ -1,0 +1,90 @@
+"""What a plan has to tell the VPA's owner, as conditions."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from updater.plan.actions import Plan, Wait
+from updater.plan.reasons import Reason
+from updater.plan.snapshot import Snapshot
+from vpa_core.api.annotations import TRIMS
+from vpa_core.api.meta import Condition, api_time, unix_time
+from vpa_core.api.quantity import describe_amount
+from vpa_core.api.vpa import UpdateMode
+from vpa_core.sizing.hpa import hpa_conflicts
+from vpa_core.sizing.result import Note, trims_at_birth
+from vpa_core.sizing.result import Reason as Trim
+from vpa_core.state.overrides import Hold
+from vpa_core.state.records import unreadable_records
+
+UPDATE_HELD: Final = "UpdateHeld"
+SIZE_TRIMMED: Final = "SizeTrimmed"
+SIZE_HELD: Final = "SizeHeld"
+HPA_CONFLICT: Final = "HPAConflict"
+RECORD_UNREADABLE: Final = "RecordUnreadable"
+CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
+
+_LONGEST_MESSAGE = 1000
+
+
+def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
+    """One for each type and reason. The first of each type is the one that the VPA's status shows."""
+    distinct: dict[tuple[str, str], Condition] = {}
+    for kind, reason, message in _findings(snapshot, plan):
+        distinct.setdefault((kind, reason), Condition(kind, "True", reason, message))
+    return list(distinct.values())
+
+
+def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
+    for step in plan.steps:
+        if isinstance(step, Wait) and step.is_hold and step.reason is not Reason.TRIMMED:
+            yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
+        for note in step.notes:
+            yield SIZE_TRIMMED, note.reason, note.message
+    for note in _trims_at_birth(snapshot):
+        yield SIZE_TRIMMED, note.reason, note.message
+    held: dict[tuple[Reason, str], list[str]] = {}
+    for hold in sorted(plan.holds, key=lambda hold: (hold.is_refused, hold.bound != "floor", -hold.until)):
+        held.setdefault(_why_held(hold), []).append(_describe(hold))
+    for (reason, why), sizes in held.items():
+        yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
+    if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
+        yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
+    for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
+        for annotation in unreadable_records(metadata):
+            yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
+
+
+def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
+    """What the webhook withheld from the newest pod, where no plan for a running pod would show it."""
+    if not any(TRIMS in pod.metadata.annotations for pod in snapshot.pods):
+        return []
+    newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
+    notes, vpa = trims_at_birth(newest), snapshot.vpa
+    of_boost = (Trim.BOOST_TRIMMED, Trim.BOOST_SKIPPED)
+    # Anyone who may create a pod can write this annotation, so only known reasons become labels.
+    shown = {*(of_boost if vpa.has_boost else ())}
+    if vpa.mode is UpdateMode.INITIAL:
+        shown |= set(Trim).difference(of_boost)
+    return [Note(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown]
+
+
+def _why_held(hold: Hold) -> tuple[Reason, str]:
+    if hold.is_refused:
+        return (
+            Reason.REPLACEMENT_REFUSED,
+            "An evicted pod was not replaced, so for a day the size that it had is kept",
+        )
+    if hold.bound == "ceiling":
+        return (
+            Reason.STRANDED,
+            "A larger pod found no node, so until the target or the nodes change these are the most",
+        )
+    lasting = f"until {api_time(hold.until):%Y-%m-%d %H:%M} UTC" if hold.until else "for a day"
+    return Reason.SHRINK_UNDONE, f"A smaller size did harm, so {lasting} these are the least"
+
+
+def _describe(hold: Hold) -> str:
+    amounts = (
+        f"{resource} {describe_amount(resource, amount)}" for resource, amount in hold.requests.items()
+    )
+    return f"{hold.container} {' '.join(amounts)}"

@@ -1,0 +1,1 @@
+"""What pods show of earlier actions: resizes, OOM kills and replacements."""

@@ -1,0 +1,1 @@
+"""Conditions, Events, logs and metrics: what the updater tells people."""

@@ -1,0 +1,151 @@
+"""Sizing a pod at creation, and foreseeing that for a running pod's replacement."""
+
+from msgspec.structs import replace
+
+from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
+from vpa_core.api.pod import Container, Pod, PodStatus, Resources
+from vpa_core.api.quantity import CPU, RESOURCES, Amounts
+from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.boost import add_boost
+from vpa_core.sizing.fit.nodes import needs
+from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.originals import (
+    ORIGINALS_ANNOTATION,
+    as_submitted,
+    format_boost_annotation,
+    format_originals,
+    is_sized_already,
+    observed_containers,
+    observed_names,
+)
+from vpa_core.sizing.result import Sizing
+from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
+
+_REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
+
+
+def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+    """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
+    if is_sized_already(pod):
+        submitted = as_submitted(pod)
+        containers = observed_containers(submitted, options)
+    else:
+        # Only a pod that upstream's webhook has just boosted says more about itself than its spec does.
+        submitted = pod if ORIGINALS_ANNOTATION in pod.metadata.annotations else as_submitted(pod)
+        containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
+    arrival = Arrival(_as_stored(submitted, surroundings), containers, surroundings)
+    steady = steady_size(arrival, vpa, options)
+    sized, notes = steady.pod, list(steady.notes)
+    boosted: list[str] = []
+    if options.boost:
+        sized, boosted = add_boost(arrival, steady.pod, vpa, options, notes)
+    if arrival.submitted is not submitted or surroundings.limit_ranges:
+        sized = _only_ours(submitted, sized, containers)
+
+    annotations = {}
+    for container in containers:
+        if container.name in boosted:
+            annotations[BOOST_PREFIX + container.name] = format_boost_annotation(container.resources)
+    if changes := _changes(submitted, sized):
+        annotations[UPDATES] = f"Pod resources updated by {vpa.metadata.name}: {changes}"
+    annotations[OBSERVED_CONTAINERS] = ", ".join([container.name for container in containers])
+    unboosted = _ends_of_boosts(containers, boosted, steady.pod) if boosted else None
+    annotations[ORIGINALS_ANNOTATION] = format_originals(submitted, given=sized, unboosted=unboosted)
+    return Sizing(sized, tuple(notes), annotations)
+
+
+def size_template(pod: Pod, vpa: Vpa, surroundings: Surroundings) -> Sizing:
+    """The size to write into the template that this pod stands for, whatever the VPA's update mode."""
+    return steady_size(Arrival(pod, pod.long_running, surroundings, is_template=True), vpa, SizingOptions())
+
+
+def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+    """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
+    arrival = _successor(pod, surroundings, options)
+    steady = steady_size(arrival, vpa, options)
+    spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
+    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))
+
+
+def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> bool:
+    """Whether the scheduler would end another pod for the one that follows this one, as it is born."""
+    arrival = _successor(pod, surroundings, options)
+    if not surroundings.nodes or not arrival.placement().could_preempt():
+        return False
+    born = steady_size(arrival, vpa, options).pod
+    if options.boost:
+        born, _ = add_boost(arrival, born, vpa, options, [])
+    return arrival.would_preempt(needs(born))
+
+
+def as_newborn(replacement: Pod) -> Pod:
+    """Without the status of the pod that it follows."""
+    return replace(replacement, status=PodStatus())
+
+
+def _successor(pod: Pod, surroundings: Surroundings, options: SizingOptions) -> Arrival:
+    owner = pod.metadata.controller
+    overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
+    return replacement_of(pod, surroundings, options, overlaps=overlaps)
+
+
+def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady: Pod) -> dict[str, Amounts]:
+    """For the boosted containers that came with no CPU request to return to."""
+    unrequested = [c.name for c in submitted if c.name in boosted and not c.resources.requests.get(CPU)]
+    return {
+        c.name: Amounts.of({CPU: c.resources.requests[CPU]})
+        for c in steady.long_running
+        if c.name in unrequested and CPU in c.resources.requests
+    }
+
+
+def _as_stored(pod: Pod, surroundings: Surroundings) -> Pod:
+    """The pod as LimitRanges, quotas and nodes will see it, once the webhooks after ours have had it."""
+    sibling = next((p for p in surroundings.pods if p.is_live), None)
+    observed = observed_names(sibling) if sibling else None
+    if sibling is None or observed is None:
+        return pod
+    known = observed | {container.name for container in pod.spec.containers + pod.spec.init_containers}
+    injected = tuple(c for c in sibling.long_running if c.name not in known)
+    if not injected:
+        return pod
+    added = tuple(Container(container.name, container.resources) for container in injected)
+    return replace(pod, spec=replace(pod.spec, containers=pod.spec.containers + added))
+
+
+def _only_ours(submitted: Pod, sized: Pod, ours: tuple[Container, ...]) -> Pod:
+    """Leaves to the API server and the other webhooks what was only foreseen of them."""
+    names = {container.name for container in ours}
+
+    def merged(own: tuple[Container, ...], new: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(now if was.name in names else was for was, now in zip(own, new, strict=False))
+
+    spec = replace(
+        sized.spec,
+        containers=merged(submitted.spec.containers, sized.spec.containers),
+        init_containers=merged(submitted.spec.init_containers, sized.spec.init_containers),
+    )
+    return replace(sized, spec=spec)
+
+
+def _changes(submitted: Pod, sized: Pod) -> str:
+    """Upstream's wording, such as `container 0: cpu request, cpu limit`."""
+    parts = []
+    for label, before, after in (
+        ("container", submitted.spec.containers, sized.spec.containers),
+        ("init container", submitted.spec.init_containers, sized.spec.init_containers),
+    ):
+        for index, was in enumerate(before):
+            if changed := _changed_values(was.resources, after[index].resources):
+                parts.append(f"{label} {index}: {', '.join(changed)}")
+    return "; ".join(parts)
+
+
+def _changed_values(old: Resources, new: Resources) -> list[str]:
+    changed = []
+    for side, before, after in (("request", old.requests, new.requests), ("limit", old.limits, new.limits)):
+        for resource in RESOURCES if before is not after else ():
+            if before.get(resource) != after.get(resource):
+                changed.append(f"{resource} {side}")
+    return changed

@@ -1,0 +1,1 @@
+"""Fits a desired size to LimitRanges, quotas, nodes and the QoS class."""

@@ -1,0 +1,116 @@
+"""What the updater writes down in annotations, so that a restart forgets nothing.
+
+These are stored formats: fields may be added, but never removed or given another meaning.
+"""
+
+from typing import Any, Final, TypeVar
+
+from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.meta import Metadata, View, Whole, unix_time
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import NO_AMOUNTS, Amounts
+from vpa_core.api.vpa import Vpa
+from vpa_core.state.manual_resize import GIVEN_ANNOTATION, MANUAL_ANNOTATION, GivenSize, ManualResize
+from vpa_core.state.overrides import HOLDS_ANNOTATION, Hold
+from vpa_core.state.sizes import Sizes
+
+RESIZE_ANNOTATION: Final = "podfit/last-resize"
+FAILURE_ANNOTATION: Final = "podfit/failed-resize"
+READY_ANNOTATION: Final = "podfit/first-ready"
+EVICTION_ANNOTATION: Final = "podfit/last-eviction"
+
+T = TypeVar("T")
+
+
+class LastResize(View, frozen=True):
+    """On a pod. It is written before the resize, and means nothing while the spec still equals `before`."""
+
+    at: Whole
+    before: Sizes
+    watched: bool = False
+    """The pod was Ready, so harm that follows is held against the resize."""
+    restarts_at_rescue: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    """Each container's restart count when its memory was first raised in the present run of OOM kills."""
+
+
+class FailedResize(View, frozen=True):
+    """On a pod: a size that it could not be given in place."""
+
+    at: Whole
+    reason: str
+    message: str
+    requests: Amounts = NO_AMOUNTS
+    """The pod's total, for the resources to blame."""
+
+
+class LastEviction(View, frozen=True):
+    """On a VPA. It is written before the eviction, and means nothing while that pod still lives."""
+
+    at: Whole
+    pod: str
+    """Its UID."""
+    sizes: Sizes
+    newest: int
+    """The latest creation time among the pods that existed then."""
+    peers: tuple[str, ...] = ()
+    """How the UIDs of the pods created in that second begin."""
+    strikes: Whole = 0
+    """How many evictions before this one, in a row, came to nothing."""
+    same_size_helps: bool = False
+    is_confirmed: bool = False
+    """A changed replacement has come. What happens to the workload later is not laid on this eviction."""
+    gone_at: Whole = 0
+    """When the pod was first seen to have gone with no replacement."""
+    unsized: Sizes | None = None
+    """What a new pod gets if the webhook misses it, unless that is the size it is meant to get."""
+
+
+def last_resize(pod: Pod) -> LastResize | None:
+    record = _read(pod.metadata, RESIZE_ANNOTATION, LastResize)
+    return record if record and record.before != Sizes.of(pod) else None
+
+
+def unchanged_since(pod: Pod, now: float) -> float:
+    record = last_resize(pod)
+    return record.at if record else unix_time(pod.status.start_time) or now
+
+
+def failed_resize(pod: Pod) -> FailedResize | None:
+    return _read(pod.metadata, FAILURE_ANNOTATION, FailedResize)
+
+
+def first_ready(pod: Pod) -> int | None:
+    return _read(pod.metadata, READY_ANNOTATION, Whole)
+
+
+def last_eviction(vpa: Vpa) -> LastEviction | None:
+    return _read(vpa.metadata, EVICTION_ANNOTATION, LastEviction)
+
+
+def format_record(record: View) -> str:
+    return encode(record).decode()
+
+
+def unreadable_records(metadata: Metadata) -> list[str]:
+    """The annotations that are there but do not decode. They count as absent."""
+    models: dict[str, Any] = {
+        RESIZE_ANNOTATION: LastResize,
+        FAILURE_ANNOTATION: FailedResize,
+        READY_ANNOTATION: Whole,
+        EVICTION_ANNOTATION: LastEviction,
+        GIVEN_ANNOTATION: GivenSize,
+        MANUAL_ANNOTATION: ManualResize,
+        HOLDS_ANNOTATION: tuple[Hold, ...],
+    }
+    return [
+        key for key in metadata.annotations if key in models and _read(metadata, key, models[key]) is None
+    ]
+
+
+def _read(metadata: Metadata, annotation: str, model: type[T]) -> T | None:
+    if annotation not in metadata.annotations:
+        return None
+    try:
+        return decode(metadata.annotations[annotation], model)
+    except Malformed:
+        return None
