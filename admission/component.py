@@ -18,7 +18,7 @@ from admission.status_lease import keep_renewing
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.log import get_logger
-from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.component import ComponentSpec, Dependencies
 from vpa_core.runtime.settings import Gate, own_namespace
 
 log = get_logger(__name__)
@@ -27,13 +27,13 @@ _REQUEST_SECONDS = 10
 
 
 class Admission:
-    def __init__(self, settings: Settings, wiring: Wiring) -> None:
+    def __init__(self, settings: Settings, dependencies: Dependencies) -> None:
         self.is_ready = False
         self._settings = settings
-        self._client = wiring.client.within(_REQUEST_SECONDS)
-        metrics = Metrics(wiring.registry)
+        self._client = dependencies.client.within(_REQUEST_SECONDS)
+        metrics = Metrics(dependencies.registry)
         rules = VpaRules(frozenset(Gate) - settings.gates, settings.migrate_to_in_place)
-        reviewer = Reviewer(wiring, metrics, settings.sizing_options(), rules, dry_run=settings.dry_run)
+        reviewer = Reviewer(dependencies, metrics, settings.sizing_options(), rules, dry_run=settings.dry_run)
         self._handler = Handler(reviewer, metrics)
         self._tls = ServingTls(settings.min_tls_version, settings.tls_ciphers, metrics.certificate_expiry)
         name = settings.own_name(settings.webhook_config_name)

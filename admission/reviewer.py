@@ -26,19 +26,19 @@ from vpa_core.api.quantity import format_amounts
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.kube import kinds
 from vpa_core.log import get_logger
-from vpa_core.runtime.component import Wiring
+from vpa_core.runtime.component import Dependencies
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import ORIGINALS_ANNOTATION, is_sized_already
 from vpa_core.sizing.patch import resource_operations
-from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 
 log = get_logger(__name__)
 
 LARGEST_POD = 2**20
 MOST_CONTAINERS = 100
 
-_REFUSED = Note(
+_REFUSED = Adjustment(
     Reason.SIZE_REFUSED,
     "sized pods were not created, so this one keeps its own size; its owner's Events say what refused them",
 )
@@ -61,11 +61,17 @@ class Reviewer:
     """With `dry_run` the verdicts are the same, and are logged because they will not be sent."""
 
     def __init__(
-        self, wiring: Wiring, metrics: Metrics, sizing: SizingOptions, rules: VpaRules, *, dry_run: bool
+        self,
+        dependencies: Dependencies,
+        metrics: Metrics,
+        sizing: SizingOptions,
+        rules: VpaRules,
+        *,
+        dry_run: bool,
     ) -> None:
         self.dry_run = dry_run
-        self._cluster = wiring.cluster
-        self._events = wiring.events
+        self._cluster = dependencies.cluster
+        self._events = dependencies.events
         self._metrics = metrics
         self._sizing = sizing
         self._rules = rules
@@ -164,7 +170,7 @@ def _patch(pod: Pod, sizing: Sizing) -> list[Operation]:
     return patch
 
 
-def _trims(sizing: Sizing) -> list[Note]:
+def _trims(sizing: Sizing) -> list[Adjustment]:
     """One for each reason."""
     return list({note.reason: note for note in sizing.notes}.values())
 

@@ -121,14 +121,14 @@ def _interval(results: Results, field: str) -> list[float]:
 def _measure_cost() -> None:
     """What a round adds to the classic work, with two replicas of each workload."""
     rng, rules = random.Random(0), {"app": Rules()}
-    fleet = [{"app": History(Tuning())} for _ in range(_WORKLOADS)]
-    for histories in fleet:
+    registry = [{"app": History(Tuning())} for _ in range(_WORKLOADS)]
+    for histories in registry:
         histories["app"].add_cpu("pod", 0, 200)
         histories["app"].add_memory("pod", 0, 400 * MIB, Tuning())
-    classic = recommend(fleet[0], rules)
+    classic = recommend(registry[0], rules)
 
     def play_round(now: int) -> None:
-        for histories in fleet:
+        for histories in registry:
             state = histories["app"].adaptive or steering.start(histories["app"], now)
             state.observe(now, [int(200 * rng.lognormvariate(0, 0.3)) for _ in range(2)], [400 * MIB] * 2)
             steering.steer(histories, rules, RESOURCES, DEFAULT_RESIZE_BUDGET, now)
@@ -142,7 +142,7 @@ def _measure_cost() -> None:
     for number in range(1, _ROUNDS + 1):
         play_round(number * 60)
     seconds = (time.process_time() - started) / _ROUNDS
-    state = fleet[0]["app"].adaptive
+    state = registry[0]["app"].adaptive
     assert state is not None
     print(f"{_WORKLOADS} adaptive workloads: {seconds:.2f} CPU-seconds a round, {memory / MIB:.0f} MiB,")
     print(f"  and {len(stored.save(state))} bytes in a new checkpoint")

@@ -8,9 +8,9 @@ from recommender.autovpa.controller import Attacher
 from recommender.controller.context import Context
 from recommender.controller.oom_watch import OomWatch
 from recommender.controller.publisher import Publisher
-from recommender.controller.registry import Fleet
+from recommender.controller.registry import VpaRegistry
 from recommender.controller.rounds import Rounds
-from recommender.controller.sample_feeder import Intake
+from recommender.controller.sample_feeder import SampleFeeder
 from recommender.metrics import Metrics
 from recommender.published import NAME, Published
 from recommender.settings import Settings
@@ -22,7 +22,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.pacing import paced
-from vpa_core.runtime.component import ComponentSpec, Wiring
+from vpa_core.runtime.component import ComponentSpec, Dependencies
 from vpa_core.runtime.names import ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
@@ -32,21 +32,21 @@ _POD_BURST_SECONDS = 1.0
 
 
 class Recommender:
-    def __init__(self, settings: Settings, wiring: Wiring) -> None:
+    def __init__(self, settings: Settings, dependencies: Dependencies) -> None:
         context = self._context = Context(
             settings=settings,
             defaults=settings.recommender_defaults(),
-            client=wiring.client,
-            cluster=wiring.cluster,
-            events=wiring.events,
-            heartbeat=wiring.heartbeat,
-            metrics=Metrics(wiring.registry),
-            fleet=Fleet(wiring.cluster.vpas, settings.recommender_name),
+            client=dependencies.client,
+            cluster=dependencies.cluster,
+            events=dependencies.events,
+            heartbeat=dependencies.heartbeat,
+            metrics=Metrics(dependencies.registry),
+            registry=VpaRegistry(dependencies.cluster.vpas, settings.recommender_name),
         )
         self.is_ready = False
         self._publisher = Publisher(context)
         self._rescues = WorkQueue[Key]("oom-kills")
-        self._intake = Intake(context)
+        self._feeder = SampleFeeder(context)
         self._storage: Storage
         if settings.storage == "prometheus":
             self._storage = PrometheusStorage(context, self._on_restored)
@@ -55,13 +55,13 @@ class Recommender:
         else:
             self._storage = CheckpointStorage(context, self._on_restored)
             self._ooms = OomWatch(context, 0, self._rescues.add)
-        self._rounds = Rounds(context, self._intake, self._publisher, self._storage)
+        self._rounds = Rounds(context, self._feeder, self._publisher, self._storage)
 
     async def run(self) -> None:
         cluster, settings = self._context.cluster, self._context.settings
         cluster.vpas.subscribe(self._on_vpa)
         cluster.owners.subscribe(self._on_workload)
-        for subscriber in (self._on_pod, self._ooms.on_pod, self._intake.on_pod):
+        for subscriber in (self._on_pod, self._ooms.on_pod, self._feeder.on_pod):
             cluster.pods.subscribe(subscriber)
         async for vpa in paced(cluster.vpas):
             self._follow(vpa.key)
@@ -108,11 +108,11 @@ class Recommender:
         await self._publisher.publish(key, self._context.client.urgent())
 
     def _follow(self, key: Key) -> None:
-        if self._context.fleet.follow(key):
+        if self._context.registry.follow(key):
             self._storage.restore(key)
 
     def _on_restored(self, key: Key) -> None:
-        if entry := self._context.fleet.restored(key):
+        if entry := self._context.registry.restored(key):
             self._ooms.scan(*entry)
             if self.is_ready:
                 self._publisher.queue.add(key)

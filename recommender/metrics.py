@@ -1,7 +1,7 @@
 """The recommender's Prometheus series."""
 
 import itertools
-from collections import Counter as Census
+from collections import Counter as StateCollector
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
@@ -27,7 +27,7 @@ _FIRST_RECOMMENDATION_BUCKETS = (
     1800,
 )
 
-VpaState = tuple[UpdateMode, bool, bool, bool]
+VpaLabels = tuple[UpdateMode, bool, bool, bool]
 """Mode, and whether it has a recommendation, has pods, and is unsupported."""
 
 
@@ -129,7 +129,7 @@ class Metrics:
             registry=registry,
         )
 
-    def set_census(self, census: Census[VpaState]) -> None:
+    def set_census(self, census: StateCollector[VpaLabels]) -> None:
         for state in itertools.product(UpdateMode, *[(False, True)] * 3):
             mode, *flags = state
             provided, has_pods, unsupported = (str(flag).lower() for flag in flags)

@@ -10,13 +10,13 @@ from recommender.estimators.hints import plan_hints, templates_of
 from recommender.estimators.percentile import Recommendation
 from recommender.history.aggregate import History
 from recommender.history.tuning import Rules
-from updater.plan.drift import Gap, assess
+from updater.plan.drift import ResourceDiff, assess
 from updater.plan.policy import Policy
-from updater.plan.sizes import gaps_of
+from updater.plan.sizes import diffs_of
 from vpa_core.api.meta import Annotations, Condition
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amounts
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ADAPTIVE, UpdateMode, UpdatePolicy, Vpa, VpaSpec
 from vpa_core.policy.resolve import DEFAULTS
 from vpa_core.sizing.originals import originals_to_record
@@ -30,7 +30,7 @@ BOUNDS_TOLERANCE: Final = 0.1
 """The default of the recommender's --bounds-tolerance."""
 
 _POLICY: Final = Policy()
-_SURROUNDINGS: Final = Surroundings()
+_SURROUNDINGS: Final = SizingContext()
 _IS_ADAPTIVE: Final = Condition(ADAPTIVE, "True", "CPUAndMemory")
 
 
@@ -47,11 +47,11 @@ class ReplayedPod:
         self.pod = replace(pod, metadata=replace(pod.metadata, annotations=annotations))
         self._resized_at = started
         self._judged_by: Vpa | None = None
-        self._gaps: list[Gap] = []
+        self._gaps: list[ResourceDiff] = []
 
     def review(self, vpa: Vpa, working_set: int, now: int) -> None:
         if vpa is not self._judged_by:
-            gaps = gaps_of(self.pod, vpa, _SURROUNDINGS, _POLICY.sizing)
+            gaps = diffs_of(self.pod, vpa, _SURROUNDINGS, _POLICY.sizing)
             is_met = all(gap.request == gap.target and not gap.lacks_limit for gap in gaps)
             self._judged_by, self._gaps = vpa, [] if is_met else gaps
         if not self._gaps or not assess(self._gaps, now - self._resized_at, _POLICY):

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
-from podfit.survey.outlook import Outlook, outlook_of
+from podfit.survey.outlook import PodState, pod_state_of
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.rules import Remark
 from podfit.survey.survey import Assessment
-from updater.plan.actions import Annotate, Evict, GiveUp, Resize, Step, Unboost
+from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.api.vpa import ADAPTIVE
@@ -17,13 +17,13 @@ from vpa_core.state.hints import SIZING_HINTS
 _ACTIONS: dict[type[Step], str] = {
     Resize: "resize",
     Evict: "evict",
-    GiveUp: "take back",
+    CancelResize: "take back",
     Unboost: "unboost",
     Annotate: "annotate",
 }
 
 
-class PodPlan(Outlook, frozen=True, kw_only=True):
+class PodPlan(PodState, frozen=True, kw_only=True):
     name: str
     node: str
     requests: dict[str, dict[str, int]]
@@ -51,7 +51,7 @@ class Explanation(Data, frozen=True):
 
 def explain(assessment: Assessment, targets: list[Derivation], notes: list[str], now: float) -> Explanation:
     vpa = assessment.vpa
-    pods = [_pod_plan(step, outlook_of(step, assessment.updater, now)) for step in assessment.steps]
+    pods = [_pod_plan(step, pod_state_of(step, assessment.updater, now)) for step in assessment.steps]
     return Explanation(
         time=api_time(now),
         namespace=vpa.metadata.namespace,
@@ -67,7 +67,7 @@ def explain(assessment: Assessment, targets: list[Derivation], notes: list[str],
     )
 
 
-def _pod_plan(step: Step, outlook: Outlook) -> PodPlan:
+def _pod_plan(step: Step, outlook: PodState) -> PodPlan:
     pod = step.pod
     in_force = {container.name: pod.effective_resources(container) for container in pod.long_running}
     return PodPlan(

@@ -8,7 +8,7 @@ from podfit.explain.explanation import explain
 from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs
-from podfit.survey.survey import Assessment, Survey
+from podfit.survey.survey import Assessment, ClusterView
 from recommender.controller.registry import containers_of
 from recommender.history import checkpoint
 from recommender.policy import Defaults
@@ -19,7 +19,7 @@ from vpa_core.kube.errors import ApiError
 
 
 async def run(session: Session) -> int:
-    survey = await Survey.read(session)
+    survey = await ClusterView.read(session)
     await survey.count_other_tenants()
     now = time.time()
     assessments = survey.assess_all(now)

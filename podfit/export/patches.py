@@ -9,7 +9,7 @@ from podfit.export.reasons import why_kept
 from vpa_core.api.meta import Object, View
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts, format_amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
 from vpa_core.sizing.constraints.types import Desired
@@ -47,7 +47,7 @@ class Templated(Object, frozen=True):
 
 
 def patch_for(
-    kind: Kind, workload: Templated, vpa: Vpa, surroundings: Surroundings, now: float
+    kind: Kind, workload: Templated, vpa: Vpa, surroundings: SizingContext, now: float
 ) -> tuple[Json | None, list[str]]:
     """A strategic merge patch, and why its values are not the recommended ones.
 

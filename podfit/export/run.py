@@ -12,7 +12,7 @@ from podfit.kubectl.session import Session
 from vpa_core.api.meta import Key
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Hpa
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
@@ -55,7 +55,7 @@ async def run(session: Session) -> int:
         elif hpas is None and _yields(vpa):
             remark(f"Skipping {vpa.key}: it yields to HPAs, which you may not list.")
         else:
-            surroundings = Surroundings(
+            surroundings = SizingContext(
                 limit_ranges=tuple(limit_ranges.in_namespace(namespace)), hpas=_scaling(hpas, vpa)
             )
             patch, reasons = patch_for(kind, workload, vpa, surroundings, time.time())

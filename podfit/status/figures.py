@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import asdict
 
 from podfit.kubectl.output import Data
-from podfit.survey.outlook import STATE_STYLES, Outlook, outlook_of
+from podfit.survey.outlook import STATE_STYLES, PodState, pod_state_of
 from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
 from podfit.survey.sizes import Sizes, mean
 from podfit.survey.survey import Assessment, Usage
@@ -28,7 +28,7 @@ class Figures(Sizes, frozen=True, kw_only=True):
     lacking: int = 0
 
 
-class Row(Outlook, frozen=True, kw_only=True):
+class Row(PodState, frozen=True, kw_only=True):
     namespace: str
     vpa: str
     container: str
@@ -123,25 +123,25 @@ def _row(
     )
 
 
-def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod], now: float) -> tuple[Outlook, int]:
+def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod], now: float) -> tuple[PodState, int]:
     """The most pressing state among the pods, and how many are in it."""
     vpa, keys = assessment.vpa, {pod.key for pod in pods}
     if problem := assessment.target_problem:
-        return Outlook(state="held", reason="ConfigUnsupported", message=problem), len(pods)
+        return PodState(state="held", reason="ConfigUnsupported", message=problem), len(pods)
     if winner := assessment.overridden_by:
         message = f"VPA {winner.metadata.name} controls these pods"
-        return Outlook(state="overridden", message=message), len(pods)
+        return PodState(state="overridden", message=message), len(pods)
     outlooks = [
-        outlook_of(step, assessment.updater, now) for step in assessment.steps if step.pod.key in keys
+        pod_state_of(step, assessment.updater, now) for step in assessment.steps if step.pod.key in keys
     ]
     if not outlooks:
-        return Outlook(state="idle", message="the target has no pods"), 0
+        return PodState(state="idle", message="the target has no pods"), 0
     first = min(outlooks, key=lambda outlook: _URGENCY[outlook.state])
     if first.state != "failing" and not any(container in boosted_containers(pod) for pod in pods):
         if vpa.policy_for(container).is_off:
-            return Outlook(state="off", message="the container's policy has mode Off"), len(pods)
+            return PodState(state="off", message="the container's policy has mode Off"), len(pods)
         if vpa.recommendation_for(container) is None:
-            return Outlook(state="learning", message="there is no recommendation yet"), len(pods)
+            return PodState(state="learning", message="there is no recommendation yet"), len(pods)
     return first, sum(outlook.state == first.state for outlook in outlooks)
 
 

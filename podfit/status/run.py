@@ -13,7 +13,7 @@ from podfit.kubectl.output import created, remark, show, show_data, text
 from podfit.kubectl.session import Session
 from podfit.status import report, table
 from podfit.status.figures import Status, summarize
-from podfit.survey.survey import Survey
+from podfit.survey.survey import ClusterView
 from vpa_core.api.quantity import CPU, MEMORY
 
 _FRAME_SECONDS = 1.0
@@ -22,7 +22,7 @@ _REST_PER_SECOND_OF_WORK = 4
 
 
 async def run(session: Session) -> int:
-    survey = await Survey.read(session)
+    survey = await ClusterView.read(session)
     if session.options.watch:
         await _watch(session, survey)
         return 0
@@ -36,7 +36,7 @@ async def run(session: Session) -> int:
     return 0
 
 
-def _status(session: Session, survey: Survey) -> Status:
+def _status(session: Session, survey: ClusterView) -> Status:
     options, now = session.options, time.time()
     prices = {} if options.cpu_price is None else {CPU: options.cpu_price, MEMORY: options.memory_price}
     return summarize(survey.assess_all(now), survey.usage, prices, survey.notes(), now)
@@ -55,7 +55,7 @@ def _remarks(session: Session, status: Status) -> list[str]:
     return status.notes if status.items else [f"No VPAs found in {session.place}.", *status.notes]
 
 
-async def _watch(session: Session, survey: Survey) -> None:
+async def _watch(session: Session, survey: ClusterView) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(survey.cluster.run())
         tasks.create_task(survey.selection.informer.run())
@@ -66,13 +66,13 @@ async def _watch(session: Session, survey: Survey) -> None:
             await _print_changes(session, survey)
 
 
-async def _keep_refreshing(survey: Survey) -> None:
+async def _keep_refreshing(survey: ClusterView) -> None:
     while True:
         await asyncio.sleep(_USAGE_SECONDS)
         await survey.refresh()
 
 
-async def _frames(session: Session, survey: Survey) -> AsyncIterator[Status]:
+async def _frames(session: Session, survey: ClusterView) -> AsyncIterator[Status]:
     while True:
         started = time.monotonic()
         yield _status(session, survey)
@@ -80,7 +80,7 @@ async def _frames(session: Session, survey: Survey) -> AsyncIterator[Status]:
         await asyncio.sleep(max(_FRAME_SECONDS, (time.monotonic() - started) * _REST_PER_SECOND_OF_WORK))
 
 
-async def _redraw(session: Session, survey: Survey) -> None:
+async def _redraw(session: Session, survey: ClusterView) -> None:
     with Live(auto_refresh=False) as live:
         async for status in _frames(session, survey):
             lines = table.lines(status, with_namespaces=not session.namespace) if status.items else []
@@ -88,7 +88,7 @@ async def _redraw(session: Session, survey: Survey) -> None:
             live.update(Text("\n").join(lines), refresh=True)
 
 
-async def _print_changes(session: Session, survey: Survey) -> None:
+async def _print_changes(session: Session, survey: ClusterView) -> None:
     shown = None
     async for status in _frames(session, survey):
         # Where only the updater remembers when a wait began, the deadline moves with the clock.

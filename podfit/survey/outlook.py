@@ -4,7 +4,7 @@ from datetime import datetime
 
 from podfit.kubectl.output import Data
 from podfit.survey.liveness import Liveness
-from updater.plan.actions import Evict, GiveUp, Step, Unboost, Wait
+from updater.plan.actions import CancelResize, Evict, Step, Unboost, Wait
 from updater.plan.observed.oom import dying_containers
 from updater.plan.reasons import Reason
 from updater.status.states import state_of
@@ -40,14 +40,14 @@ _STATE_AT_REST = {
 }
 
 
-class Outlook(Data, frozen=True):
+class PodState(Data, frozen=True):
     state: str
     reason: str = ""
     message: str = ""
     until: datetime | None = None
 
 
-def outlook_of(step: Step, updater: Liveness, now: float) -> Outlook:
+def pod_state_of(step: Step, updater: Liveness, now: float) -> PodState:
     state, reason, message = _state(step), str(step.reason), step.message
     is_undone = updater.state == "stopped" and not isinstance(step, Wait)
     if is_undone:
@@ -56,7 +56,7 @@ def outlook_of(step: Step, updater: Liveness, now: float) -> Outlook:
     if (is_undone or state in ("boosted", "waiting")) and (dying := dying_containers(step.pod, now)):
         state, message = "failing", f"{', '.join(dying)} keeps restarting; {message}"
     until = api_time(step.until) if isinstance(step, Wait) and step.until and state != "failing" else None
-    return Outlook(state=state, reason=reason, message=message, until=until)
+    return PodState(state=state, reason=reason, message=message, until=until)
 
 
 def _state(step: Step) -> str:
@@ -65,6 +65,6 @@ def _state(step: Step) -> str:
             return "evicting"
         case Unboost():
             return "boosted"
-        case GiveUp():
+        case CancelResize():
             return "resizing"
     return _STATE_AT_REST.get(step.reason) or state_of(step)

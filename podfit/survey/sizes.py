@@ -14,7 +14,7 @@ from updater.plan.observed.progress import as_judged
 from vpa_core.api.meta import api_time, unix_time
 from vpa_core.api.pod import Container, Pod, PodSpec, PodStatus, Resources
 from vpa_core.api.quantity import CPU, Amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
@@ -53,7 +53,7 @@ class Goals:
     """The desired size of each of a VPA's pods. `vpa` carries the holds of the present plan."""
 
     def __init__(
-        self, vpa: Vpa, pods: Sequence[Pod], surroundings: Surroundings, options: SizingOptions, now: float
+        self, vpa: Vpa, pods: Sequence[Pod], surroundings: SizingContext, options: SizingOptions, now: float
     ) -> None:
         self._vpa, self._surroundings, self._options = vpa, surroundings, options
         self._hints = read_hints(vpa)

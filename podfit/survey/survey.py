@@ -11,12 +11,12 @@ from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs, find_installs
 from podfit.survey.liveness import Liveness, Signs, read_signs
 from podfit.survey.sizes import Goals
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from updater.controller.snapshot import take_snapshot
 from updater.controller.webhook_health import read_lease_problem
 from updater.plan.actions import Step
 from updater.plan.boost import plan_unboost, ready_since
-from updater.plan.conditions import UPDATE_HELD, findings_of
+from updater.plan.conditions import UPDATE_HELD, conditions_of
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
@@ -33,7 +33,7 @@ from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.log import get_logger
-from vpa_core.state.overrides import with_holds
+from vpa_core.state.overrides import with_overrides
 
 log = get_logger(__name__)
 
@@ -63,7 +63,7 @@ class Assessment:
     updater: Liveness
 
 
-class Survey:
+class ClusterView:
     def __init__(self, session: Session, selection: Selection, installs: Installs) -> None:
         self._session = session
         self.selection = selection
@@ -71,7 +71,7 @@ class Survey:
         self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SURROUNDINGS | Extras.PDBS)
         self.usage: Usage = {}
         self._signs = Signs(installs)
-        self._ledger = Ledger(self.cluster)
+        self._expectations = Expectations(self.cluster)
         self._lease_problems: dict[Key, str] = {}
         self._lasting_notes: list[str] = []
         self._passing_notes: list[str] = []
@@ -138,7 +138,7 @@ class Survey:
             is_reached=not (held and held.is_true and held.reason == Reason.WEBHOOK_DOWN),
         )
         working_sets = {pod.metadata.name: self._working_set(pod) for pod in pods}
-        snapshot = take_snapshot(cluster, self._ledger, vpa, webhook, working_sets)
+        snapshot = take_snapshot(cluster, self._expectations, vpa, webhook, working_sets)
         plan = plan_workload(snapshot, policy, now)
         steps: list[Step] = [
             plan_unboost(step.pod, vpa, snapshot.surroundings, policy, ready_since(step.pod), now)
@@ -150,10 +150,12 @@ class Survey:
             vpa=vpa,
             pods=pods,
             steps=steps,
-            findings=findings_of(snapshot, plan),
+            findings=conditions_of(snapshot, plan),
             target_problem=cluster.owners.target_problem(vpa),
             overridden_by=controlling_vpa(cluster.pods.vpas_of(pods[0])) if pods and not steps else None,
-            goals=Goals(with_holds(vpa, plan.holds), all_pods, snapshot.surroundings, policy.sizing, now),
+            goals=Goals(
+                with_overrides(vpa, plan.overrides), all_pods, snapshot.surroundings, policy.sizing, now
+            ),
             updater=self._signs.liveness(vpa.metadata.namespace),
         )
 

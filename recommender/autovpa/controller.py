@@ -141,7 +141,8 @@ class Attacher:
         """The VPA that we keep for the workload, and the mode that it should have."""
         vpas = self._cluster.pods.vpas_above(namespace, target)
         own = next(
-            (v for v in vpas if v.target == target and is_attached(v) and self._context.fleet.serves(v)), None
+            (v for v in vpas if v.target == target and is_attached(v) and self._context.registry.serves(v)),
+            None,
         )
         if workload is None or any(vpa is not own for vpa in vpas):
             return own, None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from recommender.controller.context import Context
-from recommender.controller.registry import Tracked
+from recommender.controller.registry import VpaState
 from recommender.estimators.adaptive import scope, steering
 from recommender.estimators.adaptive.explain import condition
 from recommender.estimators.percentile import Recommendation
@@ -17,7 +17,7 @@ RoundUse = Mapping[str, Mapping[str, Sequence[int]]]
 """A round's new samples, by container name and resource."""
 
 
-def advance(context: Context, vpa: Vpa, tracked: Tracked, used: RoundUse, now: float) -> None:
+def advance(context: Context, vpa: Vpa, tracked: VpaState, used: RoundUse, now: float) -> None:
     """Call once a round, with or without samples."""
     if not _is_chosen(context, vpa):
         for history in tracked.histories.values():
@@ -40,7 +40,7 @@ def advance(context: Context, vpa: Vpa, tracked: Tracked, used: RoundUse, now: f
 
 
 def review(
-    context: Context, vpa: Vpa, tracked: Tracked, classic: Recommendation, now: float
+    context: Context, vpa: Vpa, tracked: VpaState, classic: Recommendation, now: float
 ) -> tuple[Recommendation, Condition | None]:
     """What to publish in place of `classic`, and the condition that says so."""
     if not _is_chosen(context, vpa):
@@ -58,7 +58,7 @@ def _is_chosen(context: Context, vpa: Vpa) -> bool:
 
 
 def _exclusions(
-    context: Context, vpa: Vpa, tracked: Tracked, rules: Mapping[str, Rules], now: float
+    context: Context, vpa: Vpa, tracked: VpaState, rules: Mapping[str, Rules], now: float
 ) -> dict[str, scope.Exclusion]:
     if context.settings.storage == "prometheus":
         return dict.fromkeys(RESOURCES, scope.NO_CHECKPOINTS)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from recommender.controller.registry import Fleet
+from recommender.controller.registry import VpaRegistry
 from recommender.metrics import Metrics
 from recommender.policy import Defaults
 from recommender.settings import Settings
@@ -21,4 +21,4 @@ class Context:
     events: EventRecorder
     heartbeat: Heartbeat
     metrics: Metrics
-    fleet: Fleet
+    registry: VpaRegistry

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from recommender.controller.context import Context
 from recommender.controller.kills import EvictionEvent, evictions, oom_kills
-from recommender.controller.registry import Tracked, containers_of
+from recommender.controller.registry import VpaState, containers_of
 from recommender.history.oom import Kill
 from recommender.history.tuning import DAY
 from vpa_core.api.meta import Key
@@ -47,7 +47,7 @@ class OomWatch:
             for container, kill in oom_kills(new, old):
                 self._count_for_all(new, container, kill, "OOMKilled")
 
-    def scan(self, vpa: Vpa, tracked: Tracked) -> None:
+    def scan(self, vpa: Vpa, tracked: VpaState) -> None:
         """Pick up the kills that happened before the VPA was tracked."""
         for pod in self._context.cluster.pods.pods_of(vpa):
             for container, kill in oom_kills(pod):
@@ -67,10 +67,10 @@ class OomWatch:
 
     def _count_for_all(self, pod: Pod, container: str, kill: Kill, cause: str) -> None:
         for vpa in self._context.cluster.pods.vpas_of(pod):
-            if entry := self._context.fleet.restored(vpa.key):
+            if entry := self._context.registry.restored(vpa.key):
                 self._count(*entry, pod, container, kill, cause)
 
-    def _count(self, vpa: Vpa, tracked: Tracked, pod: Pod, container: str, kill: Kill, cause: str) -> None:
+    def _count(self, vpa: Vpa, tracked: VpaState, pod: Pod, container: str, kill: Kill, cause: str) -> None:
         context, now = self._context, time.time()
         names = [known.name for known in containers_of(pod, sidecars=context.defaults.sidecars)]
         # A pod's status shows its last kill for ever, and by now its limit may be another.

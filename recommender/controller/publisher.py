@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from recommender.controller import adaptive as pilot
 from recommender.controller import status
 from recommender.controller.context import Context
-from recommender.controller.registry import Tracked
+from recommender.controller.registry import VpaState
 from recommender.estimators.hints import plan_hints, templates_of
 from recommender.estimators.percentile import Recommendation, recommend
-from recommender.metrics import VpaState
+from recommender.metrics import VpaLabels
 from vpa_core.api.meta import Key, find_condition, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import describe_amount
@@ -45,7 +45,7 @@ class Publisher:
         client, workers = self._context.client, self._context.settings.update_worker_count
         await self.queue.run(lambda key: self.publish(key, client), workers)
 
-    def review(self, stored: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> VpaState:
+    def review(self, stored: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> VpaLabels:
         """Queues the status if it needs a write. Returns the VPA's place in the round's census."""
         vpa = _as_published(stored, tracked)
         review = self._review(vpa, tracked, pods, now)
@@ -55,7 +55,7 @@ class Publisher:
         return vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported
 
     async def publish(self, key: Key, client: KubeClient) -> None:
-        entry = self._context.fleet.restored(key)
+        entry = self._context.registry.restored(key)
         if entry is None:
             return
         vpa, tracked = entry
@@ -77,7 +77,7 @@ class Publisher:
         self._context.metrics.writes.labels("status").inc()
         self._report(vpa, wanted)
 
-    def _review(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> _Review:
+    def _review(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> _Review:
         context = self._context
         rules = context.defaults.rules(vpa, tracked.containers)
         recommendation = recommend(tracked.histories, rules)
@@ -137,5 +137,5 @@ class Publisher:
             )
 
 
-def _as_published(vpa: Vpa, tracked: Tracked) -> Vpa:
+def _as_published(vpa: Vpa, tracked: VpaState) -> Vpa:
     return replace(vpa, status=tracked.dry_status) if tracked.dry_status else vpa

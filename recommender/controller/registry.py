@@ -14,7 +14,7 @@ from vpa_core.kube.store import Store
 _NAME = attrgetter("name")
 
 
-class Tracked:
+class VpaState:
     __slots__ = (
         "containers",
         "dry_status",
@@ -78,40 +78,40 @@ class Tracked:
             self.containers = tuple(published & self.histories.keys() or self.histories)
 
 
-class Fleet:
+class VpaRegistry:
     """The VPAs that name this recommender."""
 
     def __init__(self, vpas: Store[Vpa], recommender_name: str) -> None:
         self._vpas = vpas
         self._name = recommender_name
-        self._tracked: dict[Key, Tracked] = {}
+        self._tracked: dict[Key, VpaState] = {}
 
     def serves(self, vpa: Vpa) -> bool:
         names = [recommender.name for recommender in vpa.spec.recommenders]
         return self._name in (names or ["default"])
 
-    def follow(self, key: Key) -> Tracked | None:
+    def follow(self, key: Key) -> VpaState | None:
         """Start or stop tracking a VPA, as the cache now has it. Returns the entry if it is a new one."""
         vpa = self._vpas.get(key)
         if vpa and self.serves(vpa):
-            return None if key in self._tracked else self._tracked.setdefault(key, Tracked(key))
+            return None if key in self._tracked else self._tracked.setdefault(key, VpaState(key))
         # One that has become unreadable keeps its history until it is mended.
         if key not in self._vpas.unreadable:
             self._tracked.pop(key, None)
         return None
 
-    def get(self, key: Key) -> tuple[Vpa, Tracked] | None:
+    def get(self, key: Key) -> tuple[Vpa, VpaState] | None:
         vpa, tracked = self._vpas.get(key), self._tracked.get(key)
         return (vpa, tracked) if vpa and tracked else None
 
-    def restored(self, key: Key) -> tuple[Vpa, Tracked] | None:
+    def restored(self, key: Key) -> tuple[Vpa, VpaState] | None:
         entry = self.get(key)
         return entry if entry and entry[1].is_restored else None
 
     def keys(self) -> list[Key]:
         return list(self._tracked)
 
-    def __iter__(self) -> Iterator[tuple[Vpa, Tracked]]:
+    def __iter__(self) -> Iterator[tuple[Vpa, VpaState]]:
         """The restored ones, each looked up when its turn comes, so the caller may await."""
         return filter(None, map(self.restored, self.keys()))
 

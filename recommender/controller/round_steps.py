@@ -7,9 +7,9 @@ from collections.abc import Callable
 from recommender.container_sizes import Row, rows
 from recommender.controller.context import Context
 from recommender.controller.publisher import Publisher
-from recommender.controller.registry import Tracked
-from recommender.controller.sample_feeder import Intake
-from recommender.metrics import VpaState
+from recommender.controller.registry import VpaState
+from recommender.controller.sample_feeder import SampleFeeder
+from recommender.metrics import VpaLabels
 from recommender.sources.usage import Usage
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -17,18 +17,18 @@ from vpa_core.log import get_logger
 
 log = get_logger(__name__)
 
-Step = Callable[[Vpa, Tracked, list[Pod], float], None]
+Step = Callable[[Vpa, VpaState, list[Pod], float], None]
 
 
 class RoundSteps:
-    def __init__(self, context: Context, intake: Intake, publisher: Publisher, usage: Usage) -> None:
+    def __init__(self, context: Context, feeder: SampleFeeder, publisher: Publisher, usage: Usage) -> None:
         self._context = context
-        self._intake = intake
+        self._feeder = feeder
         self._publisher = publisher
         self._usage = usage
         self._sizes: list[Row] = []
         self._histories = 0
-        self._census: Counter[VpaState] = Counter()
+        self._census: Counter[VpaLabels] = Counter()
 
     def in_order(self) -> dict[str, Step]:
         """By upstream's names, for the latency histogram."""
@@ -46,26 +46,26 @@ class RoundSteps:
         metrics.histories.set(self._histories)
         metrics.set_census(self._census)
         metrics.quality.flush()
-        self._intake.boosts.forget_old(time.time())
+        self._feeder.boosts.forget_old(time.time())
 
-    def _note_containers(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> None:
+    def _note_containers(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
         """A container that still exists keeps its history, even through a long outage of the metrics."""
         tracked.note_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
         for name in tracked.containers if pods else ():
             if history := tracked.histories.get(name):
                 history.active_at = now
 
-    def _add_samples(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> None:
-        self._intake.add(vpa, tracked, pods, self._usage, now)
+    def _add_samples(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
+        self._feeder.add(vpa, tracked, pods, self._usage, now)
         if self._context.settings.container_metrics:
             self._sizes += rows(vpa, pods, self._usage)
 
-    def _forget_pods(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> None:
+    def _forget_pods(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
         names = {pod.metadata.name for pod in pods}
         for history in tracked.histories.values():
             history.keep_replicas(names)
 
-    def _age_histories(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> None:
+    def _age_histories(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
         for name, history in list(tracked.histories.items()):
             tuning = self._context.defaults.tuning_for(vpa, name)
             history.age(now, tuning)
@@ -76,5 +76,5 @@ class RoundSteps:
                 log.info("History expired", vpa=tracked.key, container=name)
         self._histories += len(tracked.histories)
 
-    def _review(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], now: float) -> None:
+    def _review(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
         self._census[self._publisher.review(vpa, tracked, pods, now)] += 1

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from recommender.controller.context import Context
 from recommender.controller.publisher import Publisher
-from recommender.controller.registry import Tracked
+from recommender.controller.registry import VpaState
 from recommender.controller.round_steps import RoundSteps, Step
-from recommender.controller.sample_feeder import Intake
+from recommender.controller.sample_feeder import SampleFeeder
 from recommender.sources.external import ExternalMetrics
 from recommender.sources.metrics_api import MetricsApi
 from recommender.sources.usage import Usage, UsageSource
@@ -26,13 +26,15 @@ log = get_logger(__name__)
 # VPAs and pods together. A batch takes some 10 ms, and stays in the processor's cache from step to step.
 _BATCH_SIZE = 150
 
-_Batch = list[tuple[Vpa, Tracked, list[Pod]]]
+_Batch = list[tuple[Vpa, VpaState, list[Pod]]]
 
 
 class Rounds:
-    def __init__(self, context: Context, intake: Intake, publisher: Publisher, storage: Storage) -> None:
+    def __init__(
+        self, context: Context, feeder: SampleFeeder, publisher: Publisher, storage: Storage
+    ) -> None:
         self._context = context
-        self._intake = intake
+        self._feeder = feeder
         self._publisher = publisher
         self._storage = storage
         self._source: UsageSource = (
@@ -44,8 +46,8 @@ class Rounds:
         with stopwatch.timing("total"):
             with stopwatch.timing("LoadMetrics"):
                 usage = await self._read_usage()
-            steps = RoundSteps(context, self._intake, self._publisher, usage)
-            keys = iter(context.fleet.keys())
+            steps = RoundSteps(context, self._feeder, self._publisher, usage)
+            keys = iter(context.registry.keys())
             while True:
                 with stopwatch.timing("LoadVPAs"):
                     batch = self._next_batch(keys)
@@ -65,18 +67,18 @@ class Rounds:
     async def _read_usage(self) -> Usage:
         context = self._context
         usage = await self._source.read()
-        served = (pod for vpa, _ in context.fleet for pod in context.cluster.pods.pods_of(vpa))
+        served = (pod for vpa, _ in context.registry for pod in context.cluster.pods.pods_of(vpa))
         if usage or not any(pod.status.phase == "Running" for pod in served):
             context.metrics.last_samples.set(time.time())
         return usage
 
     def _next_batch(self, keys: Iterator[Key]) -> _Batch:
         """Good until the next await."""
-        fleet, batch, size = self._context.fleet, _Batch(), 0
+        registry, batch, size = self._context.registry, _Batch(), 0
         for key in keys:
-            entry = fleet.get(key)
+            entry = registry.get(key)
             if entry is None:
-                fleet.follow(key)  # the watch is silent when a VPA that was unreadable is deleted
+                registry.follow(key)  # the watch is silent when a VPA that was unreadable is deleted
             elif entry[1].is_restored:
                 pods = self._context.cluster.pods.pods_of(entry[0])
                 batch.append((*entry, pods))

@@ -6,7 +6,7 @@ from typing import Final
 from recommender.controller import adaptive as pilot
 from recommender.controller.boosts import Boosts
 from recommender.controller.context import Context
-from recommender.controller.registry import Tracked, container_names
+from recommender.controller.registry import VpaState, container_names
 from recommender.history.aggregate import History
 from recommender.history.tuning import DAY, Tuning
 from recommender.sources.usage import Sample, Usage
@@ -18,7 +18,7 @@ from vpa_core.api.vpa import Vpa
 _MOST_CLOCK_SKEW: Final = DAY
 
 
-class Intake:
+class SampleFeeder:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._metrics = context.metrics
@@ -28,7 +28,7 @@ class Intake:
         if old and new:
             self.boosts.note_update(old, new, time.time())
 
-    def add(self, vpa: Vpa, tracked: Tracked, pods: list[Pod], usage: Usage, now: float) -> None:
+    def add(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], usage: Usage, now: float) -> None:
         used: dict[str, dict[str, list[int]]] = {}
         for container, samples in self._samples_by_container(pods, usage, now).items():
             tuning = self._context.defaults.tuning_for(vpa, container)

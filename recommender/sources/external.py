@@ -41,7 +41,7 @@ class ExternalMetrics:
     async def read(self) -> Usage:
         usage: Usage = {}
         errors: list[ApiError] = []
-        vpas = (vpa for vpa, _ in self._context.fleet)
+        vpas = (vpa for vpa, _ in self._context.registry)
         async with asyncio.TaskGroup() as tasks:
             for _ in range(self._context.settings.update_worker_count):
                 tasks.create_task(self._read_each(vpas, usage, errors))

@@ -69,7 +69,7 @@ class CheckpointStorage:
         self._restores.add(key)
 
     async def save_kills(self, key: Key) -> None:
-        entry = self._context.fleet.restored(key)
+        entry = self._context.registry.restored(key)
         containers = [name for name in entry[1].kills if entry[1].has_unsaved_kill(name)] if entry else []
         try:
             async with asyncio.timeout(_KILL_SAVE_SECONDS):
@@ -97,7 +97,7 @@ class CheckpointStorage:
     async def _unsaved(self) -> tuple[list[Unsaved], int]:
         """Also returns how many histories there are."""
         unsaved, histories = [], 0
-        async for vpa, tracked in paced(self._context.fleet):
+        async for vpa, tracked in paced(self._context.registry):
             histories += len(tracked.histories)
             if _is_suspended(vpa):
                 continue
@@ -109,11 +109,11 @@ class CheckpointStorage:
 
     def _on_checkpoint(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
         """A checkpoint may arrive after its VPA, as when both are restored from a backup."""
-        if new and not old and self._context.fleet.restored(new.vpa):
+        if new and not old and self._context.registry.restored(new.vpa):
             self._restores.add(new.vpa)
 
     async def _restore(self, key: Key) -> None:
-        entry = self._context.fleet.get(key)
+        entry = self._context.registry.get(key)
         if entry is None:
             return
         vpa, tracked = entry
@@ -128,7 +128,7 @@ class CheckpointStorage:
         self._on_restored(key)
 
     async def _save(self, key: Key, container: str, client: KubeClient) -> None:
-        entry = self._context.fleet.restored(key)
+        entry = self._context.registry.restored(key)
         if entry is None or _is_suspended(entry[0]):
             return
         tracked = entry[1]

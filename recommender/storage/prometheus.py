@@ -134,7 +134,7 @@ class PrometheusStorage:
 
     async def _fill(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> None:
         context = self._context
-        entry = context.fleet.get(key)
+        entry = context.registry.get(key)
         if entry is None:
             return
         vpa, tracked = entry
@@ -160,7 +160,7 @@ class PrometheusStorage:
         return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
 
     def _finish(self, key: Key) -> None:
-        if entry := self._context.fleet.get(key):
+        if entry := self._context.registry.get(key):
             entry[1].is_restored = True
             self._on_restored(key)
         else:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tests.support import plans
-from updater.plan.actions import Annotate, Evict, GiveUp, Resize, Unboost
+from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Unboost
 from updater.plan.boost import plan_unboost, ready_since
 from updater.plan.observed.failures import is_recorded
 from updater.plan.planner import plan_workload
@@ -21,7 +21,7 @@ from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.footprint import reserved
 from vpa_core.api.meta import Annotations, Condition, api_time
 from vpa_core.api.pod import PodStatus
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.fit.qos import qos_class
 from vpa_core.sizing.originals import as_running
@@ -106,7 +106,7 @@ class ModelCluster:
 
     def _surroundings(self):
         setting = self.setting
-        return Surroundings(
+        return SizingContext(
             nodes=self._rooms(),
             hpas=setting.hpas,
             replicas=setting.replicas,
@@ -177,7 +177,7 @@ class ModelCluster:
                 raise AssertionError(f"nobody else resizes these pods: {step.message}")
             case Resize():
                 self.pods[name] = annotated(pod, step.annotations)
-            case GiveUp() if not is_recorded(pod, step.failure):
+            case CancelResize() if not is_recorded(pod, step.failure):
                 self.pods[name] = annotated(pod, {FAILURE_ANNOTATION: format_record(step.failure)})
             case Evict():
                 self.vpa = annotated(self.vpa, {EVICTION_ANNOTATION: format_record(step.record)})

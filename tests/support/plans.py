@@ -12,7 +12,7 @@ from vpa_core.api.meta import Ref, api_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import parse_amount
-from vpa_core.api.sizing_context import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.api.vpa import Vpa
 
 NOW = 1_767_614_400.0  # a Monday, 12:00 UTC
@@ -107,12 +107,12 @@ def vpa(mode="InPlaceOrRecreate", *, cpu="200m", memory="100Mi", bounds=None, an
 def room(name="node", cpu="4", free_cpu=None, spec=None, **fields):
     node = convert(objects.node(name, cpu) | {"spec": spec or {}}, Node)
     usable = {resource: node.status.allocatable[resource] for resource in ("cpu", "memory")}
-    return {name: NodeRoom(node, usable | {"cpu": parse_amount("cpu", free_cpu or cpu)}, usable, **fields)}
+    return {name: NodeInfo(node, usable | {"cpu": parse_amount("cpu", free_cpu or cpu)}, usable, **fields)}
 
 
 def plan(the_vpa, *pods, replicas=None, policy=None, nodes=None, now=NOW, version=(1, 34), **snapshot):
     wanted = replicas or sum(pod.is_live for pod in pods)
-    surroundings = Surroundings(nodes=nodes or {}, replicas=wanted, pods=pods, server_version=version)
+    surroundings = SizingContext(nodes=nodes or {}, replicas=wanted, pods=pods, server_version=version)
     snapshot |= {"wanted": wanted, "replicas": {OWNER: wanted}}
     return plan_workload(
         Snapshot(vpa=the_vpa, pods=pods, surroundings=surroundings, **snapshot), policy or Policy(), now

@@ -9,7 +9,7 @@ from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.node import Node
 from vpa_core.api.pod import ContainerState, ContainerStatus, Pod, PodStatus, Running, Terminated
 from vpa_core.api.quantity import Amounts, format_amount
-from vpa_core.api.sizing_context import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.fit.quota import usage
@@ -70,15 +70,15 @@ def node(name="node-a", cpu="4", memory="8Gi", *, free=None, lowest_priority=Non
     manifest["status"]["capacity"] = capacity or manifest["status"]["capacity"]
     view = convert(manifest, Node)
     usable = dict(view.status.allocatable)
-    return NodeRoom(view, usable | dict(Amounts.parse(free)), usable, lowest_priority)
+    return NodeInfo(view, usable | dict(Amounts.parse(free)), usable, lowest_priority)
 
 
 def around(*things, **fields):
     def all_of(kind):
         return [thing for thing in things if isinstance(thing, kind)]
 
-    nodes = {room.node.metadata.name: room for room in all_of(NodeRoom)}
-    return Surroundings(
+    nodes = {room.node.metadata.name: room for room in all_of(NodeInfo)}
+    return SizingContext(
         limit_ranges=all_of(LimitRange), quotas=all_of(ResourceQuota), nodes=nodes, pods=all_of(Pod), **fields
     )
 

@@ -13,7 +13,7 @@ from recommender.quality import BatchHistogram
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder
-from vpa_core.runtime.component import Heartbeat, Wiring
+from vpa_core.runtime.component import Dependencies, Heartbeat
 from vpa_core.runtime.flags import read_flags
 from vpa_core.runtime.metrics import Timings, render
 from vpa_core.runtime.process import Process
@@ -39,7 +39,7 @@ async def _registry_of(command):
     registry, client = Process(settings, specs).registry, KubeClient(None, None, None)
     for spec in specs:
         cluster, events = Cluster(client, settings.scope), EventRecorder(client, spec.event_source)
-        spec.build(settings, Wiring(client, cluster, registry, events, Heartbeat()))
+        spec.build(settings, Dependencies(client, cluster, registry, events, Heartbeat()))
     return registry
 
 

@@ -4,7 +4,7 @@ import time
 
 from updater.controller.refusals import failure_behind
 from updater.controller.writes import Writes
-from updater.plan.actions import Action, Annotate, Evict, GiveUp, Resize
+from updater.plan.actions import Action, Annotate, CancelResize, Evict, Resize
 from updater.plan.observed.failures import describe_failure, is_recorded
 from updater.plan.reasons import Reason
 from updater.status.events import Reporter, Subject
@@ -16,10 +16,10 @@ from vpa_core.state.manual_resize import given_size_to_record
 from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
 
 
-class Actor:
+class Executor:
     def __init__(self, writes: Writes, reporter: Reporter) -> None:
         self._writes = writes
-        self._ledger = writes.ledger
+        self._expectations = writes.expectations
         self._report = reporter
 
     async def carry_out(self, subject: Subject, step: Action) -> None:
@@ -29,17 +29,17 @@ class Actor:
             match step:
                 case Resize():
                     await self._resize(writes, subject, step)
-                case GiveUp():
-                    await self._give_up(writes, subject, step)
+                case CancelResize():
+                    await self._cancel_resize(writes, subject, step)
                 case Evict():
                     await self._evict(writes, subject, step)
                 case Annotate():
                     await writes.annotate(step.pod, step.annotations)
                     self._report.annotated(subject, step)
         except ApiError as error:
-            self._note_setback(subject, step, error)
+            self._note_backoff(subject, step, error)
         else:
-            self._ledger.note_done(step.pod)
+            self._expectations.note_done(step.pod)
 
     async def _resize(self, writes: Writes, subject: Subject, step: Resize) -> None:
         restarts = restarted_containers(as_running(step.pod), step.goal)
@@ -70,7 +70,7 @@ class Actor:
         await writes.annotate(pod, as_before | records, any_version=True)
         self._report.resize_failed(subject, pod, reason, message)
 
-    async def _give_up(self, writes: Writes, subject: Subject, step: GiveUp) -> None:
+    async def _cancel_resize(self, writes: Writes, subject: Subject, step: CancelResize) -> None:
         is_new = not is_recorded(step.pod, step.failure)
         failure = {FAILURE_ANNOTATION: format_record(step.failure)} if is_new else {}
         pod = await writes.annotate(step.pod, failure | given_size_to_record(step.pod, step.goal))
@@ -90,28 +90,30 @@ class Actor:
 
     async def _send_eviction(self, writes: Writes, subject: Subject, step: Evict) -> None:
         """The reply or the watch tells of it, whichever comes first. The reporter ignores the second."""
-        self._ledger.note_evicting(step.pod, lambda: self._report.evicted(subject, step))
+        self._expectations.note_evicting(step.pod, lambda: self._report.evicted(subject, step))
         try:
             await writes.evict(step.pod)
         except ApiError as error:
             if 400 <= error.status < 500:
-                self._ledger.note_not_evicted(step.pod)
+                self._expectations.note_not_evicted(step.pod)
             raise
         self._report.evicted(subject, step)
 
-    def _note_setback(self, subject: Subject, step: Action, error: ApiError) -> None:
-        pod, ledger = step.pod, self._ledger
+    def _note_backoff(self, subject: Subject, step: Action, error: ApiError) -> None:
+        pod, expectations = step.pod, self._expectations
         if error.is_conflict or error.is_not_found:
-            ledger.note_stale(pod)
+            expectations.note_stale(pod)
             return
         self._report.request_failed(subject, step, error)
         if budget := error.cause("DisruptionBudget"):
-            ledger.note_setback(pod, Reason.PDB, budget.message)
+            expectations.note_backoff(pod, Reason.PDB, budget.message)
         elif error.is_transient:
-            ledger.note_setback(pod, Reason.RETRYING, f"a request failed: {error}", may_be_disrupted=True)
+            expectations.note_backoff(
+                pod, Reason.RETRYING, f"a request failed: {error}", may_be_disrupted=True
+            )
         else:
             advice = " Grant the updater this permission." if error.is_unauthorized else ""
-            ledger.note_setback(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)
+            expectations.note_backoff(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)
 
 
 def _is_as_planned(present: Pod, planned: Pod) -> bool:

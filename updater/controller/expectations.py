@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from updater.plan.reasons import Reason
-from updater.plan.snapshot import Setback
+from updater.plan.snapshot import Backoff
 from vpa_core.api.meta import Annotations, Object, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -19,7 +19,7 @@ T = TypeVar("T", bound=Object)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
 
 
-class Ledger:
+class Expectations:
     """Everything is keyed by UID, and goes when its object leaves the cache."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -29,7 +29,7 @@ class Ledger:
         self._unanswered_evictions: dict[str, Callable[[], None]] = {}
         self._unsaved: dict[str, dict[str, str | None]] = {}
         self._pauses: dict[str, float] = {}
-        self.setbacks: dict[str, Setback] = {}
+        self.backoffs: dict[str, Backoff] = {}
         self.queued_since: dict[str, float] = {}
         self.vpa_write_refusal = 0
         """The HTTP status with which a write to a VPA was last refused."""
@@ -44,8 +44,8 @@ class Ledger:
         return pod
 
     def has_unseen_write(self, cached: Pod) -> bool:
-        setback = self.setbacks.get(cached.metadata.uid)
-        return cached.metadata.uid in self._written or (setback is not None and setback.may_be_disrupted)
+        backoff = self.backoffs.get(cached.metadata.uid)
+        return cached.metadata.uid in self._written or (backoff is not None and backoff.may_be_disrupted)
 
     def vpa(self, cached: Vpa) -> Vpa:
         vpa = self._newest(cached)
@@ -57,7 +57,7 @@ class Ledger:
     def serving_siblings(self, pod: Pod) -> list[Pod]:
         """Those that a budget may be counting on."""
         siblings = map(self.pod, self._cluster.pods.siblings_of(pod))
-        doubtful = {uid for uid, setback in self.setbacks.items() if setback.may_be_disrupted}
+        doubtful = {uid for uid, backoff in self.backoffs.items() if backoff.may_be_disrupted}
         return [p for p in siblings if p.is_live and p.is_ready and p.metadata.uid not in doubtful]
 
     def note_newer(self, item: Pod | Vpa) -> None:
@@ -91,20 +91,20 @@ class Ledger:
             self._unsaved.get(vpa.metadata.uid, {}).pop(key, None)
 
     def note_under_way(self, pod: Pod) -> None:
-        self.setbacks[pod.metadata.uid] = Setback(Reason.RESIZING, "a request is under way", None, True)
+        self.backoffs[pod.metadata.uid] = Backoff(Reason.RESIZING, "a request is under way", None, True)
 
     def note_done(self, pod: Pod) -> None:
-        for entries in (self.setbacks, self._pauses, self.queued_since):
+        for entries in (self.backoffs, self._pauses, self.queued_since):
             entries.pop(pod.metadata.uid, None)
 
     def note_stale(self, pod: Pod) -> None:
         """The pod changed under a write. It is read afresh: at once, unless that keeps happening."""
         is_first = pod.metadata.uid not in self._pauses
-        self.note_setback(pod, Reason.RETRYING, "the pod has changed", may_be_disrupted=True)
-        if is_first and (setback := self.setbacks.get(pod.metadata.uid)):
-            self.setbacks[pod.metadata.uid] = dataclasses.replace(setback, until=time.time())
+        self.note_backoff(pod, Reason.RETRYING, "the pod has changed", may_be_disrupted=True)
+        if is_first and (backoff := self.backoffs.get(pod.metadata.uid)):
+            self.backoffs[pod.metadata.uid] = dataclasses.replace(backoff, until=time.time())
 
-    def note_setback(self, pod: Pod, reason: Reason, message: str, *, may_be_disrupted: bool = False) -> None:
+    def note_backoff(self, pod: Pod, reason: Reason, message: str, *, may_be_disrupted: bool = False) -> None:
         """Each setback in a row doubles the pause."""
         uid = pod.metadata.uid
         if not self._cached(pod):
@@ -112,7 +112,7 @@ class Ledger:
             return
         pause = self._pauses.get(uid, _FIRST_PAUSE)
         self._pauses[uid] = min(pause * 2, _LONGEST_PAUSE)
-        self.setbacks[uid] = Setback(reason, message, time.time() + pause, may_be_disrupted)
+        self.backoffs[uid] = Backoff(reason, message, time.time() + pause, may_be_disrupted)
 
     def _cached(self, item: Pod | Vpa) -> Pod | Vpa | None:
         cached = (
@@ -140,7 +140,7 @@ class Ledger:
                 del self._written[new.metadata.uid]
         elif old is not None:
             self._evicted.discard(old.metadata.uid)
-            for entries in (self._written, self._unsaved, self._pauses, self.setbacks, self.queued_since):
+            for entries in (self._written, self._unsaved, self._pauses, self.backoffs, self.queued_since):
                 entries.pop(old.metadata.uid, None)
 
 

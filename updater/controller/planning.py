@@ -37,13 +37,13 @@ class Planner:
     async def plan(self, key: Key, *, is_urgent: bool) -> tuple[Snapshot, Plan] | None:
         """None if the VPA has gone. Nothing is awaited between the last snapshot and the return."""
         with self.metrics.latency.labels("ListVPAs").time():
-            await self._lift_setbacks(key)
+            await self._lift_backoffs(key)
         working_sets: dict[str, dict[str, int]] = {}
         has_just_probed = False
         while vpa := self.cluster.vpas.get(key):
             with self.metrics.latency.labels("ListPods").time():
                 webhook = self.webhook.state() if self.webhook else Webhook()
-                snapshot = take_snapshot(self.cluster, self.writes.ledger, vpa, webhook, working_sets)
+                snapshot = take_snapshot(self.cluster, self.writes.expectations, vpa, webhook, working_sets)
             with self.metrics.latency.labels("FilterPods").time():
                 plan = plan_workload(snapshot, self.policy, time.time(), self.enough_actions)
             if any(step.is_urgent for step in plan.actions):
@@ -61,17 +61,17 @@ class Planner:
                 return snapshot, plan
         return None
 
-    async def _lift_setbacks(self, key: Key) -> None:
+    async def _lift_backoffs(self, key: Key) -> None:
         """A request that got no clear answer may have worked, so its pod is read before it counts again."""
-        ledger, vpa = self.writes.ledger, self.cluster.vpas.get(key)
-        for pod in controlled_pods(self.cluster, vpa) if vpa and ledger.setbacks else ():
-            setback = ledger.setbacks.get(pod.metadata.uid)
-            if setback and setback.until is not None and setback.until <= time.time():
-                present = await self.writes.reread(pod) if setback.may_be_disrupted else None
+        expectations, vpa = self.writes.expectations, self.cluster.vpas.get(key)
+        for pod in controlled_pods(self.cluster, vpa) if vpa and expectations.backoffs else ():
+            backoff = expectations.backoffs.get(pod.metadata.uid)
+            if backoff and backoff.until is not None and backoff.until <= time.time():
+                present = await self.writes.reread(pod) if backoff.may_be_disrupted else None
                 if present and present.is_live:
-                    ledger.note_not_evicted(pod)
-                if ledger.setbacks.get(pod.metadata.uid) is setback:
-                    del ledger.setbacks[pod.metadata.uid]
+                    expectations.note_not_evicted(pod)
+                if expectations.backoffs.get(pod.metadata.uid) is backoff:
+                    del expectations.backoffs[pod.metadata.uid]
 
     async def _working_set(self, pod: Pod, is_urgent: bool) -> dict[str, int]:
         client = self.writes.client.urgent() if is_urgent else self.writes.client

@@ -5,7 +5,7 @@ import math
 from vpa_core.api.meta import Key
 
 
-class Pace:
+class RateLimiter:
     """Each VPA books the next free turn and comes back then, so turns go round in order."""
 
     def __init__(self, rate: float, burst: int) -> None:

@@ -5,12 +5,12 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from updater.plan.snapshot import Neighbour, Snapshot, Webhook
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.usage import PodUsage
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
@@ -34,16 +34,16 @@ def controlled_pods(cluster: Cluster, vpa: Vpa) -> list[Pod]:
 
 
 def take_snapshot(
-    cluster: Cluster, ledger: Ledger, vpa: Vpa, webhook: Webhook, working_sets: WorkingSets
+    cluster: Cluster, expectations: Expectations, vpa: Vpa, webhook: Webhook, working_sets: WorkingSets
 ) -> Snapshot:
     """Good until the next await."""
     namespace = vpa.metadata.namespace
-    pods = [ledger.pod(pod) for pod in controlled_pods(cluster, vpa)]
-    surroundings = cluster.surroundings(pods[0], vpa) if pods else Surroundings(hpas=cluster.hpas_of(vpa))
+    pods = [expectations.pod(pod) for pod in controlled_pods(cluster, vpa)]
+    surroundings = cluster.surroundings(pods[0], vpa) if pods else SizingContext(hpas=cluster.hpas_of(vpa))
     owners = {pod.metadata.controller for pod in pods}
     group_names = {pod.spec.scheduling_group.pod_group_name for pod in pods}
     return Snapshot(
-        vpa=ledger.vpa(vpa),
+        vpa=expectations.vpa(vpa),
         pods=pods,
         surroundings=replace(surroundings, pods=pods),
         wanted=_replicas(cluster, namespace, cluster.owners.target_of(vpa)),
@@ -54,9 +54,13 @@ def take_snapshot(
         },
         webhook=webhook,
         working_sets=working_sets,
-        setbacks={uid: ledger.setbacks[uid] for pod in pods if (uid := pod.metadata.uid) in ledger.setbacks},
-        queued_since=ledger.queued_since,
-        neighbours=cache(partial(_neighbours, cluster, ledger)),
+        backoffs={
+            uid: expectations.backoffs[uid]
+            for pod in pods
+            if (uid := pod.metadata.uid) in expectations.backoffs
+        },
+        queued_since=expectations.queued_since,
+        neighbours=cache(partial(_neighbours, cluster, expectations)),
     )
 
 
@@ -75,11 +79,11 @@ def _replicas(cluster: Cluster, namespace: str, owner: Ref | None) -> int | None
     return workload.replicas
 
 
-def _neighbours(cluster: Cluster, ledger: Ledger, node: str) -> list[Neighbour]:
+def _neighbours(cluster: Cluster, expectations: Expectations, node: str) -> list[Neighbour]:
     pods = filter(None, map(cluster.pods.get, cluster.node_load.pods_on(node)))
     claimed = ((pod, controlling_vpa(cluster.pods.vpas_of(pod))) for pod in pods if pod.is_live)
     return [
-        Neighbour(pod, vpa, ledger.has_unseen_write(pod), cluster.hpas_of(vpa))
+        Neighbour(pod, vpa, expectations.has_unseen_write(pod), cluster.hpas_of(vpa))
         for pod, vpa in claimed
         if vpa and vpa.mode.resizes
     ]

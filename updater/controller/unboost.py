@@ -8,7 +8,7 @@ from updater.plan.actions import Unboost, Wait
 from updater.plan.boost import boost_ends, plan_unboost, ready_since
 from updater.plan.policy import Policy
 from updater.status.events import Reporter, Subject
-from updater.status.states import Census
+from updater.status.states import StateCollector
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.pod import Pod
@@ -32,7 +32,7 @@ class Unbooster:
         policy: Policy,
         writes: Writes,
         reporter: Reporter,
-        census: Census,
+        census: StateCollector,
         *,
         dry_run: bool,
     ) -> None:
@@ -71,7 +71,7 @@ class Unbooster:
 
     async def _look_at(self, key: Key) -> None:
         cached = self._cluster.pods.get(key)
-        pod = cached and self._writes.ledger.pod(cached)
+        pod = cached and self._writes.expectations.pod(cached)
         if pod is None or not (pod.is_boosted and pod.is_live):
             return
         vpa, now = controlling_vpa(self._cluster.pods.vpas_of(pod)), time.time()

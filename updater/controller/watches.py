@@ -5,7 +5,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable
 
-from updater.controller.reconciler import Outlook, Reconciler
+from updater.controller.reconciler import Reconciler, ReconcileResult
 from updater.plan.observed.oom import recent_kills
 from vpa_core.api.meta import Key, Object, Ref
 from vpa_core.api.neighbours import Hpa
@@ -24,7 +24,7 @@ _BURST_SECONDS = 0.25
 _MANY_PODS, _PAUSE_PER_POD, _LONGEST_PAUSE = 50, 0.0005, 0.5
 
 
-class Schedule:
+class Watches:
     def __init__(self, cluster: Cluster, reconciler: Reconciler, forget: Callable[[Key], None]) -> None:
         self._cluster = cluster
         self._reconciler = reconciler
@@ -63,22 +63,22 @@ class Schedule:
                     self._add(vpa.key)
 
     async def _reconcile(self, key: Key) -> None:
-        outlook = await self._reconciler.reconcile(key)
-        self._note_trouble(key, outlook)
+        result = await self._reconciler.reconcile(key)
+        self._note_trouble(key, result)
         if self._cluster.vpas.get(key) is None:
             self._forget(key)
-        if outlook.review_at is not None:
-            self._queue.add_after(key, outlook.review_at - time.time())
+        if result.review_at is not None:
+            self._queue.add_after(key, result.review_at - time.time())
 
     async def _rescue(self, key: Key) -> None:
         vpa, now = self._cluster.vpas.get(key), time.time()
         if vpa is None or not any(recent_kills(pod, now) for pod in self._cluster.pods.pods_of(vpa)):
             self._distressed.discard(key)
             return
-        outlook = await self._reconciler.reconcile(key, urgent_only=True)
+        result = await self._reconciler.reconcile(key, urgent_only=True)
         self._queue.add(key)
-        if outlook.review_at is not None:
-            self._rescues.add_after(key, outlook.review_at - time.time())
+        if result.review_at is not None:
+            self._rescues.add_after(key, result.review_at - time.time())
 
     def _add(self, key: Key) -> None:
         self._queue.add(key)
@@ -89,15 +89,15 @@ class Schedule:
         for key in keys:
             self._queue.add_after(key, _BURST_SECONDS)
 
-    def _note_trouble(self, key: Key, outlook: Outlook) -> None:
+    def _note_trouble(self, key: Key, result: ReconcileResult) -> None:
         troubled = self._troubled.setdefault(key.namespace, {})
         for node in troubled.pop(key, ()):
             self._waiting_on_node[node].discard(key)
             if not self._waiting_on_node[node]:
                 del self._waiting_on_node[node]
-        if outlook.is_troubled:
-            troubled[key] = outlook.nodes
-            for node in outlook.nodes:
+        if result.is_troubled:
+            troubled[key] = result.nodes
+            for node in result.nodes:
                 self._waiting_on_node.setdefault(node, set()).add(key)
         if not troubled:
             del self._troubled[key.namespace]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -26,7 +26,7 @@ class _Pods(View, frozen=True):
 @dataclass(frozen=True)
 class Writes:
     client: KubeClient
-    ledger: Ledger
+    expectations: Expectations
 
     def urgent(self) -> "Writes":
         return replace(self, client=self.client.urgent())
@@ -76,19 +76,19 @@ class Writes:
             "deleteOptions": {"preconditions": {"uid": pod.metadata.uid}},
         }
         await self.client.request("POST", kinds.POD.path(*pod.key, "eviction"), eviction)
-        self.ledger.note_gone(pod)
+        self.expectations.note_gone(pod)
 
     async def reread(self, pod: Pod) -> Pod | None:
         """The pod as it is now, or None if it has gone."""
         present = await self.client.find(kinds.POD.path(*pod.key), Pod)
         if present is None or present.metadata.uid != pod.metadata.uid:
-            self.ledger.note_gone(pod)
+            self.expectations.note_gone(pod)
             return None
         return self._noted(present)
 
     async def siblings_still_serve(self, pod: Pod) -> bool:
         """Asks the API server, since a silent watch hides a lost replica. The ledger learns of any loss."""
-        siblings = self.ledger.serving_siblings(pod) if pod.is_ready else []
+        siblings = self.expectations.serving_siblings(pod) if pod.is_ready else []
         if not 0 < len(siblings) <= _MOST_SIBLINGS_REREAD:
             return True
         shared = set(pod.metadata.labels.items()).intersection(*(p.metadata.labels.items() for p in siblings))
@@ -102,20 +102,22 @@ class Writes:
         """Only the updater writes these, so the UID is precondition enough."""
         patch = {"metadata": {"uid": vpa.metadata.uid, "annotations": annotations}}
         try:
-            self.ledger.note_saved(await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa), annotations)
+            self.expectations.note_saved(
+                await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa), annotations
+            )
         except ApiError as error:
             if error.is_transient or error.is_conflict or error.is_not_found:
                 raise
             advice = " Grant patch on verticalpodautoscalers." if error.is_unauthorized else ""
-            report = log.debug if error.status == self.ledger.vpa_write_refusal else log.warning
-            self.ledger.vpa_write_refusal = error.status
+            report = log.debug if error.status == self.expectations.vpa_write_refusal else log.warning
+            self.expectations.vpa_write_refusal = error.status
             report(
                 f"Cannot annotate the VPA, so its holds will not reach the webhook or outlive us.{advice}",
                 vpa=vpa.key,
                 error=error,
             )
-            self.ledger.note_unsaved(vpa, annotations)
+            self.expectations.note_unsaved(vpa, annotations)
 
     def _noted(self, pod: Pod) -> Pod:
-        self.ledger.note_newer(pod)
+        self.expectations.note_newer(pod)
         return pod

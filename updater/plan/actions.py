@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from updater.plan.reasons import ROUTINE_WAITS, Reason
 from vpa_core.api.pod import Pod
-from vpa_core.sizing.result import Note
-from vpa_core.state.overrides import Hold
+from vpa_core.sizing.result import Adjustment
+from vpa_core.state.overrides import Override
 from vpa_core.state.records import FailedResize, LastEviction
 
 
@@ -16,7 +16,7 @@ class Step:
     reason: Reason
     message: str
     """It goes into a VPA condition, so it holds nothing that changes by the second."""
-    notes: tuple[Note, ...] = field(default=(), kw_only=True)
+    notes: tuple[Adjustment, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +25,13 @@ class Wait(Step):
     """When to look again, if time alone can change the answer."""
 
     @property
-    def is_hold(self) -> bool:
+    def is_blocked(self) -> bool:
         return self.reason not in ROUTINE_WAITS
 
     @property
     def waits_for_surroundings(self) -> bool:
         """Whether a change outside the workload, such as to a node or a quota, can end it."""
-        return self.is_hold or self.reason in (Reason.DEFERRED, Reason.PREEMPTING, Reason.NODE_CONTENDED)
+        return self.is_blocked or self.reason in (Reason.DEFERRED, Reason.PREEMPTING, Reason.NODE_CONTENDED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Resize(Step):
 
 
 @dataclass(frozen=True, slots=True)
-class GiveUp(Step):
+class CancelResize(Step):
     """Writes down a failed resize, and returns the spec to `goal`, the size that the pod really has."""
 
     goal: Pod
@@ -78,17 +78,36 @@ class Unboost(Step):
     annotations: Mapping[str, str | None] = field(default_factory=dict)
 
 
-Action = Resize | GiveUp | Evict | Annotate
+Action = Resize | CancelResize | Evict | Annotate
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """Facts from outside the caches that a plan lacked. With them, a new plan can go further."""
+
+    usage: tuple[Pod, ...] = ()
+    """The pods whose working sets have to be read, the most pressing first."""
+    webhook_probe: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.usage or self.webhook_probe)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     steps: tuple[Action | Wait, ...]
     """One for each live pod, the most pressing first."""
-    holds: tuple[Hold, ...]
+    overrides: tuple[Override, ...]
     annotations: Mapping[str, str | None]
     """Changes to the VPA's records, to write before any step is taken. None removes one."""
     review_at: float | None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            usage=tuple(step.pod for step in self.steps if step.reason is Reason.CHECKING_USAGE),
+            webhook_probe=any(step.reason is Reason.CHECKING_WEBHOOK for step in self.steps),
+        )
 
     @property
     def actions(self) -> list[Action]:

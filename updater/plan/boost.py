@@ -10,11 +10,11 @@ from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.originals import read_originals
-from vpa_core.sizing.result import Note
-from vpa_core.sizing.result import Reason as Trim
+from vpa_core.sizing.result import Adjustment
+from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted_containers, unboost
 from vpa_core.state.records import first_ready
 
@@ -44,7 +44,7 @@ def boost_ends(
 
 
 def plan_unboost(
-    pod: Pod, vpa: Vpa | None, surroundings: Surroundings, policy: Policy, ready_at: float | None, now: float
+    pod: Pod, vpa: Vpa | None, surroundings: SizingContext, policy: Policy, ready_at: float | None, now: float
 ) -> Unboost | Wait:
     ends = boost_ends(pod, vpa, policy, ready_at)
     due, reason = min(ends.values(), default=(now, Reason.BOOST_OVER))
@@ -72,6 +72,9 @@ def plan_unboost(
     }[reason]
     message = "; ".join(filter(None, (why, describe(changes_between(pod, sizing.pod)))))
     # What a resize cannot take back without harm is left to the VPA's mode, within its budget.
-    left = [Note(Trim.RESTART_AVOIDED, f"unboosting {name} would restart it") for name in sorted(restarting)]
+    left = [
+        Adjustment(SizingReason.RESTART_AVOIDED, f"unboosting {name} would restart it")
+        for name in sorted(restarting)
+    ]
     notes = (*sizing.notes, *left, *filter(None, [sizing.obstacle]))
     return Unboost(pod, reason, message, sizing.pod, over, notes=notes)

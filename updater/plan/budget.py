@@ -9,7 +9,7 @@ from updater.plan.actions import Wait
 from updater.plan.observed.progress import outstanding_changes
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.snapshot import Setback, Snapshot
+from updater.plan.snapshot import Backoff, Snapshot
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers
@@ -52,7 +52,7 @@ class Budget:
         self._whole = _Group(str(snapshot.vpa.target), wanted)
         for pod in snapshot.pods:
             if pod.is_live:
-                self._count(pod, snapshot.setbacks.get(pod.metadata.uid))
+                self._count(pod, snapshot.backoffs.get(pod.metadata.uid))
 
     def is_serving(self, pod: Pod) -> bool:
         return pod.metadata.uid in self._whole.serving
@@ -94,10 +94,10 @@ class Budget:
             return Wait(pod, Reason.SIBLINGS_SETTLING, message, stalls)
         return Wait(pod, Reason.SIBLINGS_UNAVAILABLE, message)
 
-    def _count(self, pod: Pod, setback: Setback | None) -> None:
+    def _count(self, pod: Pod, backoff: Backoff | None) -> None:
         ready, waiting = pod.condition("Ready"), pod.resize_condition("PodResizePending")
         resizing = waiting or pod.resize_condition("PodResizeInProgress")
-        is_up = pod.is_ready and not (setback and setback.may_be_disrupted)
+        is_up = pod.is_ready and not (backoff and backoff.may_be_disrupted)
         is_settled = is_up and not resizing and not outstanding_changes(pod)
         is_serving = is_settled or (is_up and (waiting or not restarted_containers(as_running(pod), pod)))
         trouble = resizing if pod.is_ready else ready or pod.condition("PodScheduled")

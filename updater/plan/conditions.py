@@ -11,9 +11,9 @@ from vpa_core.api.meta import Condition, api_time, unix_time
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.sizing.hpa import hpa_conflicts
-from vpa_core.sizing.result import Note, trims_at_birth
-from vpa_core.sizing.result import Reason as Trim
-from vpa_core.state.overrides import Hold
+from vpa_core.sizing.result import Adjustment, trims_at_birth
+from vpa_core.sizing.result import Reason as SizingReason
+from vpa_core.state.overrides import Override
 from vpa_core.state.records import unreadable_records
 
 UPDATE_HELD: Final = "UpdateHeld"
@@ -26,7 +26,7 @@ CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RE
 _LONGEST_MESSAGE = 1000
 
 
-def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
+def conditions_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
     """One for each type and reason. The first of each type is the one that the VPA's status shows."""
     distinct: dict[tuple[str, str], Condition] = {}
     for kind, reason, message in _findings(snapshot, plan):
@@ -36,15 +36,17 @@ def findings_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
 
 def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
     for step in plan.steps:
-        if isinstance(step, Wait) and step.is_hold and step.reason is not Reason.TRIMMED:
+        if isinstance(step, Wait) and step.is_blocked and step.reason is not Reason.TRIMMED:
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
         for note in step.notes:
             yield SIZE_TRIMMED, note.reason, note.message
     for note in _trims_at_birth(snapshot):
         yield SIZE_TRIMMED, note.reason, note.message
     held: dict[tuple[Reason, str], list[str]] = {}
-    for hold in sorted(plan.holds, key=lambda hold: (hold.is_refused, hold.bound != "floor", -hold.until)):
-        held.setdefault(_why_held(hold), []).append(_describe(hold))
+    for override in sorted(
+        plan.overrides, key=lambda override: (override.is_refused, override.bound != "floor", -override.until)
+    ):
+        held.setdefault(_why_held(override), []).append(_describe(override))
     for (reason, why), sizes in held.items():
         yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
     if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
@@ -54,37 +56,39 @@ def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
 
 
-def _trims_at_birth(snapshot: Snapshot) -> list[Note]:
+def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
     """What the webhook withheld from the newest pod, where no plan for a running pod would show it."""
     if not any(TRIMS in pod.metadata.annotations for pod in snapshot.pods):
         return []
     newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
     notes, vpa = trims_at_birth(newest), snapshot.vpa
-    of_boost = (Trim.BOOST_TRIMMED, Trim.BOOST_SKIPPED)
+    of_boost = (SizingReason.BOOST_TRIMMED, SizingReason.BOOST_SKIPPED)
     # Anyone who may create a pod can write this annotation, so only known reasons become labels.
     shown = {*(of_boost if vpa.has_boost else ())}
     if vpa.mode is UpdateMode.INITIAL:
-        shown |= set(Trim).difference(of_boost)
-    return [Note(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown]
+        shown |= set(SizingReason).difference(of_boost)
+    return [
+        Adjustment(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown
+    ]
 
 
-def _why_held(hold: Hold) -> tuple[Reason, str]:
-    if hold.is_refused:
+def _why_held(override: Override) -> tuple[Reason, str]:
+    if override.is_refused:
         return (
             Reason.REPLACEMENT_REFUSED,
             "An evicted pod was not replaced, so for a day the size that it had is kept",
         )
-    if hold.bound == "ceiling":
+    if override.bound == "ceiling":
         return (
             Reason.STRANDED,
             "A larger pod found no node, so until the target or the nodes change these are the most",
         )
-    lasting = f"until {api_time(hold.until):%Y-%m-%d %H:%M} UTC" if hold.until else "for a day"
+    lasting = f"until {api_time(override.until):%Y-%m-%d %H:%M} UTC" if override.until else "for a day"
     return Reason.SHRINK_UNDONE, f"A smaller size did harm, so {lasting} these are the least"
 
 
-def _describe(hold: Hold) -> str:
+def _describe(override: Override) -> str:
     amounts = (
-        f"{resource} {describe_amount(resource, amount)}" for resource, amount in hold.requests.items()
+        f"{resource} {describe_amount(resource, amount)}" for resource, amount in override.requests.items()
     )
-    return f"{hold.container} {' '.join(amounts)}"
+    return f"{override.container} {' '.join(amounts)}"

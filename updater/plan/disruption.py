@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from updater.plan.actions import Wait
-from updater.plan.context import Case, Draft
+from updater.plan.context import Candidate, PlanContext
 from updater.plan.drift import meets_requirement
 from updater.plan.reasons import Reason
 from vpa_core.api.pod import Pod
@@ -17,8 +17,13 @@ _PROTECTIONS = {
 }
 
 
-def disruption_ban(draft: Draft, case: Case) -> Wait | None:
-    return _protection(case.pod) or _gang(draft, case) or _requirements(case) or _window(draft, case)
+def disruption_ban(context: PlanContext, candidate: Candidate) -> Wait | None:
+    return (
+        _protection(candidate.pod)
+        or _gang(context, candidate)
+        or _requirements(candidate)
+        or _window(context, candidate)
+    )
 
 
 def _protection(pod: Pod) -> Wait | None:
@@ -28,52 +33,52 @@ def _protection(pod: Pod) -> Wait | None:
     return None
 
 
-def _gang(draft: Draft, case: Case) -> Wait | None:
-    pod, name = case.pod, case.pod.spec.scheduling_group.pod_group_name
+def _gang(context: PlanContext, candidate: Candidate) -> Wait | None:
+    pod, name = candidate.pod, candidate.pod.spec.scheduling_group.pod_group_name
     if not name:
         return None
-    group = draft.snapshot.pod_groups.get(name)
+    group = context.snapshot.pod_groups.get(name)
     if group is None:
         return Wait(pod, Reason.GANG, f"the pod belongs to PodGroup {name}, which cannot be read")
     if group.disrupted_together:
         return Wait(pod, Reason.GANG, f"PodGroup {name} may only be disrupted as a whole")
     # Members under other VPAs are not counted, so two plans cannot both spend the same spare member.
-    gone = {other.metadata.uid for other in (pod, *draft.disrupted)}
+    gone = {other.metadata.uid for other in (pod, *context.disrupted)}
     others = sum(
         member.spec.scheduling_group.pod_group_name == name
         and member.metadata.uid not in gone
-        and draft.budget.is_serving(member)
-        for member in draft.live
+        and context.budget.is_serving(member)
+        for member in context.live
     )
     if others < group.min_count:
         return Wait(pod, Reason.GANG, f"PodGroup {name} would fall below its minCount of {group.min_count}")
     return None
 
 
-def _requirements(case: Case) -> Wait | None:
-    requirements = case.vpa.spec.update_policy.eviction_requirements
+def _requirements(candidate: Candidate) -> Wait | None:
+    requirements = candidate.vpa.spec.update_policy.eviction_requirements
     if not requirements:
         return None
-    requests = {container.name: container.resources.requests for container in case.running.long_running}
-    for container, grouped in groupby(case.gaps, lambda gap: gap.container):
-        gaps = list(grouped)
+    requests = {container.name: container.resources.requests for container in candidate.running.long_running}
+    for container, grouped in groupby(candidate.diffs, lambda diff: diff.container):
+        diffs = list(grouped)
         lacks_a_request = any(resource not in requests[container] for resource in RESOURCES)
         if lacks_a_request or all(
-            meets_requirement(gaps, r.resources, r.change_requirement) for r in requirements
+            meets_requirement(diffs, r.resources, r.change_requirement) for r in requirements
         ):
             return None
     wanted = " and ".join(f"{r.change_requirement} for {' or '.join(r.resources)}" for r in requirements)
-    return Wait(case.pod, Reason.EVICTION_REQUIREMENTS, f"evictionRequirements ask for {wanted}")
+    return Wait(candidate.pod, Reason.EVICTION_REQUIREMENTS, f"evictionRequirements ask for {wanted}")
 
 
-def _window(draft: Draft, case: Case) -> Wait | None:
+def _window(context: PlanContext, candidate: Candidate) -> Wait | None:
     """A pod that is not serving has nothing to lose, so it need not wait for the window."""
-    if case.is_crash_looping:
+    if candidate.is_crash_looping:
         return None
-    text, annotation = draft.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
-    if problem := draft.settings.problems.get(annotation):
-        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")
-    opens = next_opening(parse_windows(text), draft.now)
-    if opens > draft.now:
-        return Wait(case.pod, Reason.OUTSIDE_WINDOW, f"disruptive changes are confined to {text}", opens)
+    text, annotation = context.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
+    if problem := context.settings.problems.get(annotation):
+        return Wait(candidate.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")
+    opens = next_opening(parse_windows(text), context.now)
+    if opens > context.now:
+        return Wait(candidate.pod, Reason.OUTSIDE_WINDOW, f"disruptive changes are confined to {text}", opens)
     return None

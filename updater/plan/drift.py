@@ -9,7 +9,7 @@ from updater.plan.reasons import Reason
 from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
 
 
-class Gap(NamedTuple):
+class ResourceDiff(NamedTuple):
     """One container's request for one resource, beside the desired one."""
 
     container: str
@@ -18,7 +18,7 @@ class Gap(NamedTuple):
     target: int
     lower: int | None = None
     upper: int | None = None
-    is_adaptive: bool = False
+    in_place_only: bool = False
     """The recommender times and counts this target's moves, so each is followed, but only in place."""
     reason: str = ""
     """Why the target is not the recommended one."""
@@ -30,10 +30,10 @@ class Gap(NamedTuple):
         return (
             self.request is None
             or (self.lower is not None and self.request < self.lower)
-            or (self.upper is not None and self.request > self.upper and not self.is_adaptive)
+            or (self.upper is not None and self.request > self.upper and not self.in_place_only)
         )
 
-    def toward(self, reachable: int) -> "Gap":
+    def toward(self, reachable: int) -> "ResourceDiff":
         """With a target that had to be trimmed. The range widens to hold it, so a pod there is left alone."""
         return self._replace(
             target=reachable,
@@ -48,7 +48,7 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Need:
+class UpdatePriority:
     reason: Reason
     scales_up: bool
     distance: float
@@ -63,41 +63,41 @@ class Need:
         )
 
 
-def distance(gaps: Sequence[Gap]) -> float:
+def distance(diffs: Sequence[ResourceDiff]) -> float:
     """Upstream's measure: the pod's relative difference for each resource, added up."""
     total = 0.0
     for resource in RESOURCES:
-        requested = sum(gap.request or 0 for gap in gaps if gap.resource == resource)
-        wanted = sum(gap.target for gap in gaps if gap.resource == resource)
+        requested = sum(diff.request or 0 for diff in diffs if diff.resource == resource)
+        wanted = sum(diff.target for diff in diffs if diff.resource == resource)
         total += abs(requested - wanted) / max(requested, 1)
     return total
 
 
 def assess(
-    gaps: Sequence[Gap], unchanged_for: float, policy: Policy, *, quick_oom: bool = False
-) -> Need | None:
+    diffs: Sequence[ResourceDiff], unchanged_for: float, policy: Policy, *, quick_oom: bool = False
+) -> UpdatePriority | None:
     """`unchanged_for` counts from the pod's start or its last resize."""
-    unmet = [gap for gap in gaps if gap.request != gap.target]
-    if quick_oom and any(gap.resource == MEMORY or not gap.is_adaptive for gap in unmet):
+    unmet = [diff for diff in diffs if diff.request != diff.target]
+    if quick_oom and any(diff.resource == MEMORY or not diff.in_place_only for diff in unmet):
         reason = Reason.OOM_KILLED
-    elif unmet and any(gap.is_outside for gap in gaps):
+    elif unmet and any(diff.is_outside for diff in diffs):
         reason = Reason.OUT_OF_RANGE
-    elif any(gap.is_adaptive for gap in unmet):
+    elif any(diff.in_place_only for diff in unmet):
         reason = Reason.ADAPTIVE
-    elif unmet and unchanged_for >= policy.drift_after and distance(gaps) >= policy.update_threshold:
+    elif unmet and unchanged_for >= policy.drift_after and distance(diffs) >= policy.update_threshold:
         reason = Reason.DRIFT
-    elif any(gap.lacks_limit for gap in gaps):
+    elif any(diff.lacks_limit for diff in diffs):
         reason = Reason.LIMIT_TOO_LOW
     else:
         return None
-    return Need(reason, any((gap.request or 0) < gap.target for gap in gaps), distance(gaps))
+    return UpdatePriority(reason, any((diff.request or 0) < diff.target for diff in diffs), distance(diffs))
 
 
-def meets_requirement(gaps: Sequence[Gap], resources: Sequence[str], change: str) -> bool:
+def meets_requirement(diffs: Sequence[ResourceDiff], resources: Sequence[str], change: str) -> bool:
     """One of a VPA's `evictionRequirements`, for one container."""
     direction: Mapping[str, int] = {"TargetHigherThanRequests": 1, "TargetLowerThanRequests": -1}
     return any(
-        (gap.target - (gap.request or 0)) * direction.get(change, 0) > 0
-        for gap in gaps
-        if gap.resource in resources
+        (diff.target - (diff.request or 0)) * direction.get(change, 0) > 0
+        for diff in diffs
+        if diff.resource in resources
     )

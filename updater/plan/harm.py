@@ -1,13 +1,13 @@
 """Harm that follows a size below the submitted one. The floor that it sets takes the pod back in one step."""
 
-from updater.plan.context import Draft
+from updater.plan.context import PlanContext
 from updater.plan.observed.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
 from updater.plan.sizes import Change, changes
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Container, ContainerStatus, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts
 from vpa_core.sizing.originals import as_submitted
-from vpa_core.state.overrides import Hold
+from vpa_core.state.overrides import Override
 from vpa_core.state.records import last_resize
 from vpa_core.state.sizes import Sizes
 
@@ -31,30 +31,32 @@ def harm_to(pod: Pod, now: float) -> str:
     return ""
 
 
-def hold_at_submitted_size(draft: Draft, pod: Pod) -> None:
+def hold_at_submitted_size(context: PlanContext, pod: Pod) -> None:
     """For all containers, since one that is starved can bring another down."""
-    submitted, killed = as_submitted(pod), recent_kills(pod, draft.now)
+    submitted, killed = as_submitted(pod), recent_kills(pod, context.now)
     is_limit_to_blame = any(
         change.field == "limit" and (not killed or (change.resource == MEMORY and change.container in killed))
         for change in _shrinks(pod, Sizes.of(pod))
     )
-    until = int(draft.now) + (_AFTER_A_LOWER_LIMIT if is_limit_to_blame else _AFTER_A_LOWER_REQUEST)
-    held = {(hold.container, *hold.requests) for hold in draft.holds if hold.is_submitted}
+    until = int(context.now) + (_AFTER_A_LOWER_LIMIT if is_limit_to_blame else _AFTER_A_LOWER_REQUEST)
+    held = {
+        (override.container, *override.requests) for override in context.overrides if override.is_submitted
+    }
     for container in submitted.long_running:
-        recommended = draft.snapshot.vpa.recommendation_for(container.name)
+        recommended = context.snapshot.vpa.recommendation_for(container.name)
         for resource in RESOURCES:
             request = container.resources.requests.get(resource)
             if recommended and request and (container.name, resource) not in held:
-                hold = Hold(
+                override = Override(
                     container.name,
                     "floor",
                     Amounts.of({resource: request}),
                     Amounts.of({resource: recommended.target.get(resource, 0)}),
-                    since=int(draft.now),
+                    since=int(context.now),
                     is_submitted=True,
                     until=until,
                 )
-                draft.holds = (*draft.holds, hold)
+                context.overrides = (*context.overrides, override)
 
 
 def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from updater.plan.actions import Action, Plan, Wait
-from updater.plan.context import Case, Draft
+from updater.plan.context import Candidate, PlanContext
 from updater.plan.drift import assess, distance
 from updater.plan.eviction import Cause, consider_eviction
 from updater.plan.harm import harm_to, hold_at_submitted_size
@@ -16,18 +16,18 @@ from updater.plan.manual import follow_manual_resize, manual_floor_ends
 from updater.plan.observed.oom import dying_containers, is_crash_looping, quickly_killed, recent_kills
 from updater.plan.observed.progress import as_judged, progress_of
 from updater.plan.observed.replacement import Outcome
-from updater.plan.overrides import review_holds
+from updater.plan.overrides import review_overrides
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.repair import free_stranded_pod, is_unschedulable, undo_harmful_shrink
-from updater.plan.sizes import gaps_of
+from updater.plan.sizes import diffs_of
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
 from vpa_core.api.vpa import UpdateMode, Vpa
-from vpa_core.sizing.result import Reason as Trim
-from vpa_core.state.overrides import HOLDS_ANNOTATION, format_holds
+from vpa_core.sizing.result import Reason as SizingReason
+from vpa_core.state.overrides import OVERRIDES_ANNOTATION, format_overrides
 from vpa_core.state.records import EVICTION_ANNOTATION, format_record, last_eviction, unchanged_since
 
 # Acting on the old target just before the recommender answers a kill would waste the change.
@@ -51,41 +51,49 @@ _AT_REST = (
 
 def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float = math.inf) -> Plan:
     """Once it has `enough` actions, the pods that can wait are left to the next plan."""
-    draft = Draft(snapshot, policy, now)
-    review_holds(draft)
+    context = PlanContext(snapshot, policy, now)
+    review_overrides(context)
     harms = {pod.metadata.uid: harm for pod in snapshot.pods if (harm := harm_to(pod, now))}
     for pod in snapshot.pods:
         if pod.metadata.uid in harms:
-            hold_at_submitted_size(draft, pod)
+            hold_at_submitted_size(context, pod)
     # Repairs come first, because the holds that they set bind every other pod.
     steps = {
         pod.metadata.uid: step
-        for pod in draft.live
-        if (step := _repair(draft, pod, is_harmed=pod.metadata.uid in harms))
+        for pod in context.live
+        if (step := _repair(context, pod, is_harmed=pod.metadata.uid in harms))
     }
-    vpa = draft.vpa_with_holds()
-    cases = [
-        _examine(draft, pod, vpa, harms.get(pod.metadata.uid, ""))
-        for pod in draft.live
+    vpa = context.vpa_with_overrides()
+    candidates = [
+        _examine(context, pod, vpa, harms.get(pod.metadata.uid, ""))
+        for pod in context.live
         if pod.metadata.uid not in steps
     ]
-    cases.sort(key=lambda case: (case.need is None, case.need and case.need.rank, case.pod.metadata.name))
-    ordered = (*steps.values(), *_decide_in_turn(draft, cases, enough))
-    deadlines = [step.until for step in ordered if isinstance(step, Wait)] + [draft.verdict.until]
-    deadlines += [ends for pod in draft.live if (ends := manual_floor_ends(pod)) and ends > now]
-    deadlines += [hold.until for hold in draft.holds]
-    return Plan(ordered, tuple(draft.holds), _records(draft), min(filter(None, deadlines), default=None))
+    candidates.sort(
+        key=lambda candidate: (
+            candidate.priority is None,
+            candidate.priority and candidate.priority.rank,
+            candidate.pod.metadata.name,
+        )
+    )
+    ordered = (*steps.values(), *_decide_in_turn(context, candidates, enough))
+    deadlines = [step.until for step in ordered if isinstance(step, Wait)] + [context.verdict.until]
+    deadlines += [ends for pod in context.live if (ends := manual_floor_ends(pod)) and ends > now]
+    deadlines += [override.until for override in context.overrides]
+    return Plan(
+        ordered, tuple(context.overrides), _records(context), min(filter(None, deadlines), default=None)
+    )
 
 
-def _records(draft: Draft) -> dict[str, str | None]:
-    holds, verdict = format_holds(draft.holds), draft.verdict
-    if holds != draft.snapshot.vpa.metadata.annotations.get(HOLDS_ANNOTATION):
+def _records(context: PlanContext) -> dict[str, str | None]:
+    overrides, verdict = format_overrides(context.overrides), context.verdict
+    if overrides != context.snapshot.vpa.metadata.annotations.get(OVERRIDES_ANNOTATION):
         # Other holds give new pods another size, so those pods say nothing about the last eviction.
-        return {HOLDS_ANNOTATION: holds, EVICTION_ANNOTATION: None}
+        return {OVERRIDES_ANNOTATION: overrides, EVICTION_ANNOTATION: None}
     record = verdict.record
     if record and verdict.outcome is Outcome.CHANGED:
         record = replace(record, is_confirmed=True)
-    if record and record != last_eviction(draft.snapshot.vpa) and not draft.evictions:
+    if record and record != last_eviction(context.snapshot.vpa) and not context.evictions:
         return {EVICTION_ANNOTATION: format_record(record)}
     return {}
 
@@ -94,15 +102,15 @@ def _resizes(vpa: Vpa, policy: Policy) -> bool:
     return vpa.mode.resizes and (policy.in_place_gate or vpa.mode is not UpdateMode.IN_PLACE)
 
 
-def _repair(draft: Draft, pod: Pod, *, is_harmed: bool) -> Action | Wait | None:
+def _repair(context: PlanContext, pod: Pod, *, is_harmed: bool) -> Action | Wait | None:
     # Whether or not it is taken, this sets the floor that spares the other replicas.
-    undo = undo_harmful_shrink(draft, pod) if _resizes(draft.snapshot.vpa, draft.policy) else None
-    if setback := draft.snapshot.setbacks.get(pod.metadata.uid):
-        return Wait(pod, setback.reason, setback.message, setback.until)
-    if _updates(draft.snapshot.vpa) and (noted := follow_manual_resize(pod, draft.now)):
+    undo = undo_harmful_shrink(context, pod) if _resizes(context.snapshot.vpa, context.policy) else None
+    if backoff := context.snapshot.backoffs.get(pod.metadata.uid):
+        return Wait(pod, backoff.reason, backoff.message, backoff.until)
+    if _updates(context.snapshot.vpa) and (noted := follow_manual_resize(pod, context.now)):
         return noted
     if is_unschedulable(pod) and not pod.is_boosted:
-        return free_stranded_pod(draft, pod)
+        return free_stranded_pod(context, pod)
     # A harmed pod goes further back than its last resize, to its submitted size.
     return None if is_harmed else undo
 
@@ -111,106 +119,130 @@ def _updates(vpa: Vpa) -> bool:
     return vpa.mode.resizes or vpa.mode.evicts
 
 
-def _examine(draft: Draft, pod: Pod, vpa: Vpa, harm: str) -> Case:
-    running, kills = as_judged(pod), recent_kills(pod, draft.now)
-    gaps = gaps_of(running, vpa, draft.surroundings_of(pod), draft.policy.sizing, kills)
-    sized = {gap.container for gap in gaps}
-    killed = frozenset(kills.keys() & {gap.container for gap in gaps if gap.resource == MEMORY})
+def _examine(context: PlanContext, pod: Pod, vpa: Vpa, harm: str) -> Candidate:
+    running, kills = as_judged(pod), recent_kills(pod, context.now)
+    diffs = diffs_of(running, vpa, context.surroundings_of(pod), context.policy.sizing, kills)
+    sized = {diff.container for diff in diffs}
+    killed = frozenset(kills.keys() & {diff.container for diff in diffs if diff.resource == MEMORY})
     if pod.is_boosted:
-        gaps = [gap for gap in gaps if gap.resource == MEMORY and (harm or gap.container in killed)]
-    own_threshold = vpa.spec.update_policy.evict_after_oom_seconds if draft.policy.per_vpa_config else None
-    quick_oom = bool(quickly_killed(pod, own_threshold or draft.policy.quick_oom) & sized)
-    need = assess(gaps, draft.now - unchanged_since(pod, draft.now), draft.policy, quick_oom=quick_oom)
-    if need and harm:
-        need = dataclasses.replace(need, reason=Reason.SHRINK_UNDONE)
-    return Case(pod, running, vpa, gaps, need, killed, is_crash_looping(pod, draft.now), harm if need else "")
+        diffs = [diff for diff in diffs if diff.resource == MEMORY and (harm or diff.container in killed)]
+    own_threshold = vpa.spec.update_policy.evict_after_oom_seconds if context.policy.per_vpa_config else None
+    quick_oom = bool(quickly_killed(pod, own_threshold or context.policy.quick_oom) & sized)
+    priority = assess(
+        diffs, context.now - unchanged_since(pod, context.now), context.policy, quick_oom=quick_oom
+    )
+    if priority and harm:
+        priority = dataclasses.replace(priority, reason=Reason.SHRINK_UNDONE)
+    return Candidate(
+        pod,
+        running,
+        vpa,
+        diffs,
+        priority,
+        killed,
+        is_crash_looping(pod, context.now),
+        harm if priority else "",
+    )
 
 
-def _decide_in_turn(draft: Draft, cases: list[Case], enough: float) -> Iterator[Action | Wait]:
+def _decide_in_turn(
+    context: PlanContext, candidates: list[Candidate], enough: float
+) -> Iterator[Action | Wait]:
     """Working out an action costs many times what examining a pod does."""
     actions = 0
-    for case in cases:
-        if actions >= enough and case.need and not case.is_urgent and case.running is case.pod:
-            yield Wait(case.pod, Reason.SIBLINGS_SETTLING, "other pods of the workload go first")
+    for candidate in candidates:
+        if (
+            actions >= enough
+            and candidate.priority
+            and not candidate.is_urgent
+            and candidate.running is candidate.pod
+        ):
+            yield Wait(candidate.pod, Reason.SIBLINGS_SETTLING, "other pods of the workload go first")
         else:
-            step = _truthful(draft, _decide(draft, case))
+            step = _truthful(context, _decide(context, candidate))
             actions += not isinstance(step, Wait)
             yield step
 
 
-def _decide(draft: Draft, case: Case) -> Action | Wait:
-    pod, mode = case.pod, case.vpa.mode
+def _decide(context: PlanContext, candidate: Candidate) -> Action | Wait:
+    pod, mode = candidate.pod, candidate.vpa.mode
     # Mode Initial has no other way to take back a size that did harm.
-    in_place = _resizes(case.vpa, draft.policy) or (bool(case.harm) and mode is UpdateMode.INITIAL)
-    if pod.is_boosted and not case.is_urgent:
+    in_place = _resizes(candidate.vpa, context.policy) or (
+        bool(candidate.harm) and mode is UpdateMode.INITIAL
+    )
+    if pod.is_boosted and not candidate.is_urgent:
         return Wait(pod, Reason.BOOSTED, "the pod has its startup boost")
     if not (in_place or mode.evicts):
         return Wait(pod, Reason.NOT_UPDATED_IN_MODE, f"mode {mode} leaves running pods alone")
     # A native sidecar that keeps being killed holds its pod in Pending.
-    if not pod.spec.node_name or (in_place and pod.status.phase == "Pending" and not case.is_urgent):
+    if not pod.spec.node_name or (in_place and pod.status.phase == "Pending" and not candidate.is_urgent):
         return Wait(pod, Reason.STARTING, "the pod is not running yet")
-    if awaiting := _await_oom_bump(draft, case):
+    if awaiting := _await_oom_bump(context, candidate):
         return awaiting
     if in_place:
-        return _decide_in_place(draft, case)
-    return _decide_by_eviction(draft, case)
+        return _decide_in_place(context, candidate)
+    return _decide_by_eviction(context, candidate)
 
 
-def _decide_by_eviction(draft: Draft, case: Case) -> Action | Wait:
-    if recreation := recreate_if_rescue_failed(draft, case):
+def _decide_by_eviction(context: PlanContext, candidate: Candidate) -> Action | Wait:
+    if recreation := recreate_if_rescue_failed(context, candidate):
         return recreation
-    if case.need is None or case.only_follows:
-        return _at_rest(draft, case)
-    step = consider_eviction(draft, case, Cause(case.need.reason, _CAUSES[case.need.reason]))
-    if case.harm and isinstance(step, Wait) and step.is_hold:
+    if candidate.priority is None or candidate.only_follows:
+        return _at_rest(context, candidate)
+    step = consider_eviction(
+        context, candidate, Cause(candidate.priority.reason, _CAUSES[candidate.priority.reason])
+    )
+    if candidate.harm and isinstance(step, Wait) and step.is_blocked:
         # What forbids an eviction is no reason to leave the pod at a size that harms it.
-        undo = _decide_in_place(draft, case)
+        undo = _decide_in_place(context, candidate)
         return step if isinstance(undo, Wait) else undo
     return step
 
 
-def _truthful(draft: Draft, step: Action | Wait) -> Action | Wait:
+def _truthful(context: PlanContext, step: Action | Wait) -> Action | Wait:
     """There may be nothing to do for a pod that keeps dying, but it is not at rest."""
     if (
         isinstance(step, Wait)
         and step.reason in _AT_REST
-        and (dying := dying_containers(step.pod, draft.now))
+        and (dying := dying_containers(step.pod, context.now))
     ):
         message = f"{', '.join(dying)} keeps restarting; {step.message}"
-        return Wait(step.pod, Reason.CRASH_LOOPING, message, draft.now + _RECOVERY_SECONDS, notes=step.notes)
+        return Wait(
+            step.pod, Reason.CRASH_LOOPING, message, context.now + _RECOVERY_SECONDS, notes=step.notes
+        )
     return step
 
 
-def _decide_in_place(draft: Draft, case: Case) -> Action | Wait:
-    recreation = recreate_if_rescue_failed(draft, case)
-    if recreation and not (isinstance(recreation, Wait) and recreation.is_hold):
+def _decide_in_place(context: PlanContext, candidate: Candidate) -> Action | Wait:
+    recreation = recreate_if_rescue_failed(context, candidate)
+    if recreation and not (isinstance(recreation, Wait) and recreation.is_blocked):
         return recreation
-    if progress := progress_of(case.pod, draft.room_of(case.pod), draft.policy):
-        step = follow_resize(draft, case, progress)
+    if progress := progress_of(candidate.pod, context.room_of(candidate.pod), context.policy):
+        step = follow_resize(context, candidate, progress)
     else:
-        step = start_resize(draft, case) if case.need else _at_rest(draft, case)
+        step = start_resize(context, candidate) if candidate.priority else _at_rest(context, candidate)
     return recreation if recreation and isinstance(step, Wait) and step.until is None else step
 
 
-def _await_oom_bump(draft: Draft, case: Case) -> Wait | None:
-    kills = recent_kills(case.pod, draft.now)
-    for gap in case.gaps:
-        if gap.resource == MEMORY and gap.container in case.killed and not gap.is_outside:
-            due = unix_time(kills[gap.container].finished_at) + _OOM_BUMP_SECONDS
-            if case.need and draft.now < due <= draft.now + 2 * _OOM_BUMP_SECONDS:
+def _await_oom_bump(context: PlanContext, candidate: Candidate) -> Wait | None:
+    kills = recent_kills(candidate.pod, context.now)
+    for diff in candidate.diffs:
+        if diff.resource == MEMORY and diff.container in candidate.killed and not diff.is_outside:
+            due = unix_time(kills[diff.container].finished_at) + _OOM_BUMP_SECONDS
+            if candidate.priority and context.now < due <= context.now + 2 * _OOM_BUMP_SECONDS:
                 return Wait(
-                    case.pod, Reason.AWAITING_OOM_BUMP, "the target is about to follow an OOM kill", due
+                    candidate.pod, Reason.AWAITING_OOM_BUMP, "the target is about to follow an OOM kill", due
                 )
     return None
 
 
-def _at_rest(draft: Draft, case: Case) -> Wait:
-    if not case.gaps:
-        return Wait(case.pod, Reason.NO_RECOMMENDATION, "there is no recommendation for its containers")
-    if any(gap.reason == Trim.LEARNING for gap in case.gaps):
-        return Wait(case.pod, Reason.LEARNING, "nothing is lowered until there is enough history")
-    if distance(case.gaps) < draft.policy.update_threshold:
-        return Wait(case.pod, Reason.SETTLED, "its requests are at or near the target")
-    due = unchanged_since(case.pod, draft.now) + draft.policy.drift_after
+def _at_rest(context: PlanContext, candidate: Candidate) -> Wait:
+    if not candidate.diffs:
+        return Wait(candidate.pod, Reason.NO_RECOMMENDATION, "there is no recommendation for its containers")
+    if any(diff.reason == SizingReason.LEARNING for diff in candidate.diffs):
+        return Wait(candidate.pod, Reason.LEARNING, "nothing is lowered until there is enough history")
+    if distance(candidate.diffs) < context.policy.update_threshold:
+        return Wait(candidate.pod, Reason.SETTLED, "its requests are at or near the target")
+    due = unchanged_since(candidate.pod, context.now) + context.policy.drift_after
     message = "its requests are within the recommended range, so it moves to the target only later"
-    return Wait(case.pod, Reason.SETTLED, message, due if due > draft.now else None)
+    return Wait(candidate.pod, Reason.SETTLED, message, due if due > context.now else None)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import product
 
 from updater.plan.actions import Resize, Wait
-from updater.plan.context import Draft
+from updater.plan.context import PlanContext
 from updater.plan.observed.oom import recent_kills, restarts_at_rescue
-from updater.plan.overrides import add_holds
+from updater.plan.overrides import add_overrides
 from updater.plan.reasons import Reason
 from updater.plan.sizes import Change, changes, changes_between, describe, total_requests, with_more_memory
 from vpa_core.api.meta import unix_time
@@ -34,30 +34,32 @@ def is_unschedulable(pod: Pod) -> bool:
     return not pod.spec.node_name and scheduled is not None and scheduled.reason == "Unschedulable"
 
 
-def wait_for_a_node(draft: Draft, pod: Pod, unplaced: Pod, message: str, until: float | None = None) -> Wait:
+def wait_for_a_node(
+    context: PlanContext, pod: Pod, unplaced: Pod, message: str, until: float | None = None
+) -> Wait:
     """`pod` waits until `unplaced` has a node. That is a hold only once it lasts."""
     scheduled = unplaced.condition("PodScheduled")
-    if scheduled and draft.now < (lasting := scheduled.since + _HANDOVER_SECONDS):
+    if scheduled and context.now < (lasting := scheduled.since + _HANDOVER_SECONDS):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, message, min(lasting, until or lasting))
     return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message, until)
 
 
-def watched_shrinks(pod: Pod, draft: Draft) -> tuple[LastResize | None, list[Change]]:
+def watched_shrinks(pod: Pod, context: PlanContext) -> tuple[LastResize | None, list[Change]]:
     """What the pod's last resize took away, if that was recent enough to be blamed for harm."""
     record = last_resize(pod)
-    if record is None or not record.watched or draft.now >= record.at + draft.policy.shrink_watch:
+    if record is None or not record.watched or context.now >= record.at + context.policy.shrink_watch:
         return None, []
     return record, [change for change in changes(record.before, Sizes.of(pod)) if change.is_shrink]
 
 
-def undo_harmful_shrink(draft: Draft, pod: Pod) -> Resize | Wait | None:
+def undo_harmful_shrink(context: PlanContext, pod: Pod) -> Resize | Wait | None:
     """Gives back what was taken, and sets a floor that spares the other replicas."""
-    record, shrunk = watched_shrinks(pod, draft)
+    record, shrunk = watched_shrinks(pod, context)
     if record is None or not shrunk or pod.is_boosted:
         return None
     killed = {
         name
-        for name, kill in recent_kills(pod, draft.now).items()
+        for name, kill in recent_kills(pod, context.now).items()
         if unix_time(kill.finished_at) >= record.at
     }
     if any(change.resource == MEMORY and change.container in killed for change in shrunk):
@@ -65,17 +67,17 @@ def undo_harmful_shrink(draft: Draft, pod: Pod) -> Resize | Wait | None:
     elif (ready := pod.condition("Ready")) and not ready.is_true and not killed:
         restarts = restarted_containers(record.before.applied_to(pod), pod)
         due = max(ready.since + _UNREADY_SECONDS, record.at + _RESTART_SECONDS if restarts else 0)
-        if draft.now < due:
+        if context.now < due:
             return Wait(pod, Reason.SHRINK_ON_TRIAL, "the pod has been unready since it was shrunk", due)
         harm = "lost readiness"
     else:
         return None
-    add_holds(draft, "floor", record.before, shrunk)
+    add_overrides(context, "floor", record.before, shrunk)
     goal = _restored(pod, record.before, shrunk)
     undo = LastResize(
-        int(draft.now),
+        int(context.now),
         Sizes.of(pod),
-        restarts_at_rescue=restarts_at_rescue(pod, with_more_memory(changes_between(pod, goal)), draft.now),
+        restarts_at_rescue=restarts_at_rescue(pod, with_more_memory(changes_between(pod, goal)), context.now),
     )
     message = f"a shrink was followed by {harm}; {describe(changes_between(pod, goal))}"
     return Resize(
@@ -104,31 +106,31 @@ def _restored(pod: Pod, before: Sizes, shrunk: list[Change]) -> Pod:
     return restored if keeps_class else before.applied_to(pod)
 
 
-def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
+def free_stranded_pod(context: PlanContext, pod: Pod) -> Resize | Wait:
     """For an unschedulable pod: shrinks it to a size that is known to run, and sets a ceiling there."""
-    surroundings, scheduled = draft.surroundings_of(pod), pod.condition("PodScheduled")
+    surroundings, scheduled = context.surroundings_of(pod), pod.condition("PodScheduled")
     lacks_room = scheduled is not None and (
         "Insufficient" in scheduled.message or not fits_some_node(pod, surroundings, now=True)
     )
-    smaller = _smaller_sizes(draft, pod) if lacks_room else ()
+    smaller = _smaller_sizes(context, pod) if lacks_room else ()
     candidates = [size for size in smaller if fits_some_node(size, surroundings, now=False)]
     if scheduled is None or not candidates:
         return Wait(pod, Reason.STARTING, "the pod is waiting for a node")
-    timeout = draft.policy.unschedulable_timeout
-    if any(hold.bound == "ceiling" for hold in draft.holds):
+    timeout = context.policy.unschedulable_timeout
+    if any(override.bound == "ceiling" for override in context.overrides):
         timeout = min(timeout, _KNOWN_MISFIT_SECONDS)
     record = last_resize(pod)
     due = max(scheduled.since, record.at if record else 0) + timeout
-    if draft.now < due or pod.status.nominated_node_name:
+    if context.now < due or pod.status.nominated_node_name:
         message = "it fits no node yet, and will be shrunk unless a node autoscaler answers"
-        return wait_for_a_node(draft, pod, pod, message, due if draft.now < due else None)
+        return wait_for_a_node(context, pod, pod, message, due if context.now < due else None)
     goal = next((size for size in candidates if fits_some_node(size, surroundings, now=True)), None)
     if goal is None:
         # Even the pod as its owner wrote it has no room, so it waits as it would without us.
         goal = min(candidates, key=lambda size: tuple(total_requests(size).values()))
     changed = changes_between(pod, goal)
-    add_holds(draft, "ceiling", Sizes.of(goal), changed)
-    annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(draft.now), Sizes.of(pod)))}
+    add_overrides(context, "ceiling", Sizes.of(goal), changed)
+    annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(context.now), Sizes.of(pod)))}
     return Resize(
         pod,
         Reason.STRANDED,
@@ -140,12 +142,12 @@ def free_stranded_pod(draft: Draft, pod: Pod) -> Resize | Wait:
     )
 
 
-def _smaller_sizes(draft: Draft, pod: Pod) -> Iterator[Pod]:
+def _smaller_sizes(context: PlanContext, pod: Pod) -> Iterator[Pod]:
     """Best first: what the evicted pod or a sibling ran with, then what the pod's owner asked for."""
     submitted = Sizes.of(as_submitted(pod)).requests()
     present = Sizes.of(pod).requests()
-    ran = [draft.verdict.record.sizes] if draft.verdict.record else []
-    ran += [Sizes.of(as_running(other)) for other in draft.live if other.is_ready and not other.is_boosted][
+    ran = [context.verdict.record.sizes] if context.verdict.record else []
+    ran += [Sizes.of(as_running(other)) for other in context.live if other.is_ready and not other.is_boosted][
         :1
     ]
     for known, resources in product(
@@ -162,6 +164,6 @@ def _smaller_sizes(draft: Draft, pod: Pod) -> Iterator[Pod]:
             for name, requests in present.items()
         }
         if any(lowered.values()):
-            smaller = with_requests(pod, lowered, draft.surroundings_of(pod))
+            smaller = with_requests(pod, lowered, context.surroundings_of(pod))
             if changes_between(pod, smaller):
                 yield smaller

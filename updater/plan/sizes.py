@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from updater.plan.drift import Gap
+from updater.plan.drift import ResourceDiff
 from vpa_core.api.footprint import sum_containers
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired
 from vpa_core.sizing.desired import desired
@@ -68,31 +68,31 @@ def total_requests(pod: Pod) -> Mapping[str, int]:
     return {resource: total(resource) for resource in RESOURCES}
 
 
-def gaps_of(
-    pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions, oom_killed: Collection[str] = ()
-) -> list[Gap]:
+def diffs_of(
+    pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions, oom_killed: Collection[str] = ()
+) -> list[ResourceDiff]:
     """The pod's spec against its desired size."""
-    return [_gap(size) for size in desired(pod, vpa, surroundings, options, oom_killed=oom_killed)]
+    return [_diff(size) for size in desired(pod, vpa, surroundings, options, oom_killed=oom_killed)]
 
 
-def gaps_toward(gaps: Collection[Gap], goal: Pod) -> list[Gap]:
+def diffs_toward(diffs: Collection[ResourceDiff], goal: Pod) -> list[ResourceDiff]:
     """The same gaps, aiming only as far as `goal`."""
     sizes = Sizes.of(goal).containers
-    reached = ((gap, sizes[gap.container].requests.get(gap.resource)) for gap in gaps)
-    return [gap.toward(amount) for gap, amount in reached if amount is not None]
+    reached = ((diff, sizes[diff.container].requests.get(diff.resource)) for diff in diffs)
+    return [diff.toward(amount) for diff, amount in reached if amount is not None]
 
 
-def _gap(size: Desired) -> Gap:
+def _diff(size: Desired) -> ResourceDiff:
     resources = size.container.resources
     limit = resources.limits.get(size.resource)
-    return Gap(
+    return ResourceDiff(
         size.container.name,
         size.resource,
         resources.requests.get(size.resource),
         math.ceil(size.target),
         math.ceil(size.lower),
         math.ceil(size.upper),
-        is_adaptive=size.is_adaptive,
+        in_place_only=size.in_place_only,
         reason=size.reason.reason if size.reason else "",
         lacks_limit=bool(limit) and limit * 100 < size.lowest_limit * (100 - TOLERANCE_PERCENT),
     )

@@ -7,7 +7,7 @@ from updater.plan.reasons import Reason
 from vpa_core.api.meta import Ref
 from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.pod import Pod
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 
 
@@ -21,7 +21,7 @@ class Webhook:
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class Backoff:
     """A request about a pod failed, or is still under way, and the pod is to be left alone for a while."""
 
     reason: Reason
@@ -47,7 +47,7 @@ class Snapshot:
     vpa: Vpa
     pods: Sequence[Pod]
     """Those that this VPA controls, terminating ones included, as our own latest writes left them."""
-    surroundings: Surroundings = field(default_factory=Surroundings)
+    surroundings: SizingContext = field(default_factory=SizingContext)
     wanted: int | None = None
     """How many pods the VPA's target wants, if it says."""
     replicas: Mapping[Ref | None, int] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Snapshot:
     webhook: Webhook = Webhook()
     working_sets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """By pod name, then container. A pod is missing until its usage has been asked for."""
-    setbacks: Mapping[str, Setback] = field(default_factory=dict)
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)
     """By UID, as are the next."""
     queued_since: Mapping[str, float] = field(default_factory=dict)
     """When a pod first had to queue for its node's room."""

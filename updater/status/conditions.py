@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from updater.plan.conditions import CONDITION_TYPES
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.meta import Condition, Key
@@ -24,10 +24,10 @@ _FORBIDDEN_SECONDS = 600.0
 
 
 class ConditionWriter:
-    def __init__(self, client: KubeClient, cluster: Cluster, ledger: Ledger) -> None:
+    def __init__(self, client: KubeClient, cluster: Cluster, expectations: Expectations) -> None:
         self._client = client
         self._cluster = cluster
-        self._ledger = ledger
+        self._expectations = expectations
         self._wanted: dict[Key, list[Condition]] = {}
         self._queue = WorkQueue[Key]("conditions")
         self._forbidden_until = 0.0
@@ -52,10 +52,10 @@ class ConditionWriter:
         if cached is None or wanted is None:
             self._wanted.pop(key, None)
             return
-        vpa = self._ledger.vpa(cached)
+        vpa = self._expectations.vpa(cached)
         try:
             status = replace(vpa.status, conditions=self._merged(vpa, wanted))
-            self._ledger.note_newer(await write_status(self._client, vpa, status))
+            self._expectations.note_newer(await write_status(self._client, vpa, status))
         except ApiError as error:
             if not (error.is_unauthorized or error.is_not_found):
                 raise

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from updater.plan.actions import Action, Annotate, Evict, GiveUp, Resize, Step, Unboost
+from updater.plan.actions import Action, Annotate, CancelResize, Evict, Resize, Step, Unboost
 from updater.plan.reasons import Reason
 from updater.status.metrics import Metrics
-from updater.status.states import Census
+from updater.status.states import StateCollector
 from vpa_core.api.meta import Condition, Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -35,7 +35,9 @@ class Subject:
 
 
 class Reporter:
-    def __init__(self, events: EventRecorder, metrics: Metrics, census: Census, *, dry_run: bool) -> None:
+    def __init__(
+        self, events: EventRecorder, metrics: Metrics, census: StateCollector, *, dry_run: bool
+    ) -> None:
         self._events = events
         self._metrics = metrics
         self._census = census
@@ -87,7 +89,7 @@ class Reporter:
         self._metrics.failed_resizes.inc(reason=reason, **subject.labels)
         self._events.record(kinds.VPA, subject.vpa, reason, f"Pod {pod.metadata.name}: {message}", "Warning")
 
-    def taken_back(self, subject: Subject, step: GiveUp) -> None:
+    def taken_back(self, subject: Subject, step: CancelResize) -> None:
         if self._announce("Took back a resize", "InPlaceResizeTakenBack", subject.vpa, step):
             self._metrics.interventions.inc(reason="ResizeTakenBack", **subject.labels)
 

@@ -51,7 +51,7 @@ _UPSTREAM_GAUGES = {
 def state_of(step: Step) -> str:
     if not isinstance(step, Wait):
         return "resizing" if isinstance(step, Resize) else "waiting"
-    state = _STATE_OF_WAIT.get(step.reason, "held" if step.is_hold else "waiting")
+    state = _STATE_OF_WAIT.get(step.reason, "held" if step.is_blocked else "waiting")
     failure = failed_resize(step.pod) if state == "held" else None
     return "infeasible" if failure and failure.reason == Reason.INFEASIBLE else state
 
@@ -71,7 +71,7 @@ class _Entry:
     resized_at: float = 0.0
 
 
-class Census(Collector):
+class StateCollector(Collector):
     def __init__(self, interval: float, webhook_is_healthy: Callable[[], bool]) -> None:
         self._interval = interval
         self._webhook_is_healthy = webhook_is_healthy

@@ -10,7 +10,7 @@ from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 
 
-class NodeRoom(Struct, frozen=True):
+class NodeInfo(Struct, frozen=True):
     node: Node
     free: Mapping[str, int]
     """Allocatable, less what its pods reserve."""
@@ -22,10 +22,10 @@ class NodeRoom(Struct, frozen=True):
     """Priority and end of the grace period, for each pod that the scheduler is preempting."""
 
 
-class Surroundings(Struct, frozen=True, kw_only=True):
+class SizingContext(Struct, frozen=True, kw_only=True):
     limit_ranges: Sequence[LimitRange] = ()
     quotas: Sequence[ResourceQuota] = ()
-    nodes: Mapping[str, NodeRoom] = field(default_factory=dict)
+    nodes: Mapping[str, NodeInfo] = field(default_factory=dict)
     """Empty when nodes cannot be read, which is not the same as having no room."""
     hpas: Sequence[Hpa] = ()
     """Those that scale the pod's workload."""

@@ -10,7 +10,7 @@ from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.scope import Scope
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.api.workload import Workload
 from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version
@@ -23,7 +23,7 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer, advice_for
 from vpa_core.kube.kinds import Kind
-from vpa_core.kube.store import Grouping, Sink, Store
+from vpa_core.kube.store import Index, Sink, Store
 from vpa_core.log import get_logger
 
 T = TypeVar("T", bound=Object)
@@ -60,7 +60,7 @@ class Cluster:
         self.pods = PodIndex(
             scope, self.owners, self.vpas, self.node_load if Extras.SURROUNDINGS in extras else None
         )
-        self._hpas_by_target = Grouping(self.hpas, _scaled_by)
+        self._hpas_by_target = Index(self.hpas, _scaled_by)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -121,13 +121,13 @@ class Cluster:
         chain = self.owners.chain(namespace, self.owners.target_of(vpa))
         return [hpa for ref in chain for hpa in self._hpas_by_target[namespace, ref.kind, ref.name]]
 
-    def surroundings(self, pod: Pod, vpa: Vpa | None) -> Surroundings:
+    def surroundings(self, pod: Pod, vpa: Vpa | None) -> SizingContext:
         """Good until the next await."""
         namespace, owner = pod.metadata.namespace, pod.metadata.controller
         pods = self.pods.pods_of(vpa) if vpa else []
         target = self.owners.cached(namespace, self.owners.target_of(vpa)) if vpa else None
         wanted = _wanted_pods(target) or (owner and _wanted_pods(self.owners.cached(namespace, owner)))
-        return Surroundings(
+        return SizingContext(
             limit_ranges=tuple(self.limit_ranges.in_namespace(namespace)),
             quotas=tuple(self.quotas.in_namespace(namespace)),
             nodes=self.node_load.rooms(),

@@ -9,7 +9,7 @@ from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.api.sizing_context import NodeRoom
+from vpa_core.api.sizing_context import NodeInfo
 from vpa_core.kube.store import Store
 
 _VICTIMS_KEPT = 8
@@ -31,7 +31,7 @@ class NodeLoad:
         self._node_of: dict[Key, str] = {}
         self._tenants: dict[str, dict[Key, _Tenant]] = {}
         self._departed_victims: dict[str, list[_Tenant]] = {}
-        self._rooms: dict[str, NodeRoom] = {}
+        self._rooms: dict[str, NodeInfo] = {}
         self._outdated: set[str] = set()
         self._subscribers: list[Callable[[str], None]] = []
         nodes.subscribe(self._on_node)
@@ -40,7 +40,7 @@ class NodeLoad:
         """Called with a node's name when it or its room changes."""
         self._subscribers.append(subscriber)
 
-    def rooms(self) -> Mapping[str, NodeRoom]:
+    def rooms(self) -> Mapping[str, NodeInfo]:
         """Good until the next await."""
         while self._outdated:
             name = self._outdated.pop()
@@ -112,14 +112,14 @@ def _tenant(pod: Pod) -> _Tenant:
     )
 
 
-def _measure(node: Node, tenants: list[_Tenant], departed_victims: list[_Tenant]) -> NodeRoom:
+def _measure(node: Node, tenants: list[_Tenant], departed_victims: list[_Tenant]) -> NodeInfo:
     def left_by(present: list[_Tenant]) -> dict[str, int]:
         return {
             CPU: node.status.allocatable.get(CPU, 0) - sum(tenant.cpu for tenant in present),
             MEMORY: node.status.allocatable.get(MEMORY, 0) - sum(tenant.memory for tenant in present),
         }
 
-    return NodeRoom(
+    return NodeInfo(
         node=node,
         free=left_by(tenants),
         usable=left_by([tenant for tenant in tenants if tenant.is_fixture]),

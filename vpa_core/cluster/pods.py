@@ -13,7 +13,7 @@ from vpa_core.cluster.node_load import NodeLoad
 from vpa_core.cluster.owners import Chain, Owners, targetable
 from vpa_core.cluster.packing import Packer
 from vpa_core.kube.kinds import WORKLOAD_KINDS
-from vpa_core.kube.store import Grouping, Store, Subscriber, notify
+from vpa_core.kube.store import Index, Store, Subscriber, notify
 
 Target = tuple[str, str, str]
 """Namespace, kind and name. As upstream, the apiVersion plays no part in matching."""
@@ -39,7 +39,7 @@ class PodIndex:
         self._owners = owners
         self._load = load
         self._packer = Packer()
-        self._vpas = Grouping(vpas, lambda vpa: _target(vpa.metadata.namespace, vpa.target))
+        self._vpas = Index(vpas, lambda vpa: _target(vpa.metadata.namespace, vpa.target))
         self._custom_targets: Counter[str] = Counter()
         self._families: dict[tuple[str, Ref | None], _Family] = {}
         self._family_of: dict[str, dict[str, _Family]] = {}

@@ -95,7 +95,7 @@ class Store(Generic[T]):
             notify(self._subscribers, old, None)
 
 
-class Grouping(Generic[G, T]):
+class Index(Generic[G, T]):
     """A second way into a store: its objects by whatever `group_of` gives."""
 
     def __init__(self, store: Store[T], group_of: Callable[[T], G]) -> None:

@@ -32,7 +32,7 @@ class Heartbeat:
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Dependencies:
     client: KubeClient
     """Refuses to write once the component's Lease is lost."""
     cluster: Cluster
@@ -60,7 +60,7 @@ DRAIN_SECONDS = 20.0
 @dataclass(frozen=True)
 class ComponentSpec:
     name: str
-    build: Callable[[Any, Wiring], Component]
+    build: Callable[[Any, Dependencies], Component]
     """Takes the component's own settings."""
     event_source: str
     extras: Extras = Extras.NONE

@@ -17,7 +17,7 @@ from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.leader import LeaderElector, LeaseTiming
 from vpa_core.kube.ratelimit import Throttle
 from vpa_core.log import configure_logging, get_logger
-from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Heartbeat, Wiring
+from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Dependencies, Heartbeat
 from vpa_core.runtime.flags import inert_flags_in_use
 from vpa_core.runtime.metrics import Exposition
 from vpa_core.runtime.probes import serve_probes
@@ -131,8 +131,8 @@ class Process:
         events = EventRecorder(
             self._throttled(client), slot.spec.event_source, dry_run=self._settings.dry_run
         )
-        wiring = Wiring(self._throttled(client), cluster, self.registry, events, slot.heartbeat)
-        component = slot.component = slot.spec.build(self._settings, wiring)
+        dependencies = Dependencies(self._throttled(client), cluster, self.registry, events, slot.heartbeat)
+        component = slot.component = slot.spec.build(self._settings, dependencies)
         self._active.labels(slot.spec.name).set(1)
         log.info("Started", component=slot.spec.name, vpas=len(cluster.vpas))
         async with asyncio.TaskGroup() as tasks:

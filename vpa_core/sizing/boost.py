@@ -9,13 +9,13 @@ from vpa_core.sizing.fit.limit_ranges import with_defaults
 from vpa_core.sizing.fit.nodes import is_bound_to_a_node, needs
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
-from vpa_core.sizing.fit.solver import Draft, controls_pod_limit
+from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
 from vpa_core.sizing.layout import describe, layout_of
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import resize_obstacle, restarted_containers
-from vpa_core.sizing.result import Note, Reason
-from vpa_core.sizing.steady import Arrival
+from vpa_core.sizing.result import Adjustment, Reason
+from vpa_core.sizing.steady import NewPod
 
 
 class _Skip(Exception):
@@ -23,47 +23,47 @@ class _Skip(Exception):
 
 
 def add_boost(
-    arrival: Arrival, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Note]
+    new_pod: NewPod, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Adjustment]
 ) -> tuple[Pod, list[str]]:
     """The pod as it starts, and the containers that count as boosted.
 
     Those start with at least their submitted CPU. So does a container whose CPU limit was lowered, whether
     or not the VPA asks for a boost.
     """
-    lowered = _with_lowered_cpu_limit(arrival, steady)
+    lowered = _with_lowered_cpu_limit(new_pod, steady)
     if not lowered and not vpa.has_boost:
         return steady, []
-    start = with_defaults(steady, arrival.surroundings.limit_ranges)
-    wanted = _wanted_boosts(arrival, start, vpa, notes)
+    start = with_defaults(steady, new_pod.surroundings.limit_ranges)
+    wanted = _wanted_boosts(new_pod, start, vpa, notes)
     if not (names := [*wanted, *(name for name in lowered if name not in wanted)]):
         return steady, []
-    trims: list[Note] = []
+    trims: list[Adjustment] = []
     try:
-        boosted = _with_submitted_cpu(arrival, start, names, vpa)
-        _check_reversible(arrival, start, names, vpa)
+        boosted = _with_submitted_cpu(new_pod, start, names, vpa)
+        _check_reversible(new_pod, start, names, vpa)
         if wanted:
-            boosted = _placeable(arrival, boosted, _capped(boosted, wanted, options, trims), vpa, trims)
-        _check_result(arrival, start, boosted)
+            boosted = _placeable(new_pod, boosted, _capped(boosted, wanted, options, trims), vpa, trims)
+        _check_result(new_pod, start, boosted)
     except _Skip as why:
-        notes.append(Note(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
-        unlowered = _with_submitted_cpu(arrival, start, lowered, vpa) if lowered else steady
-        return (steady if arrival.refusal(unlowered) else unlowered), []
-    notes += (Note(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
+        notes.append(Adjustment(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
+        unlowered = _with_submitted_cpu(new_pod, start, lowered, vpa) if lowered else steady
+        return (steady if new_pod.refusal(unlowered) else unlowered), []
+    notes += (Adjustment(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
     before, after = layout_of(start, CPU), layout_of(boosted, CPU)
     # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
     return boosted, [n for n in names if after[n] != before[n] or wanted.get(n) == before[n].request]
 
 
-def _with_lowered_cpu_limit(arrival: Arrival, steady: Pod) -> list[str]:
+def _with_lowered_cpu_limit(new_pod: NewPod, steady: Pod) -> list[str]:
     return [
         was.name
-        for was, now in zip(arrival.submitted.long_running, steady.long_running, strict=True)
+        for was, now in zip(new_pod.submitted.long_running, steady.long_running, strict=True)
         if now.resources.limits.get(CPU, 0) < was.resources.limits.get(CPU, 0)
     ]
 
 
-def _wanted_boosts(arrival: Arrival, start: Pod, vpa: Vpa, notes: list[Note]) -> dict[str, int]:
-    names = {container.name for container in arrival.containers}
+def _wanted_boosts(new_pod: NewPod, start: Pod, vpa: Vpa, notes: list[Adjustment]) -> dict[str, int]:
+    names = {container.name for container in new_pod.containers}
     wanted = {}
     for container in start.long_running:
         boost = _boost_for(container, vpa) if container.name in names else None
@@ -71,24 +71,24 @@ def _wanted_boosts(arrival: Arrival, start: Pod, vpa: Vpa, notes: list[Note]) ->
             if boost:
                 wanted[container.name] = _boosted_request(container, boost)
         except _Skip as why:
-            notes.append(Note(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
+            notes.append(Adjustment(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
     return wanted
 
 
-def _with_submitted_cpu(arrival: Arrival, start: Pod, names: list[str], vpa: Vpa) -> Pod:
+def _with_submitted_cpu(new_pod: NewPod, start: Pod, names: list[str], vpa: Vpa) -> Pod:
     """Neither a quota share nor a node trims this: without podfit the pod would have asked for as much."""
-    draft = Draft(start, arrival.submitted, arrival.surroundings)
-    column = draft.columns[CPU]
+    solver = ResourceSolver(start, new_pod.submitted, new_pod.surroundings)
+    problem = solver.problems[CPU]
     for name in names:
-        present, submitted = column.present[name], column.original[name]
+        present, submitted = problem.present[name], problem.original[name]
         if (submitted.request or 0) > (present.request or 0) or (submitted.limit or 0) > (present.limit or 0):
-            slot = column.add(name, max(submitted.request or 1, present.request or 1), limit_follows=True)
-            slot.least = present.request or 1
-            slot.lowest_limit = max(submitted.limit or 0, present.limit or 0)
-    if not column.slots:
+            bounds = problem.add(name, max(submitted.request or 1, present.request or 1), limit_follows=True)
+            bounds.least = present.request or 1
+            bounds.lowest_limit = max(submitted.limit or 0, present.limit or 0)
+    if not problem.containers:
         return start
-    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
-    return draft.finish([])
+    solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    return solver.finish([])
 
 
 def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
@@ -115,7 +115,9 @@ def _boosted_request(container: Container, boost: CpuBoost) -> int:
     raise _Skip("startupBoost.cpu needs type Factor with a factor of 1 or more, or Quantity with a quantity")
 
 
-def _capped(start: Pod, wanted: dict[str, int], options: SizingOptions, notes: list[Note]) -> dict[str, int]:
+def _capped(
+    start: Pod, wanted: dict[str, int], options: SizingOptions, notes: list[Adjustment]
+) -> dict[str, int]:
     capped = dict(wanted)
     for container in start.long_running if options.max_cpu_boost > 0 else ():
         most = max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
@@ -123,31 +125,31 @@ def _capped(start: Pod, wanted: dict[str, int], options: SizingOptions, notes: l
             capped[container.name] = most
             amounts = f"{describe(CPU, most)}, not {describe(CPU, wanted[container.name])}"
             message = f"--max-allowed-cpu-boost holds {container.name} at cpu {amounts}"
-            notes.append(Note(Reason.BOOST_TRIMMED, message))
+            notes.append(Adjustment(Reason.BOOST_TRIMMED, message))
     return capped
 
 
-def _check_reversible(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> None:
-    if obstacle := resize_obstacle(start, arrival.surroundings):
+def _check_reversible(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> None:
+    if obstacle := resize_obstacle(start, new_pod.surroundings):
         raise _Skip(f"{obstacle.message}, so the boost could not end")
-    if qos_class(start) == GUARANTEED and _may_be_pinned(arrival, start, wanted, vpa):
+    if qos_class(start) == GUARANTEED and _may_be_pinned(new_pod, start, wanted, vpa):
         raise _Skip(
             "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
             f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER.annotation}=false"
         )
 
 
-def _may_be_pinned(arrival: Arrival, start: Pod, wanted: list[str], vpa: Vpa) -> bool:
+def _may_be_pinned(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> bool:
     """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
     if (declared := resolve(vpa).static_cpu_manager) is not None:
         return declared
-    if any(_is_stuck_boosted(sibling) for sibling in arrival.surroundings.pods):
+    if any(_is_stuck_boosted(sibling) for sibling in new_pod.surroundings.pods):
         return True
     requests = (c.resources.requests[CPU] for c in start.long_running if c.name in wanted)
     if not any(request % 1000 == 0 for request in requests):
         return False
     # The static policy does not start without CPU reserved for the system.
-    placement = arrival.placement()
+    placement = new_pod.placement()
     return any(
         room.node.status.allocatable.get(CPU, 0) < room.node.status.capacity.get(CPU, 0)
         and placement.is_eligible(room)
@@ -164,45 +166,52 @@ def _is_stuck_boosted(pod: Pod) -> bool:
     return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
 
 
-def _placeable(arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, notes: list[Note]) -> Pod:
-    trims: list[Note] = []
-    boosted = _fitted(arrival, start, wanted, vpa, None, trims)
-    if ceiling := _node_ceiling(arrival, boosted):
+def _placeable(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, notes: list[Adjustment]) -> Pod:
+    trims: list[Adjustment] = []
+    boosted = _fitted(new_pod, start, wanted, vpa, None, trims)
+    if ceiling := _node_ceiling(new_pod, boosted):
         trims = []
-        boosted = _fitted(arrival, start, wanted, vpa, ceiling, trims)
+        boosted = _fitted(new_pod, start, wanted, vpa, ceiling, trims)
     notes += trims
     return boosted
 
 
 def _fitted(
-    arrival: Arrival, start: Pod, wanted: dict[str, int], vpa: Vpa, node: Ceiling | None, notes: list[Note]
+    new_pod: NewPod,
+    start: Pod,
+    wanted: dict[str, int],
+    vpa: Vpa,
+    node: Ceiling | None,
+    notes: list[Adjustment],
 ) -> Pod:
-    draft = Draft(start, arrival.submitted, arrival.surroundings)
-    column = draft.columns[CPU]
+    solver = ResourceSolver(start, new_pod.submitted, new_pod.surroundings)
+    problem = solver.problems[CPU]
     for name, request in wanted.items():
-        slot = column.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
-        slot.least = slot.present.request or 1
-        slot.wanted = max(request, slot.least)
-        limit = slot.present.limit
-        slot.lowest_limit = limit or 0
-        if not slot.limit_follows and limit is not None and request >= limit > slot.least:
-            slot.wanted = limit - 1
+        bounds = problem.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
+        bounds.least = bounds.present.request or 1
+        bounds.wanted = max(request, bounds.least)
+        limit = bounds.present.limit
+        bounds.lowest_limit = limit or 0
+        if not bounds.limit_follows and limit is not None and request >= limit > bounds.least:
+            bounds.wanted = limit - 1
             amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
-            notes.append(Note(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}"))
-    draft.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
-    draft.bound_by_quota(None)
+            notes.append(
+                Adjustment(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}")
+            )
+    solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    solver.bound_by_quota(None)
     if node:
-        column.ceilings.append(node)
-    return draft.finish(notes)
+        problem.ceilings.append(node)
+    return solver.finish(notes)
 
 
-def _node_ceiling(arrival: Arrival, boosted: Pod) -> Ceiling | None:
-    if not arrival.surroundings.nodes:
+def _node_ceiling(new_pod: NewPod, boosted: Pod) -> Ceiling | None:
+    if not new_pod.surroundings.nodes:
         return None
-    placement, wanted = arrival.placement(), needs(boosted)
+    placement, wanted = new_pod.placement(), needs(boosted)
     if placement.fits(wanted, now=True):
         return None
-    now = is_bound_to_a_node(arrival.submitted) or placement.could_preempt()
+    now = is_bound_to_a_node(new_pod.submitted) or placement.could_preempt()
     ceilings = placement.ceilings(wanted, now=now)
     if ceilings is None:
         raise _Skip("no present node is eligible for it")
@@ -211,23 +220,23 @@ def _node_ceiling(arrival: Arrival, boosted: Pod) -> Ceiling | None:
     return ceilings.get(CPU)
 
 
-def _check_result(arrival: Arrival, start: Pod, boosted: Pod) -> None:
+def _check_result(new_pod: NewPod, start: Pod, boosted: Pod) -> None:
     if qos_class(boosted) != qos_class(start):
         raise _Skip("ending the boost would change its QoS class")
     if restarted := restarted_containers(boosted, start):
         raise _Skip(f"ending the boost would restart {min(restarted)}, which inherits the pod-level limit")
-    if refusal := arrival.refusal(boosted):
+    if refusal := new_pod.refusal(boosted):
         raise _Skip(refusal.message)
-    if boosted.spec.scheduling_group.pod_group_name or arrival.surroundings.pod_group:
-        _check_gang(arrival, boosted)
+    if boosted.spec.scheduling_group.pod_group_name or new_pod.surroundings.pod_group:
+        _check_gang(new_pod, boosted)
 
 
-def _check_gang(arrival: Arrival, boosted: Pod) -> None:
-    surroundings, name = arrival.surroundings, boosted.spec.scheduling_group.pod_group_name
+def _check_gang(new_pod: NewPod, boosted: Pod) -> None:
+    surroundings, name = new_pod.surroundings, boosted.spec.scheduling_group.pod_group_name
     group = surroundings.pod_group
     if group is None:
         raise _Skip(f"its PodGroup {name} is not known yet, and may be a gang")
     members = (p for p in surroundings.pods if p.spec.scheduling_group.pod_group_name == name)
     missing = group.min_count - sum(p.is_live and bool(p.spec.node_name) for p in members)
-    if missing > 0 and not arrival.placement().holds(missing, needs(boosted)):
+    if missing > 0 and not new_pod.placement().holds(missing, needs(boosted)):
         raise _Skip(f"the nodes have no free room for {missing} boosted pods of gang {group.metadata.name}")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
 from vpa_core.api.pod import Container, Pod, PodStatus, Resources
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import add_boost
 from vpa_core.sizing.fit.nodes import needs
@@ -20,12 +20,12 @@ from vpa_core.sizing.originals import (
     observed_names,
 )
 from vpa_core.sizing.result import Sizing
-from vpa_core.sizing.steady import Arrival, replacement_of, steady_size
+from vpa_core.sizing.steady import NewPod, replacement_of, steady_size
 
 _REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
 
 
-def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+def size_new_pod(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> Sizing:
     """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
     if is_sized_already(pod):
         submitted = as_submitted(pod)
@@ -34,13 +34,13 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
         # Only a pod that upstream's webhook has just boosted says more about itself than its spec does.
         submitted = pod if ORIGINALS_ANNOTATION in pod.metadata.annotations else as_submitted(pod)
         containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
-    arrival = Arrival(_as_stored(submitted, surroundings), containers, surroundings)
-    steady = steady_size(arrival, vpa, options)
+    new_pod = NewPod(_as_stored(submitted, surroundings), containers, surroundings)
+    steady = steady_size(new_pod, vpa, options)
     sized, notes = steady.pod, list(steady.notes)
     boosted: list[str] = []
     if options.boost:
-        sized, boosted = add_boost(arrival, steady.pod, vpa, options, notes)
-    if arrival.submitted is not submitted or surroundings.limit_ranges:
+        sized, boosted = add_boost(new_pod, steady.pod, vpa, options, notes)
+    if new_pod.submitted is not submitted or surroundings.limit_ranges:
         sized = _only_ours(submitted, sized, containers)
 
     annotations = {}
@@ -55,28 +55,28 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: Sizing
     return Sizing(sized, tuple(notes), annotations)
 
 
-def size_template(pod: Pod, vpa: Vpa, surroundings: Surroundings) -> Sizing:
+def size_template(pod: Pod, vpa: Vpa, surroundings: SizingContext) -> Sizing:
     """The size to write into the template that this pod stands for, whatever the VPA's update mode."""
-    return steady_size(Arrival(pod, pod.long_running, surroundings, is_template=True), vpa, SizingOptions())
+    return steady_size(NewPod(pod, pod.long_running, surroundings, is_template=True), vpa, SizingOptions())
 
 
-def size_replacement(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> Sizing:
+def size_replacement(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> Sizing:
     """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
-    arrival = _successor(pod, surroundings, options)
-    steady = steady_size(arrival, vpa, options)
+    new_pod = _successor(pod, surroundings, options)
+    steady = steady_size(new_pod, vpa, options)
     spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
-    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=arrival.refusal(steady.pod))
+    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=new_pod.refusal(steady.pod))
 
 
-def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions) -> bool:
+def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> bool:
     """Whether the scheduler would end another pod for the one that follows this one, as it is born."""
-    arrival = _successor(pod, surroundings, options)
-    if not surroundings.nodes or not arrival.placement().could_preempt():
+    new_pod = _successor(pod, surroundings, options)
+    if not surroundings.nodes or not new_pod.placement().could_preempt():
         return False
-    born = steady_size(arrival, vpa, options).pod
+    born = steady_size(new_pod, vpa, options).pod
     if options.boost:
-        born, _ = add_boost(arrival, born, vpa, options, [])
-    return arrival.would_preempt(needs(born))
+        born, _ = add_boost(new_pod, born, vpa, options, [])
+    return new_pod.would_preempt(needs(born))
 
 
 def as_newborn(replacement: Pod) -> Pod:
@@ -84,7 +84,7 @@ def as_newborn(replacement: Pod) -> Pod:
     return replace(replacement, status=PodStatus())
 
 
-def _successor(pod: Pod, surroundings: Surroundings, options: SizingOptions) -> Arrival:
+def _successor(pod: Pod, surroundings: SizingContext, options: SizingOptions) -> NewPod:
     owner = pod.metadata.controller
     overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
     return replacement_of(pod, surroundings, options, overlaps=overlaps)
@@ -100,7 +100,7 @@ def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady
     }
 
 
-def _as_stored(pod: Pod, surroundings: Surroundings) -> Pod:
+def _as_stored(pod: Pod, surroundings: SizingContext) -> Pod:
     """The pod as LimitRanges, quotas and nodes will see it, once the webhooks after ours have had it."""
     sibling = next((p for p in surroundings.pods if p.is_live), None)
     observed = observed_names(sibling) if sibling else None

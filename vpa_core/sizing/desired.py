@@ -5,7 +5,7 @@ from typing import Final
 
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints import limits, overrides, requests, runtime
@@ -16,9 +16,9 @@ from vpa_core.sizing.layout import describe, size_in
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, submitted_resources
 from vpa_core.sizing.platform import resize_obstacle
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 from vpa_core.state.hints import read_hints
-from vpa_core.state.overrides import read_holds
+from vpa_core.state.overrides import read_overrides
 
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     requests.template_suits_the_peak,
@@ -43,13 +43,13 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
 def desired(
     pod: Pod,
     vpa: Vpa,
-    surroundings: Surroundings,
+    surroundings: SizingContext,
     options: SizingOptions,
     *,
     as_new: Collection[Container] | None = None,
     is_template: bool = False,
     oom_killed: Collection[str] = (),
-    notes: list[Note] | None = None,
+    notes: list[Adjustment] | None = None,
 ) -> list[Desired]:
     """One for each container and resource that the VPA sizes, whatever its update mode.
 
@@ -86,7 +86,7 @@ def desired(
 
 
 def _constrained(
-    subject: Subject, entry: ContainerRecommendation, notes: list[Note] | None, *, is_adaptive: bool
+    subject: Subject, entry: ContainerRecommendation, notes: list[Adjustment] | None, *, is_adaptive: bool
 ) -> Desired | None:
     resource, policy = subject.resource, subject.policy
     target = entry.target[resource]
@@ -102,7 +102,7 @@ def _constrained(
         target=target,
         lower=entry.lower_bound.get(resource, 0),
         upper=entry.upper_bound.get(resource, MAX_AMOUNT),
-        is_adaptive=is_adaptive,
+        in_place_only=is_adaptive,
         limit_follows=policy.controls_limits,
         is_tied=subject.facts.is_guaranteed or moves_with_limit,
         wished_limit=entry.upper_bound.get(resource, 0) if is_adaptive else 0,
@@ -112,22 +112,28 @@ def _constrained(
     return size
 
 
-def _fault_in(subject: Subject, target: int) -> Note | None:
+def _fault_in(subject: Subject, target: int) -> Adjustment | None:
     """A status can lag an edit of the policy, and another recommender may ignore the policy."""
     name, resource, policy = subject.container.name, subject.resource, subject.policy
     least, most = policy.min_allowed.get(resource, 0), policy.max_allowed.get(resource, 0)
     if max(target, least) <= 0:
         message = f"the {resource} target for {name} is {describe(resource, target)}, and is ignored"
-        return Note(Reason.INVALID_RECOMMENDATION, message)
+        return Adjustment(Reason.INVALID_RECOMMENDATION, message)
     if 0 < most < target or target < least:
         bound, amount = ("maxAllowed", most) if 0 < most < max(target, least) else ("minAllowed", least)
         amounts = f"{describe(resource, amount)}, not {describe(resource, target)}"
-        return Note(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}")
+        return Adjustment(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}")
     return None
 
 
 def _facts(
-    pod: Pod, vpa: Vpa, surroundings: Surroundings, options: SizingOptions, *, is_new: bool, is_template: bool
+    pod: Pod,
+    vpa: Vpa,
+    surroundings: SizingContext,
+    options: SizingOptions,
+    *,
+    is_new: bool,
+    is_template: bool,
 ) -> PodFacts:
     settings = resolve(vpa)
     is_guaranteed = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
@@ -140,7 +146,7 @@ def _facts(
         siblings=surroundings.pods,
         mode=vpa.mode,
         settings=settings,
-        holds=read_holds(vpa),
+        overrides=read_overrides(vpa),
         is_new=is_new,
         is_template=is_template,
         is_guaranteed=is_guaranteed,

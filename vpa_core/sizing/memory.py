@@ -6,7 +6,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import Desired
-from vpa_core.sizing.fit.problem import Column
+from vpa_core.sizing.fit.problem import ResourceProblem
 
 _HEADROOM_PERCENT = 20
 _LEAST_HEADROOM = 16 * 2**20
@@ -24,7 +24,11 @@ def safe_limit(limit: Amount, containers: Collection[str], working_set: Mapping[
 
 
 def restrain_after_oom(
-    column: Column, sizes: Iterable[Desired], vpa: Vpa, pods: Iterable[Pod], killed: Collection[str] = ()
+    problem: ResourceProblem,
+    sizes: Iterable[Desired],
+    vpa: Vpa,
+    pods: Iterable[Pod],
+    killed: Collection[str] = (),
 ) -> None:
     """Lets the limits of OOM-killed containers rise only as far as their requests push them.
 
@@ -32,18 +36,18 @@ def restrain_after_oom(
     multiply its limit with every kill. The rule holds for all replicas, and for those yet to be created.
     Where a maximum holds the request, that bounds the limit too, and only the ratio can give it more memory.
     """
-    if not column.budget and not any(
-        slot.limit_follows and slot.present.limit for slot in column.slots.values()
+    if not problem.budget and not any(
+        bounds.limit_follows and bounds.present.limit for bounds in problem.containers.values()
     ):
         return
     limits_hit = dict.fromkeys((*killed, *vpa.oom_raised), 0) | _limits_hit(pods)
     capped = {size.container.name for size in sizes if size.resource == MEMORY and size.is_capped}
-    for name, slot in column.slots.items():
+    for name, bounds in problem.containers.items():
         if name not in limits_hit or name in capped:
             continue
-        slot.highest_limit = max(limits_hit[name], slot.present.limit or 0)
-        if column.budget:
-            column.budget.highest_limit = column.budget.present.limit or 0
+        bounds.highest_limit = max(limits_hit[name], bounds.present.limit or 0)
+        if problem.budget:
+            problem.budget.highest_limit = problem.budget.present.limit or 0
 
 
 def _limits_hit(pods: Iterable[Pod]) -> dict[str, Amount]:

@@ -4,9 +4,9 @@ from typing import Final
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.layout import NO_SIZE, POD, layout_of
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 RESIZE: Final = (1, 33)
 LOWER_MEMORY_LIMITS: Final = (1, 34)
@@ -14,19 +14,19 @@ POD_LEVEL_RESOURCES: Final = (1, 34)
 POD_LEVEL_RESIZE: Final = (1, 36)
 
 
-def resize_obstacle(pod: Pod, surroundings: Surroundings) -> Note | None:
+def resize_obstacle(pod: Pod, surroundings: SizingContext) -> Adjustment | None:
     """Why this pod cannot be resized at all."""
     version = surroundings.server_version
     if version < RESIZE:
-        return Note(Reason.UNSUPPORTED_PLATFORM, "Kubernetes resizes pods in place only from 1.33")
+        return Adjustment(Reason.UNSUPPORTED_PLATFORM, "Kubernetes resizes pods in place only from 1.33")
     if "windows" in (pod.spec.os.name, pod.spec.node_selector.get("kubernetes.io/os")):
-        return Note(Reason.UNSUPPORTED_PLATFORM, "Windows pods cannot be resized in place")
+        return Adjustment(Reason.UNSUPPORTED_PLATFORM, "Windows pods cannot be resized in place")
     if pod.spec.resources is not None and version < POD_LEVEL_RESIZE:
         message = "Kubernetes resizes pods with pod-level resources only from 1.36"
-        return Note(Reason.POD_LEVEL_RESOURCES, message)
+        return Adjustment(Reason.POD_LEVEL_RESOURCES, message)
     running = next((status for status in pod.status.container_statuses if status.state.running), None)
     if running and running.resources is None:
-        return Note(Reason.UNSUPPORTED_PLATFORM, "the pod's kubelet does not support in-place resize")
+        return Adjustment(Reason.UNSUPPORTED_PLATFORM, "the pod's kubelet does not support in-place resize")
     return None
 
 

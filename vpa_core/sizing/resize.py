@@ -2,27 +2,27 @@
 
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.limit_ranges import limit_range_refusal
 from vpa_core.sizing.fit.nodes import Placement, needs
-from vpa_core.sizing.fit.problem import Slot
+from vpa_core.sizing.fit.problem import ContainerBounds
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
-from vpa_core.sizing.fit.solver import Draft, hold_pod_limit
+from vpa_core.sizing.fit.solver import ResourceSolver, hold_pod_limit
 from vpa_core.sizing.layout import Size, describe, layout_of, size_in
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS, resize_obstacle
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 
-class Resize(Draft):
-    def __init__(self, pod: Pod, surroundings: Surroundings) -> None:
+class Resize(ResourceSolver):
+    def __init__(self, pod: Pod, surroundings: SizingContext) -> None:
         super().__init__(pod, as_submitted(pod), surroundings)
         self.pod = pod
-        self.notes: list[Note] = []
-        self.obstacle: Note | None = None
+        self.notes: list[Adjustment] = []
+        self.obstacle: Adjustment | None = None
         """Why the server would refuse the resize."""
-        self.out_of_reach: dict[tuple[str, str], Note] = {}
+        self.out_of_reach: dict[tuple[str, str], Adjustment] = {}
         """By container and resource: what was asked for, and only a new pod can have."""
         self.is_tied = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
         """Every request must stay equal to its limit."""
@@ -35,48 +35,48 @@ class Resize(Draft):
         *,
         limit_follows: bool,
         lowest_limit: Amount = 0,
-    ) -> Slot | None:
+    ) -> ContainerBounds | None:
         """Lets one value move towards `request`; None if it cannot move at all."""
-        column, name = self.columns[resource], container.name
-        limit = column.present[name].limit
+        problem, name = self.problems[resource], container.name
+        limit = problem.present[name].limit
         if self.is_tied and not limit_follows:
             if limit is not None and request < limit:
                 message = (
                     f"a {resource} request under the limit of {name} would end the pod's Guaranteed class"
                 )
-                self.out_of_reach[name, resource] = Note(Reason.QOS_CLASS_CHANGE, message)
+                self.out_of_reach[name, resource] = Adjustment(Reason.QOS_CLASS_CHANGE, message)
             return None
-        slot = column.add(name, request, limit_follows=limit_follows)
+        bounds = problem.add(name, request, limit_follows=limit_follows)
         if self.is_tied:
-            slot.original = Size(slot.original.request or 1, slot.original.request or 1)
-        slot.lowest_limit = lowest_limit
+            bounds.original = Size(bounds.original.request or 1, bounds.original.request or 1)
+        bounds.lowest_limit = lowest_limit
         if limit is not None and resource == MEMORY and self._memory_limit_is_fixed(container):
-            if (lower := slot.limit_for(request) or 0) < limit:
+            if (lower := bounds.limit_for(request) or 0) < limit:
                 amounts = f"from {describe(MEMORY, limit)} to {describe(MEMORY, lower)}"
                 message = f"Kubernetes 1.33 cannot lower the memory limit of {name} {amounts} in place"
-                self.out_of_reach[name, resource] = Note(Reason.MEMORY_LIMIT_IMMUTABLE, message)
-            slot.lowest_limit = max(limit, lowest_limit)
+                self.out_of_reach[name, resource] = Adjustment(Reason.MEMORY_LIMIT_IMMUTABLE, message)
+            bounds.lowest_limit = max(limit, lowest_limit)
         if self.is_tied:
-            slot.least = max(slot.lowest_limit, 1)
-        return slot
+            bounds.least = max(bounds.lowest_limit, 1)
+        return bounds
 
     def limit_has_followed(self, container: str, resource: str) -> bool:
         """With no policy to ask: a limit that stayed put while its request moved is taken to be fixed."""
-        column = self.columns[resource]
-        present, original = column.present[container], column.original[container]
+        problem = self.problems[resource]
+        present, original = problem.present[container], problem.original[container]
         return present.limit != original.limit or present.request == original.request
 
     def spare_inheritors(self) -> None:
         """Holds a pod-level limit whose change would restart a container that has no limit of its own."""
-        for resource, column in self.columns.items():
+        for resource, problem in self.problems.items():
             touchy = (c.name for c in self.pod.long_running if c.restarts_on(resource))
-            if column.budget and any(column.present[name].limit is None for name in touchy):
-                hold_pod_limit(column)
+            if problem.budget and any(problem.present[name].limit is None for name in touchy):
+                hold_pod_limit(problem)
 
     def result(self, *, share_quota: bool, free_room_only: bool, cap_to_nodes: bool = False) -> Pod:
         """The nearest size that the server accepts, which may be the present one."""
         self.bound_by_quota(self.pod, resize=True, share=share_quota)
-        trims: list[Note] = []
+        trims: list[Adjustment] = []
         sized = self.finish(trims)
         if (free_room_only or cap_to_nodes) and self._bound_by_nodes(sized, free_room_only):
             trims = []
@@ -97,25 +97,27 @@ class Resize(Draft):
         placement = Placement(self.pod, self.surroundings, [self.pod], node_name)
         ceilings = placement.ceilings(needs(sized), now=own_free_room) or {}
         for resource, ceiling in ceilings.items():
-            self.columns[resource].ceilings.append(ceiling)
+            self.problems[resource].ceilings.append(ceiling)
         return bool(ceilings)
 
     def _memory_limit_is_fixed(self, container: Container) -> bool:
         return self.surroundings.server_version < LOWER_MEMORY_LIMITS and not container.restarts_on(MEMORY)
 
-    def _refusal(self, sized: Pod) -> Note | None:
+    def _refusal(self, sized: Pod) -> Adjustment | None:
         pod, surroundings = self.pod, self.surroundings
         if obstacle := resize_obstacle(pod, surroundings):
             return obstacle
         if (after := qos_class(sized)) != (before := qos_class(pod)):
-            return Note(Reason.QOS_CLASS_CHANGE, f"the resize would turn a {before} pod into a {after} one")
+            return Adjustment(
+                Reason.QOS_CLASS_CHANGE, f"the resize would turn a {before} pod into a {after} one"
+            )
         return (
             self._unwanted_default()
             or limit_range_refusal(sized, surroundings.limit_ranges)
             or quota_refusal(sized, surroundings, existing=pod, resize=True)
         )
 
-    def _unwanted_default(self) -> Note | None:
+    def _unwanted_default(self) -> Adjustment | None:
         """A LimitRange younger than the pod has the server add its defaults to any resize."""
         for resource in RESOURCES if self.start is not self.pod else ():
             defaulted = layout_of(self.start, resource)
@@ -125,5 +127,5 @@ class Resize(Draft):
                 adds_memory_limit = resource == MEMORY and own.limit != default.limit
                 if own != default and (adds_memory_limit or not is_resizable):
                     message = f"a resize would give {container.name} a LimitRange's default {resource}"
-                    return Note(Reason.LIMIT_RANGE, message)
+                    return Adjustment(Reason.LIMIT_RANGE, message)
         return None

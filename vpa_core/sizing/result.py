@@ -50,24 +50,24 @@ class Reason(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class Adjustment:
     reason: str
     message: str
 
 
 class Sizing(Struct, frozen=True):
     pod: Pod
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Adjustment, ...] = ()
     """Every trim or skip, and why."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     """To add to the pod; before the resize, if it is running."""
-    obstacle: Note | None = None
+    obstacle: Adjustment | None = None
 
 
-def trims_at_birth(pod: Pod) -> list[Note]:
+def trims_at_birth(pod: Pod) -> list[Adjustment]:
     """What the webhook withheld from the pod. Anyone who may create a pod can write these."""
     try:
-        return decode(pod.metadata.annotations.get(TRIMS, "[]"), list[Note])
+        return decode(pod.metadata.annotations.get(TRIMS, "[]"), list[Adjustment])
     except Malformed:
         return []
 

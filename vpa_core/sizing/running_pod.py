@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
@@ -15,7 +15,7 @@ from vpa_core.sizing.memory import restrain_after_oom, safe_limit
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, originals_to_record
 from vpa_core.sizing.resize import Resize
-from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
 from vpa_core.sizing.unboost import boosted_containers
 
@@ -23,7 +23,7 @@ from vpa_core.sizing.unboost import boosted_containers
 def size_running_pod(
     pod: Pod,
     vpa: Vpa,
-    surroundings: Surroundings,
+    surroundings: SizingContext,
     options: SizingOptions,
     *,
     working_set: Mapping[str, int] | None = None,
@@ -63,7 +63,7 @@ def size_running_pod(
             _ask(resize, size, {} if is_rescue else working_set, is_rescue)
     resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
     resize.keep_pod_level_while_learning(sizes)
-    memory = resize.columns[MEMORY]
+    memory = resize.problems[MEMORY]
     restrain_after_oom(memory, sizes, vpa, (pod, *surroundings.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):
         names = [container.name for container in pod.long_running]
@@ -71,8 +71,8 @@ def size_running_pod(
         memory.budget.lowest_limit = max(memory.budget.lowest_limit, in_use)
     if not may_restart:
         resize.spare_inheritors()
-    for column in resize.columns.values():
-        column.is_settled = True
+    for problem in resize.problems.values():
+        problem.is_settled = True
     # The pod had this much before, whatever an even share of the quota comes to.
     shares = not any(map(_is_short_of_a_floor, sizes))
     sized = resize.result(
@@ -84,7 +84,7 @@ def size_running_pod(
     )
 
 
-def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundings: Surroundings) -> Pod:
+def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundings: SizingContext) -> Pod:
     """The valid in-place size nearest to these requests, by container and resource."""
     resize = Resize(pod, surroundings)
     for container in pod.long_running:
@@ -92,11 +92,11 @@ def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundi
             if (request := requests.get(container.name, {}).get(resource, 0)) > 0:
                 outgrown = request > container.resources.limits.get(resource, request)
                 follows = outgrown or resize.limit_has_followed(container.name, resource)
-                slot = resize.ask(container, resource, request, limit_follows=follows)
-                if slot and not resize.is_tied:
+                bounds = resize.ask(container, resource, request, limit_follows=follows)
+                if bounds and not resize.is_tied:
                     # The scheduler does not count limits, so none has to go below the submitted one.
-                    kept = min(slot.original.limit or 0, slot.present.limit or 0)
-                    slot.lowest_limit = max(slot.lowest_limit, kept)
+                    kept = min(bounds.original.limit or 0, bounds.present.limit or 0)
+                    bounds.lowest_limit = max(bounds.lowest_limit, kept)
     resize.bound_by_pod_level(lambda resource: resize.limit_has_followed(POD, resource))
     return resize.result(share_quota=False, free_room_only=False)
 
@@ -112,7 +112,7 @@ def _note_restart_avoided(resize: Resize, size: Desired) -> None:
     container, resource = size.container, size.resource
     if container.resources.requests.get(resource) != size.target:
         message = f"{resource} {describe(resource, size.target)} would restart {container.name}"
-        resize.notes.append(Note(Reason.RESTART_AVOIDED, message))
+        resize.notes.append(Adjustment(Reason.RESTART_AVOIDED, message))
 
 
 def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
@@ -120,20 +120,22 @@ def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, i
     limit = container.resources.limits.exact(resource) or 0
     in_use = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
     lowest = max(in_use, size.lowest_limit)
-    slot = resize.ask(container, resource, size.target, limit_follows=size.limit_follows, lowest_limit=lowest)
-    if slot is None:
+    bounds = resize.ask(
+        container, resource, size.target, limit_follows=size.limit_follows, lowest_limit=lowest
+    )
+    if bounds is None:
         return
-    slot.highest_limit = size.highest_limit
-    slot.wished_limit = 0 if resize.is_tied else size.wished_limit
-    otherwise = max(slot.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
-    if slot.limit_follows and not is_rescue and otherwise < in_use:
+    bounds.highest_limit = size.highest_limit
+    bounds.wished_limit = 0 if resize.is_tied else size.wished_limit
+    otherwise = max(bounds.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
+    if bounds.limit_follows and not is_rescue and otherwise < in_use:
         known = working_set and container.name in working_set
         why = "to stay clear of its working set" if known else "until its working set is known"
         message = f"{container.name} keeps a higher memory limit than the target gives, {why}"
-        resize.notes.append(Note(Reason.WORKING_SET, message))
+        resize.notes.append(Adjustment(Reason.WORKING_SET, message))
 
 
-def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Note | None:
+def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Adjustment | None:
     """What cannot be done in place is no obstacle if a new pod would not get it either."""
     if not resize.out_of_reach:
         return None
@@ -141,7 +143,7 @@ def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Note | No
     for (name, resource), note in resize.out_of_reach.items():
         side = LIMIT if note.reason == Reason.MEMORY_LIMIT_IMMUTABLE else REQUEST
         if (layout_of(replacement, resource)[name][side] or 0) < (
-            resize.columns[resource].present[name][side] or 0
+            resize.problems[resource].present[name][side] or 0
         ):
             return note
     return None

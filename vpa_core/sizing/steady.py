@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from vpa_core.api.pod import Container, Pod, PodStatus
 from vpa_core.api.quantity import MEMORY, Amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
@@ -17,22 +17,22 @@ from vpa_core.sizing.fit.nodes import Placement, is_bound_to_a_node, needs
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
-from vpa_core.sizing.fit.solver import Draft, controls_pod_limit
+from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
 from vpa_core.sizing.memory import restrain_after_oom
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
 from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
-from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 
 
-class Arrival(Struct, frozen=True):
+class NewPod(Struct, frozen=True):
     """A pod about to be created."""
 
     submitted: Pod
     containers: tuple[Container, ...]
     """Those that may be sized."""
-    surroundings: Surroundings
+    surroundings: SizingContext
     replaces: Pod | None = None
     overlaps: bool = False
     """The pod that it replaces is still terminating when it is created."""
@@ -61,7 +61,7 @@ class Arrival(Struct, frozen=True):
         placement = self.placement(self.gone_before())
         return not placement.fits(wanted, now=True) and placement.could_preempt()
 
-    def refusal(self, pod: Pod) -> Note | None:
+    def refusal(self, pod: Pod) -> Adjustment | None:
         """Why the API server would refuse the pod at this size."""
         limit_ranges = self.surroundings.limit_ranges
         if not limit_ranges and not self.surroundings.quotas:
@@ -76,85 +76,85 @@ class Arrival(Struct, frozen=True):
 
 
 def replacement_of(
-    pod: Pod, surroundings: Surroundings, options: SizingOptions, *, overlaps: bool = False
-) -> Arrival:
+    pod: Pod, surroundings: SizingContext, options: SizingOptions, *, overlaps: bool = False
+) -> NewPod:
     submitted, originals = as_submitted(pod), read_originals(pod)
     spec = replace(submitted.spec, node_name=originals.node_name if originals else "")
     submitted = replace(submitted, spec=spec, status=PodStatus())
-    return Arrival(submitted, observed_containers(submitted, options), surroundings, pod, overlaps)
+    return NewPod(submitted, observed_containers(submitted, options), surroundings, pod, overlaps)
 
 
-def steady_size(arrival: Arrival, vpa: Vpa, options: SizingOptions) -> Sizing:
-    notes: list[Note] = []
-    wanted = _desired(arrival, vpa, options, notes)
+def steady_size(new_pod: NewPod, vpa: Vpa, options: SizingOptions) -> Sizing:
+    notes: list[Adjustment] = []
+    wanted = _desired(new_pod, vpa, options, notes)
     if not wanted:
-        return Sizing(arrival.submitted, tuple(notes))
-    trims: list[Note] = []
-    sized = _fitted(arrival, vpa, wanted, {}, trims)
-    if ceilings := _node_ceilings(arrival, sized, vpa, options):
+        return Sizing(new_pod.submitted, tuple(notes))
+    trims: list[Adjustment] = []
+    sized = _fitted(new_pod, vpa, wanted, {}, trims)
+    if ceilings := _node_ceilings(new_pod, sized, vpa, options):
         trims = []
-        sized = _fitted(arrival, vpa, wanted, ceilings, trims)
+        sized = _fitted(new_pod, vpa, wanted, ceilings, trims)
     # Sizing can change the QoS class, and with it the quotas that apply.
-    if (refusal := arrival.refusal(sized)) and not arrival.refusal(arrival.submitted):
-        note = Note(refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}")
-        return Sizing(arrival.submitted, (*notes, note))
+    if (refusal := new_pod.refusal(sized)) and not new_pod.refusal(new_pod.submitted):
+        note = Adjustment(refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}")
+        return Sizing(new_pod.submitted, (*notes, note))
     return Sizing(sized, (*notes, *trims))
 
 
-def _desired(arrival: Arrival, vpa: Vpa, options: SizingOptions, notes: list[Note]) -> list[Desired]:
-    if vpa.mode is UpdateMode.OFF and not arrival.is_template:
+def _desired(new_pod: NewPod, vpa: Vpa, options: SizingOptions, notes: list[Adjustment]) -> list[Desired]:
+    if vpa.mode is UpdateMode.OFF and not new_pod.is_template:
         return []
-    surroundings, names = arrival.surroundings, {container.name for container in arrival.containers}
-    pod = with_defaults(arrival.submitted, surroundings.limit_ranges)
+    surroundings, names = new_pod.surroundings, {container.name for container in new_pod.containers}
+    pod = with_defaults(new_pod.submitted, surroundings.limit_ranges)
     containers = [container for container in pod.long_running if container.name in names]
     return desired(
-        pod, vpa, surroundings, options, as_new=containers, is_template=arrival.is_template, notes=notes
+        pod, vpa, surroundings, options, as_new=containers, is_template=new_pod.is_template, notes=notes
     )
 
 
 def _fitted(
-    arrival: Arrival, vpa: Vpa, wanted: list[Desired], ceilings: dict[str, Ceiling], notes: list[Note]
+    new_pod: NewPod, vpa: Vpa, wanted: list[Desired], ceilings: dict[str, Ceiling], notes: list[Adjustment]
 ) -> Pod:
-    draft = Draft(arrival.submitted, arrival.submitted, arrival.surroundings)
+    solver = ResourceSolver(new_pod.submitted, new_pod.submitted, new_pod.surroundings)
     # A pod that a LimitRange refuses as submitted has nothing to lose by lower limits.
-    is_valid = not limit_range_refusal(draft.start, arrival.surroundings.limit_ranges)
+    is_valid = not limit_range_refusal(solver.start, new_pod.surroundings.limit_ranges)
     for size in wanted:
-        slot = draft.columns[size.resource].add(
+        bounds = solver.problems[size.resource].add(
             size.container.name, size.target, limit_follows=size.limit_follows
         )
         # Only the submitted limit is sure to be admitted. More than that is had as far as there is room.
-        slot.lowest_limit = min(size.lowest_limit, slot.present.limit or 0) if is_valid else 0
-        slot.highest_limit = size.highest_limit
-        wished = max(size.wished_limit, size.lowest_limit if size.lowest_limit > slot.lowest_limit else 0)
-        if wished and is_valid and qos_class(draft.start) != GUARANTEED:
-            slot.wished_limit = wished
-    draft.bound_by_pod_level(lambda _: controls_pod_limit(draft.start, vpa))
-    draft.keep_pod_level_while_learning(wanted)
-    restrain_after_oom(draft.columns[MEMORY], wanted, vpa, arrival.surroundings.pods)
-    draft.bound_by_quota(arrival.replaces, overlaps=arrival.overlaps)
+        bounds.lowest_limit = min(size.lowest_limit, bounds.present.limit or 0) if is_valid else 0
+        bounds.highest_limit = size.highest_limit
+        wished = max(size.wished_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0)
+        if wished and is_valid and qos_class(solver.start) != GUARANTEED:
+            bounds.wished_limit = wished
+    solver.bound_by_pod_level(lambda _: controls_pod_limit(solver.start, vpa))
+    solver.keep_pod_level_while_learning(wanted)
+    restrain_after_oom(solver.problems[MEMORY], wanted, vpa, new_pod.surroundings.pods)
+    solver.bound_by_quota(new_pod.replaces, overlaps=new_pod.overlaps)
     for resource, ceiling in ceilings.items():
-        draft.columns[resource].ceilings.append(ceiling)
-    return draft.finish(notes)
+        solver.problems[resource].ceilings.append(ceiling)
+    return solver.finish(notes)
 
 
 def _node_ceilings(
-    arrival: Arrival, sized: Pod, vpa: Vpa, options: SizingOptions
+    new_pod: NewPod, sized: Pod, vpa: Vpa, options: SizingOptions
 ) -> dict[str, Ceiling] | None:
-    if not arrival.surroundings.nodes:
+    if not new_pod.surroundings.nodes:
         return None
     may_preempt = resolve(vpa).growth == "any"
-    if is_bound_to_a_node(arrival.submitted):
+    if is_bound_to_a_node(new_pod.submitted):
         # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
-        placement = arrival.placement(arrival.predecessors())
+        placement = new_pod.placement(new_pod.predecessors())
         takes_room = may_preempt and not sized.spec.node_name and placement.could_preempt()
         return placement.ceilings(needs(sized), now=not takes_room)
-    if not may_preempt and arrival.would_preempt(needs(sized)):
-        return arrival.placement(arrival.gone_before()).ceilings(needs(sized), now=True)
-    own = arrival.replaces.key if arrival.replaces else None
-    waiting = [p for p in arrival.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
+    if not may_preempt and new_pod.would_preempt(needs(sized)):
+        return new_pod.placement(new_pod.gone_before()).ceilings(needs(sized), now=True)
+    own = new_pod.replaces.key if new_pod.replaces else None
+    waiting = [p for p in new_pod.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
     if not (options.cap_to_nodes or waiting):
         return None
-    placement = arrival.placement(arrival.predecessors())
+    placement = new_pod.placement(new_pod.predecessors())
     if placement.fits(needs(sized), now=False):
         return None
     ceilings = placement.ceilings(needs(sized), now=False)
@@ -163,12 +163,12 @@ def _node_ceilings(
     sizes = {tuple(needs(pod).items()) for pod in waiting}
     if all(placement.fits(dict(size), now=False) for size in sizes):
         return None
-    return {r: _as_siblings(arrival, r, ceiling) for r, ceiling in ceilings.items()}
+    return {r: _as_siblings(new_pod, r, ceiling) for r, ceiling in ceilings.items()}
 
 
-def _as_siblings(arrival: Arrival, resource: str, node: Ceiling) -> Ceiling:
+def _as_siblings(new_pod: NewPod, resource: str, node: Ceiling) -> Ceiling:
     """A size known to run. A whole node's worth would fit on paper and stay Pending too."""
-    placed = (p for p in arrival.surroundings.pods if p.spec.node_name and p.is_live and not p.is_boosted)
+    placed = (p for p in new_pod.surroundings.pods if p.spec.node_name and p.is_live and not p.is_boosted)
     largest = max((pod_total(p, layout_of(as_running(p), resource), REQUEST) for p in placed), default=0)
     source = "no node fits the target, and another pod already waits for one, which"
     return Ceiling(REQUEST, min(largest, node.amount), Reason.SIBLING_UNSCHEDULABLE, source)

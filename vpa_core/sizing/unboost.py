@@ -5,14 +5,14 @@ from collections.abc import Collection
 from vpa_core.api.annotations import BOOST_PREFIX
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, Amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import smaller
 from vpa_core.sizing.layout import POD, Layout, Size, layout_of
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, originals_to_record, read_boost_annotation, read_originals
 from vpa_core.sizing.resize import Resize
-from vpa_core.sizing.result import Note, Reason, Sizing
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
 
 
@@ -34,7 +34,7 @@ def unboost(
     pod: Pod,
     containers: Collection[str],
     vpa: Vpa | None,
-    surroundings: Surroundings,
+    surroundings: SizingContext,
     options: SizingOptions,
     *,
     has_started: bool = True,
@@ -45,10 +45,10 @@ def unboost(
     """
     steady = _steady_cpu(pod, vpa, surroundings, options)
     resize = Resize(pod, surroundings)
-    present = resize.columns[CPU].present
+    present = resize.problems[CPU].present
     if not has_started:
         for name in present.keys() & containers:
-            kept = smaller(present[name], resize.columns[CPU].original[name])
+            kept = smaller(present[name], resize.problems[CPU].original[name])
             least = kept.request if pod.spec.node_name else 0
             steady[name] = Size(_larger(steady[name].request, least), _larger(steady[name].limit, kept.limit))
     for container in pod.long_running:
@@ -57,15 +57,19 @@ def unboost(
             continue
         if BOOST_PREFIX + name in pod.metadata.annotations and not read_boost_annotation(pod, name):
             message = f"annotation {BOOST_PREFIX}{name} does not hold valid requests and limits"
-            resize.notes.append(Note(Reason.MALFORMED_ANNOTATION, message))
+            resize.notes.append(Adjustment(Reason.MALFORMED_ANNOTATION, message))
         request = steady[name].request or _request_without_original(pod, name)
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
         follows = steady[name].limit != present[name].limit
         lowest = min(steady[name].limit or 0, present[name].limit or 0)
-        slot = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
+        bounds = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
         # The adaptive algorithm can keep a limit above its ratio.
-        if slot and (limit := steady[name].limit or 0) > slot.limit_in_ratio(request) and not resize.is_tied:
-            slot.wished_limit = limit
+        if (
+            bounds
+            and (limit := steady[name].limit or 0) > bounds.limit_in_ratio(request)
+            and not resize.is_tied
+        ):
+            bounds.wished_limit = limit
     resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
     resize.spare_inheritors()
     sized = resize.result(share_quota=False, free_room_only=True)
@@ -74,7 +78,7 @@ def unboost(
 
 
 def below_submitted_cpu(
-    pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions
+    pod: Pod, vpa: Vpa | None, surroundings: SizingContext, options: SizingOptions
 ) -> frozenset[str]:
     """The boosted containers that have CPU to give back even after they are down to their submitted size."""
     steady, submitted = _steady_cpu(pod, vpa, surroundings, options), layout_of(as_submitted(pod), CPU)
@@ -85,9 +89,9 @@ def below_submitted_cpu(
     )
 
 
-def _steady_cpu(pod: Pod, vpa: Vpa | None, surroundings: Surroundings, options: SizingOptions) -> Layout:
-    arrival = replacement_of(pod, surroundings, options)
-    return layout_of(steady_size(arrival, vpa, options).pod if vpa else arrival.submitted, CPU)
+def _steady_cpu(pod: Pod, vpa: Vpa | None, surroundings: SizingContext, options: SizingOptions) -> Layout:
+    new_pod = replacement_of(pod, surroundings, options)
+    return layout_of(steady_size(new_pod, vpa, options).pod if vpa else new_pod.submitted, CPU)
 
 
 def _larger(amount: Amount | None, least: Amount | None) -> Amount | None:

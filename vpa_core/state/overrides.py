@@ -14,10 +14,10 @@ from vpa_core.api.meta import Annotations, View, Whole
 from vpa_core.api.quantity import Amounts
 from vpa_core.api.vpa import Vpa
 
-HOLDS_ANNOTATION: Final = "podfit/holds"
+OVERRIDES_ANNOTATION: Final = "podfit/holds"
 
 
-class Hold(View, frozen=True):
+class Override(View, frozen=True):
     container: str
     bound: Literal["ceiling", "floor"]
     requests: Amounts
@@ -34,20 +34,20 @@ class Hold(View, frozen=True):
     """For a floor that lasts longer than a day."""
 
 
-def read_holds(vpa: Vpa) -> tuple[Hold, ...]:
+def read_overrides(vpa: Vpa) -> tuple[Override, ...]:
     """An annotation that does not decode holds nothing; the updater reports and replaces it."""
-    text = vpa.metadata.annotations.get(HOLDS_ANNOTATION)
+    text = vpa.metadata.annotations.get(OVERRIDES_ANNOTATION)
     try:
-        return decode(text, tuple[Hold, ...]) if text else ()
+        return decode(text, tuple[Override, ...]) if text else ()
     except Malformed:
         return ()
 
 
-def format_holds(holds: Sequence[Hold]) -> str | None:
-    return encode(holds).decode() if holds else None
+def format_overrides(overrides: Sequence[Override]) -> str | None:
+    return encode(overrides).decode() if overrides else None
 
 
-def with_holds(vpa: Vpa, holds: Sequence[Hold]) -> Vpa:
+def with_overrides(vpa: Vpa, overrides: Sequence[Override]) -> Vpa:
     """The VPA as it will be once these holds are stored."""
-    annotations = {**vpa.metadata.annotations, HOLDS_ANNOTATION: format_holds(holds) or ""}
+    annotations = {**vpa.metadata.annotations, OVERRIDES_ANNOTATION: format_overrides(overrides) or ""}
     return replace(vpa, metadata=replace(vpa.metadata, annotations=Annotations.kept(annotations)))

@@ -11,7 +11,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import GIVEN_ANNOTATION, MANUAL_ANNOTATION, GivenSize, ManualResize
-from vpa_core.state.overrides import HOLDS_ANNOTATION, Hold
+from vpa_core.state.overrides import OVERRIDES_ANNOTATION, Override
 from vpa_core.state.sizes import Sizes
 
 RESIZE_ANNOTATION: Final = "podfit/last-resize"
@@ -100,7 +100,7 @@ def unreadable_records(metadata: Metadata) -> list[str]:
         EVICTION_ANNOTATION: LastEviction,
         GIVEN_ANNOTATION: GivenSize,
         MANUAL_ANNOTATION: ManualResize,
-        HOLDS_ANNOTATION: tuple[Hold, ...],
+        OVERRIDES_ANNOTATION: tuple[Override, ...],
     }
     return [
         key for key in metadata.annotations if key in models and _read(metadata, key, models[key]) is None

@@ -46,7 +46,7 @@ class Basis(StrEnum):
     BEFORE_RESTART = "BeforeRestart"
 
 
-class Outlook(NamedTuple):
+class Prediction(NamedTuple):
     expected: float
     floor: float
     """Below this, a request is all but certain to fall short."""
@@ -68,7 +68,7 @@ class CpuForecast(msgspec.Struct, gc=False):
     recent: list[float] = []
     bursts: list[float] = []
     """The use that had lasted, at each of the last few samples."""
-    _last_outlook: tuple[float, Outlook] | None = None
+    _last_outlook: tuple[float, Prediction] | None = None
 
     def add(self, time: float, millicores: int, seconds: float) -> None:
         """Add a sample that stands for `seconds` of use."""
@@ -100,12 +100,12 @@ class CpuForecast(msgspec.Struct, gc=False):
         """Samples on both sides of a gap do not make a burst."""
         self.recent, self.bursts, self._last_outlook = [], [], None
 
-    def outlook(self, now: float) -> Outlook:
+    def outlook(self, now: float) -> Prediction:
         if self._last_outlook is None or self._last_outlook[0] != now:
             self._last_outlook = now, self._look_ahead(now)
         return self._last_outlook[1]
 
-    def _look_ahead(self, now: float) -> Outlook:
+    def _look_ahead(self, now: float) -> Prediction:
         pattern = self.pattern
         expected = self.level + (pattern.lift(now) + pattern.lift(now + SLOT_SECONDS)) / 2
         burst = max(self.bursts, default=0.0)
@@ -114,10 +114,10 @@ class CpuForecast(msgspec.Struct, gc=False):
         floor = max(certain + _BURST_MARGIN, expected + MARGINS[0])
         wanted = expected + self.margin
         if certain + _BURST_MARGIN <= wanted:
-            return Outlook(expected, floor, wanted, Basis.EXPECTED, expected)
-        return Outlook(expected, floor, floor, Basis.BURST if burst >= peak else Basis.KNOWN_PEAK, certain)
+            return Prediction(expected, floor, wanted, Basis.EXPECTED, expected)
+        return Prediction(expected, floor, floor, Basis.BURST if burst >= peak else Basis.KNOWN_PEAK, certain)
 
-    def loss(self, outlook: Outlook, held_millicores: int, wanted_millicores: int) -> float:
+    def loss(self, outlook: Prediction, held_millicores: int, wanted_millicores: int) -> float:
         """How much worse it is to keep one request than to have the other, in typical requests left idle."""
         held, wanted = math.log(held_millicores), math.log(wanted_millicores)
         if held < min(outlook.floor, wanted):

@@ -19,7 +19,7 @@ _MEMORY_URGENCY: Final = 20.0
 
 
 @dataclass(slots=True)
-class Wish:
+class Proposal:
     history: History
     state: AdaptiveState
     resource: str

@@ -8,7 +8,7 @@ from recommender.history.tuning import Rules
 from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.fit.qos import BURSTABLE, qos_class
 from vpa_core.sizing.platform import resize_obstacle
@@ -32,7 +32,7 @@ def exclusions(
 ) -> dict[str, Exclusion]:
     """By resource, why it keeps the classic numbers. All replicas share a target, so one pod is enough."""
     live = [pod for pod in pods if pod.is_live]
-    if everything := _for_all_resources(vpa, live, Surroundings(server_version=server_version)):
+    if everything := _for_all_resources(vpa, live, SizingContext(server_version=server_version)):
         return dict.fromkeys(RESOURCES, everything)
 
     found: dict[str, Exclusion] = {}
@@ -52,7 +52,7 @@ def exclusions(
     return found
 
 
-def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: Surroundings) -> Exclusion | None:
+def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: SizingContext) -> Exclusion | None:
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
     # The updater reports this. Faster targets would only make the two chase each other faster.

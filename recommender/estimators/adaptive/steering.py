@@ -7,7 +7,7 @@ from typing import Final
 import msgspec
 
 from recommender.estimators.adaptive.forecast import MINUTE, Basis
-from recommender.estimators.adaptive.proposals import Wish
+from recommender.estimators.adaptive.proposals import Proposal
 from recommender.estimators.adaptive.state import AdaptiveState, Held
 from recommender.estimators.percentile import Recommendation, apply_policy
 from recommender.history.aggregate import History
@@ -115,7 +115,7 @@ def overlay(
 
 def _wishes(
     histories: Mapping[str, History], rules: Mapping[str, Rules], resources: Collection[str], now: float
-) -> Iterator[Wish]:
+) -> Iterator[Proposal]:
     """Also adds the time since the last round to each regret."""
     for name, container_rules in rules.items():
         history = histories.get(name)
@@ -128,7 +128,7 @@ def _wishes(
             if resource not in resources or not has_samples:
                 state.held.pop(resource, None)
                 continue
-            wish = Wish(history, state, resource, container_rules, len(rules), state.held.get(resource))
+            wish = Proposal(history, state, resource, container_rules, len(rules), state.held.get(resource))
             if is_silent:
                 wish.wait_for_samples()
             else:
@@ -145,7 +145,7 @@ def _price(spent: int, budget: int) -> float:
     return scale * math.exp(_PRICE_STEEPNESS * (min(max(spent / budget, _LEAST_SPENT), 1) - 0.5))
 
 
-def _is_due(wish: Wish, price: float, may_fall: bool) -> bool:
+def _is_due(wish: Proposal, price: float, may_fall: bool) -> bool:
     if wish.held is None:
         return True
     if not wish.is_worthwhile or (wish.change < 0 and not may_fall):

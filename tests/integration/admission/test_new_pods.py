@@ -18,7 +18,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import Amounts
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
-from vpa_core.state.overrides import Hold, format_holds
+from vpa_core.state.overrides import Override, format_overrides
 
 USUAL = recommendation(cpu="250m", memory="200Mi")
 RATIOS = {"cpu": "100m/150m", "memory": "100Mi/200Mi"}
@@ -240,8 +240,8 @@ async def test_a_pod_is_fitted_again_after_a_later_webhook_adds_a_sidecar(
 
 
 async def test_a_hold_bounds_new_pods(ns, podfit):
-    hold = Hold("app", "ceiling", Amounts.of({"cpu": 150}), Amounts.of({"cpu": 250}), since=0)
-    owner = await workload_with_vpa(ns, annotations={"podfit/holds": format_holds([hold])})
+    hold = Override("app", "ceiling", Amounts.of({"cpu": 150}), Amounts.of({"cpu": 250}), since=0)
+    owner = await workload_with_vpa(ns, annotations={"podfit/holds": format_overrides([hold])})
     await start_webhook(podfit, ns)
 
     assert written(await admitted(ns, owner)) == ["150m 200Mi"]

@@ -23,7 +23,7 @@ async def modes(ns):
 
 
 @pytest.fixture
-async def fleet(ns):
+async def registry(ns):
     unset, opted_out = objects.vpa("unset"), objects.vpa("opted-out", "Auto")
     del unset["spec"]["updatePolicy"]
     opted_out["metadata"]["labels"] = {"podfit/migrate": "false"}
@@ -38,7 +38,7 @@ async def fleet(ns):
     return await stored(ns)
 
 
-async def test_preview_apply_and_rollback(ns, commands, fleet):
+async def test_preview_apply_and_rollback(ns, commands, registry):
     preview = await commands.data("migrate")
     assert {item["name"]: item["result"] for item in preview["items"]} == {
         "auto": "planned",
@@ -46,7 +46,7 @@ async def test_preview_apply_and_rollback(ns, commands, fleet):
         "recreate": "planned",
         "unset": "planned",
     }
-    assert await stored(ns) == fleet
+    assert await stored(ns) == registry
 
     assert (await commands("migrate", "--apply")).status == 0
     changed = dict.fromkeys(["auto", "recreate", "unset", "own-choice"], MIGRATED)
@@ -57,10 +57,10 @@ async def test_preview_apply_and_rollback(ns, commands, fleet):
     assert await stored(ns) == migrated
 
     assert (await commands("migrate", "--rollback", "--apply")).status == 0
-    assert await stored(ns) == fleet
+    assert await stored(ns) == registry
 
 
-async def test_rollback_keeps_a_mode_chosen_since(ns, commands, fleet):
+async def test_rollback_keeps_a_mode_chosen_since(ns, commands, registry):
     await commands("migrate", "--apply")
     await ns.patch(kinds.VPA, "auto", {"spec": {"updatePolicy": {"updateMode": "Initial"}}})
     answer = await commands("migrate", "--rollback", "--apply", "auto")
@@ -68,7 +68,7 @@ async def test_rollback_keeps_a_mode_chosen_since(ns, commands, fleet):
     assert (await modes(ns))["auto"] == "Initial"
 
 
-async def test_an_interrupted_run_is_finished_by_the_next(ns, commands, fleet, proxy):
+async def test_an_interrupted_run_is_finished_by_the_next(ns, commands, registry, proxy):
     commands.kubeconfig = proxy.kubeconfig
     proxy.inject("lose-reply", verb="PATCH", path="/auto$", times=1)
     proxy.inject("503", verb="PATCH", path="/recreate$", times=100)
@@ -81,10 +81,10 @@ async def test_an_interrupted_run_is_finished_by_the_next(ns, commands, fleet, p
     rest = await commands.data("migrate", "--apply")
     assert [item["name"] for item in rest["items"] if item["result"] == "changed"] == ["recreate", "unset"]
     await commands("migrate", "--rollback", "--apply")
-    assert await stored(ns) == fleet
+    assert await stored(ns) == registry
 
 
-async def test_a_vpa_that_the_server_fails_on_does_not_stop_the_rest(commands, fleet, proxy):
+async def test_a_vpa_that_the_server_fails_on_does_not_stop_the_rest(commands, registry, proxy):
     commands.kubeconfig = proxy.kubeconfig
     proxy.inject("500", verb="PATCH", path="/auto$")
     results = [item["result"] for item in (await commands.data("migrate", "--apply"))["items"]]

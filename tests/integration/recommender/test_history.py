@@ -6,7 +6,7 @@ import time
 import zlib
 
 from podfit.sandbox.objects import container, deployment, vpa
-from recommender.controller.sample_feeder import Intake
+from recommender.controller.sample_feeder import SampleFeeder
 from tests.support.recommender import (
     FAST,
     condition,
@@ -99,9 +99,9 @@ async def test_a_status_that_is_right_is_not_written_again(ns, podfit):
 
 
 async def test_a_bug_that_one_vpa_triggers_is_logged_and_the_round_goes_on(ns, podfit, monkeypatch):
-    add = Intake.add
+    add = SampleFeeder.add
     monkeypatch.setattr(
-        Intake, "add", lambda *given: 1 / 0 if given[1].metadata.name == "bad" else add(*given)
+        SampleFeeder, "add", lambda *given: 1 / 0 if given[1].metadata.name == "bad" else add(*given)
     )
     for name in ("bad", "web"):
         await ns.create(vpa(name))

@@ -17,7 +17,7 @@ from vpa_core.api.codec import convert
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
@@ -86,7 +86,7 @@ class Trial:
 
     async def surroundings(self, *pods):
         listed = await self.ns.items(kinds.RESOURCE_QUOTA) if self.world["quotas"] else []
-        return Surroundings(
+        return SizingContext(
             limit_ranges=self.limit_ranges,
             quotas=[convert(item, ResourceQuota) for item in listed],
             replicas=self.world["replicas"],

@@ -24,10 +24,10 @@ from tests.support.updater import (
     uids,
 )
 from tests.support.waiting import eventually
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from updater.controller.writes import Writes
 from vpa_core.api.scope import Scope
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
@@ -211,8 +211,8 @@ async def test_eviction_requirements_stop_the_fallback_but_not_the_resize(ns, po
 async def test_a_write_that_changes_nothing_we_read_does_not_stop_a_resize(ns, client):
     (stale,) = await ns.deploy("web", replicas=1)
     await ns.patch(kinds.POD, stale.metadata.name, {"metadata": {"labels": {"seen": "yes"}}})
-    writes = Writes(client, Ledger(Cluster(client, Scope())))
-    goal = with_requests(stale, {"app": {"cpu": 200}}, Surroundings())
+    writes = Writes(client, Expectations(Cluster(client, Scope())))
+    goal = with_requests(stale, {"app": {"cpu": 200}}, SizingContext())
     assert sizes(await writes.resize(stale, goal))[0] == 200
     with pytest.raises(ApiError, match="409"):
-        await writes.resize(stale, with_requests(stale, {"app": {"cpu": 300}}, Surroundings()))
+        await writes.resize(stale, with_requests(stale, {"app": {"cpu": 300}}, SizingContext()))

@@ -43,7 +43,9 @@ def test_a_small_move_is_followed_at_once_even_by_a_lone_replica():
         ("PodResizeInProgress", "Error"),
     ],
 )
-@pytest.mark.parametrize(("actual", "outcome"), [("100m", "GiveUp"), ("4", "GiveUp"), ("10m", "Evict")])
+@pytest.mark.parametrize(
+    ("actual", "outcome"), [("100m", "CancelResize"), ("4", "CancelResize"), ("10m", "Evict")]
+)
 def test_a_failed_move_is_taken_back_unless_the_classic_bound_is_broken(kind, reason, actual, outcome):
     shown = [condition(kind, reason, DAY, observedGeneration=2)]
     stuck = pod(cpu="200m", actual={"cpu": actual}, conditions=shown, age=2 * DAY)
@@ -84,10 +86,10 @@ def test_cpu_moves_alone_while_a_restart_for_memory_is_not_needed_or_not_allowed
 def test_drift_in_classic_memory_does_not_turn_a_failed_cpu_move_into_an_eviction():
     shown = [condition("PodResizePending", "Infeasible", observedGeneration=2)]
     stuck = pod(cpu="200m", actual={"cpu": "100m"}, conditions=shown, age=DAY, restart_for=["memory"])
-    assert outcomes(plan(adaptive(reason="CPU", memory="150Mi"), stuck, settled()))["a"] == "GiveUp"
+    assert outcomes(plan(adaptive(reason="CPU", memory="150Mi"), stuck, settled()))["a"] == "CancelResize"
 
 
 def test_in_mode_in_place_too_a_deferred_rise_makes_way_for_one_that_fits():
     shown = [condition("PodResizePending", "Deferred", 300, observedGeneration=2)]
     stuck = pod(cpu="200m", actual={"cpu": "100m"}, conditions=shown)
-    assert outcomes(plan(adaptive("InPlace"), stuck, settled()))["a"] == "GiveUp"
+    assert outcomes(plan(adaptive("InPlace"), stuck, settled()))["a"] == "CancelResize"

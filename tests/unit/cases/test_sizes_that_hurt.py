@@ -16,7 +16,7 @@ from updater.plan.boost import plan_unboost
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.snapshot import Setback, Snapshot
+from updater.plan.snapshot import Backoff, Snapshot
 from vpa_core.api.pod import PodStatus
 from vpa_core.sizing.create import size_new_pod, size_template
 from vpa_core.state.manual_resize import given_size_to_record
@@ -240,7 +240,7 @@ def test_in_mode_recreate_a_harmed_pod_is_replaced_at_its_submitted_size():
 def test_one_restart_is_no_harm():
     template = running("25m", "1500Mi/1500Mi")
     vpa = recommending(history_of(8), template)
-    assert not plan(vpa, started(born(template, vpa), ready=False, status=ended("Error"))).holds
+    assert not plan(vpa, started(born(template, vpa), ready=False, status=ended("Error"))).overrides
 
 
 def test_no_growth_cap_applies_beneath_the_submitted_size():
@@ -325,8 +325,8 @@ def test_a_floor_is_set_while_the_undo_is_still_under_way():
     hurt = plans.pod(
         memory="100Mi/100Mi", annotations=plans.resized(60, memory="1Gi/1Gi"), status=oom(finished=10)
     )
-    setbacks = {"a-uid": Setback(Reason.RESIZING, "a request is under way", None, may_be_disrupted=True)}
-    found = plan(plans.vpa(cpu="100m"), hurt, plans.pod("b", memory="1Gi/1Gi"), setbacks=setbacks)
+    backoffs = {"a-uid": Backoff(Reason.RESIZING, "a request is under way", None, may_be_disrupted=True)}
+    found = plan(plans.vpa(cpu="100m"), hurt, plans.pod("b", memory="1Gi/1Gi"), backoffs=backoffs)
     assert outcomes(found) == {"a": "Resizing", "b": "Settled"}
 
 
@@ -376,7 +376,7 @@ def test_the_end_of_a_long_run_is_no_failed_start(code):
         {"exitCode": code, "startedAt": ago(DAY), "finishedAt": ago(4)},
     )
     status = {"lastState": {"terminated": end}, "restartCount": 2}
-    assert not plan(vpa, started(born(template, vpa), ready=False, status=status)).holds
+    assert not plan(vpa, started(born(template, vpa), ready=False, status=status)).overrides
 
 
 @pytest.mark.parametrize(

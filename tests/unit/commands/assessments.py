@@ -6,10 +6,10 @@ from podfit.survey.liveness import Liveness
 from podfit.survey.sizes import Goals
 from podfit.survey.survey import Assessment
 from tests.support.plans import NOW, plan
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.state.hints import hints_condition
-from vpa_core.state.overrides import with_holds
+from vpa_core.state.overrides import with_overrides
 
 RUNNING = Liveness("running")
 
@@ -26,5 +26,7 @@ def hinted(vpa, hint):
 
 def planned(vpa, *pods, updater=RUNNING, hpas=()):
     the_plan = plan(vpa, *pods)
-    goals = Goals(with_holds(vpa, the_plan.holds), pods, Surroundings(hpas=hpas), SizingOptions(), NOW)
+    goals = Goals(
+        with_overrides(vpa, the_plan.overrides), pods, SizingContext(hpas=hpas), SizingOptions(), NOW
+    )
     return Assessment(vpa, list(pods), list(the_plan.steps), [], None, None, goals, updater)

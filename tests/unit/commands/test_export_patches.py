@@ -7,7 +7,7 @@ from podfit.sandbox import objects
 from tests.support.plans import LIMITS_TOO, NOW, vpa
 from tests.unit.commands.assessments import hinted
 from vpa_core.api.codec import convert
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.kube.kinds import DEPLOYMENT
 from vpa_core.state.hints import Hint
 
@@ -16,7 +16,7 @@ LEARNING = Hint(learning_until=int(NOW + 7200))
 
 def exported(autoscaler, container, **spec):
     workload = convert(objects.deployment("web", container, **spec), Templated)
-    patch, remarks = patch_for(DEPLOYMENT, workload, autoscaler, Surroundings(), NOW)
+    patch, remarks = patch_for(DEPLOYMENT, workload, autoscaler, SizingContext(), NOW)
     return patch["spec"]["template"]["spec"], remarks
 
 

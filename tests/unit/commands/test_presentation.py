@@ -24,7 +24,7 @@ from updater.plan.actions import Wait
 from updater.plan.reasons import Reason
 from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.options import SizingOptions
 
@@ -37,7 +37,7 @@ def assessed(*waits, cpu="1", **conditions):
     pods = [convert(objects.pod(f"web-{index}"), Pod) for index in range(len(waits))]
     steps = [Wait(pod, *wait) for pod, wait in zip(pods, waits, strict=True)]
     vpa = convert(objects.vpa("web") | {"status": status}, Vpa)
-    goals = Goals(vpa, pods, Surroundings(), SizingOptions(), NOW)
+    goals = Goals(vpa, pods, SizingContext(), SizingOptions(), NOW)
     return Assessment(vpa, pods, steps, [], None, None, goals, Liveness("running"))
 
 

@@ -10,7 +10,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
-from vpa_core.state.overrides import HOLDS_ANNOTATION, read_holds
+from vpa_core.state.overrides import OVERRIDES_ANNOTATION, read_overrides
 
 LABELS = {"app": "web", "cores": "8"}
 
@@ -129,12 +129,14 @@ def test_conditions_keep_other_writers_entries_and_their_own_clock():
 def held_vpa(annotation):
     entries = [objects.recommendation(name, cpu="500m", memory="500") for name in ("app", "other")]
     status = {"recommendation": {"containerRecommendations": entries}}
-    return convert(objects.vpa("web", annotations={HOLDS_ANNOTATION: annotation}) | {"status": status}, Vpa)
+    return convert(
+        objects.vpa("web", annotations={OVERRIDES_ANNOTATION: annotation}) | {"status": status}, Vpa
+    )
 
 
 @pytest.mark.parametrize("text", ["", "{", "{}", '[{"container": "app"}]', "[" * 10_000])
 def test_unreadable_holds_hold_nothing(text):
-    assert read_holds(held_vpa(text)) == ()
+    assert read_overrides(held_vpa(text)) == ()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from tests.support.plans import NOW, condition, pod, vpa
 from updater.plan.actions import Unboost
 from updater.plan.boost import plan_unboost, ready_since
 from updater.plan.policy import Policy
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 
 MARK = {"vpaCpuStartupBoost/app": {"requests": {"cpu": "100m", "memory": "100Mi"}, "limits": {}}}
 MINUTE = vpa(memory="900Mi", startupBoost=boost(3, seconds=60))
@@ -16,7 +16,7 @@ def boosted(annotations=None, **options):
 
 
 def decide(the_pod, the_vpa):
-    return plan_unboost(the_pod, the_vpa, Surroundings(), Policy(), ready_since(the_pod), NOW)
+    return plan_unboost(the_pod, the_vpa, SizingContext(), Policy(), ready_since(the_pod), NOW)
 
 
 def unschedulable(since):

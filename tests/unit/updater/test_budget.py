@@ -21,7 +21,7 @@ from updater.plan.actions import Evict, Resize
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.snapshot import Setback, Snapshot
+from updater.plan.snapshot import Backoff, Snapshot
 from vpa_core.api.meta import Ref
 
 SKIP = Policy(skip_budget=True)
@@ -82,8 +82,8 @@ def test_a_limit_that_only_the_status_shows_is_no_resize_under_way():
 
 
 def test_a_request_with_no_answer_counts_as_a_disruption():
-    setbacks = {"z-uid": Setback(Reason.RETRYING, "timed out", NOW + 1, may_be_disrupted=True)}
-    assert outcomes(plan(vpa(), pod(), settled(), setbacks=setbacks, policy=BUDGETED)) == {
+    backoffs = {"z-uid": Backoff(Reason.RETRYING, "timed out", NOW + 1, may_be_disrupted=True)}
+    assert outcomes(plan(vpa(), pod(), settled(), backoffs=backoffs, policy=BUDGETED)) == {
         "z": "Retrying",
         "a": "SiblingsSettling",
     }
@@ -103,7 +103,7 @@ def test_a_boosted_pod_does_not_lift_min_replicas_for_its_sibling():
 
 
 def test_an_owner_that_names_no_replica_count_is_not_emptied():
-    pods = replicas(4, cpu="500m", owner=Ref("example.com/v1", "Fleet", "web"))
+    pods = replicas(4, cpu="500m", owner=Ref("example.com/v1", "VpaRegistry", "web"))
     found = plan_workload(Snapshot(vpa=vpa("Recreate", annotations=PROVEN), pods=pods), Policy(), NOW)
     assert Counter(outcomes(found).values())["Evict"] == 2
 

@@ -64,7 +64,7 @@ def test_a_sound_cluster_reaches_the_target_with_one_change_for_each_pod(
         target
     ] * setting.replicas
     assert len(cluster.done) <= setting.replicas * len(targets)
-    assert not last_plan.holds
+    assert not last_plan.overrides
     assert mode == "Recreate" or not evictions
 
 
@@ -83,7 +83,7 @@ def test_a_faulty_cluster_comes_to_rest_and_says_why(setting, mode, targets, is_
     most = setting.replicas * len(targets) if setting.webhook_works else 5 * len(targets)
     assert evictions <= (0 if mode == "InPlace" else most)
     assert not any(pod.is_boosted for pod in cluster.pods.values())
-    is_explained = any(step.is_hold for step in last_plan.steps)
+    is_explained = any(step.is_blocked for step in last_plan.steps)
     for step in last_plan.steps:
         assert is_explained or step.until or step.reason in (Reason.SETTLED, Reason.DEFERRED), step.reason
 

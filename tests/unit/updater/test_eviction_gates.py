@@ -16,12 +16,12 @@ from tests.support.plans import (
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.snapshot import Setback, Snapshot, Webhook
+from updater.plan.snapshot import Backoff, Snapshot, Webhook
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Ref
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Pdb, PodGroup
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.state.records import format_record
 
 RECREATE = vpa("Recreate")
@@ -174,7 +174,9 @@ def test_a_replacement_that_never_comes_holds_the_workload_at_the_size_that_was_
     pods = [pod(name) for name in "abcde"]
     assert outcomes(plan(evicted(10), *pods, replicas=6))["a"] == "AwaitingReplacement"
     found = plan(evicted(61, gone=60), *pods, replicas=6)
-    assert [(hold.bound, dict(hold.requests)) for hold in found.holds] == [("ceiling", {"cpu": 100})]
+    assert [(override.bound, dict(override.requests)) for override in found.overrides] == [
+        ("ceiling", {"cpu": 100})
+    ]
     assert "Evict" not in outcomes(found).values()
 
 
@@ -182,19 +184,19 @@ def test_a_replacement_that_never_comes_holds_the_workload_at_the_size_that_was_
 def test_a_smaller_replacement_that_is_not_ready_spares_the_others(age, floors):
     old = [pod(name, cpu="500m") for name in "abcde"]
     found = plan(evicted(age, cpu="500m"), *old, settled("new", age=age, ready=False))
-    assert [dict(hold.requests) for hold in found.holds] == floors
+    assert [dict(override.requests) for override in found.overrides] == floors
     assert all(outcomes(found)[name] != "Evict" for name in "abcde")
 
 
 def test_a_pod_that_was_slow_to_end_leaves_its_owner_a_whole_minute():
     found = plan(evicted(300), pod(), pod("b"), replicas=3)
-    assert (found.holds, found.review_at) == ((), NOW + 60)
+    assert (found.overrides, found.review_at) == ((), NOW + 60)
     assert f'"goneAt":{int(NOW)}' in found.annotations["podfit/last-eviction"]
 
 
 def test_a_stateful_set_that_waits_for_an_unready_pod_has_refused_nothing():
     owner = Ref("apps/v1", "StatefulSet", "web")
-    assert not plan(evicted(61, gone=60), pod(owner=owner, ready=False), replicas=2).holds
+    assert not plan(evicted(61, gone=60), pod(owner=owner, ready=False), replicas=2).overrides
 
 
 def test_a_pod_under_two_pdbs_is_held_and_both_are_named():
@@ -205,8 +207,8 @@ def test_a_pod_under_two_pdbs_is_held_and_both_are_named():
 
 
 def test_an_eviction_that_another_worker_is_sending_counts_as_the_one_that_grows():
-    sending = {"b-uid": Setback(Reason.RESIZING, "under way", None, may_be_disrupted=True)}
-    found = plan(evicted(10), settled("new", age=5), *(pod(name) for name in "abcdefg"), setbacks=sending)
+    sending = {"b-uid": Backoff(Reason.RESIZING, "under way", None, may_be_disrupted=True)}
+    found = plan(evicted(10), settled("new", age=5), *(pod(name) for name in "abcdefg"), backoffs=sending)
     assert "Evict" not in outcomes(found).values()
 
 
@@ -223,7 +225,7 @@ def test_an_eviction_that_another_worker_is_sending_counts_as_the_one_that_grows
 def test_a_limit_range_that_caps_the_target_to_the_request_leaves_the_pod_alone(limit, mode):
     the_vpa = vpa(mode, cpu="200m" if "max" in limit else "50m")
     pods = [pod(name, cpu="100m/100m") for name in "abc"]
-    surroundings = Surroundings(limit_ranges=[convert({"spec": {"limits": [limit]}}, LimitRange)], pods=pods)
+    surroundings = SizingContext(limit_ranges=[convert({"spec": {"limits": [limit]}}, LimitRange)], pods=pods)
     found = plan_workload(Snapshot(vpa=the_vpa, pods=pods, surroundings=surroundings), Policy(), NOW)
     assert set(outcomes(found).values()) == {"EvictionWithoutGain" if mode == "Recreate" else "Trimmed"}
 
@@ -234,19 +236,19 @@ def test_a_hold_after_a_refusal_lasts_a_day_whatever_the_nodes_do(later, is_kept
         "Recreate",
         annotations={"podfit/holds": plan(evicted(61, gone=60), replicas=1).annotations["podfit/holds"]},
     )
-    assert bool(plan(held, pod(), pod("b"), nodes=room(), now=NOW + later).holds) == is_kept
+    assert bool(plan(held, pod(), pod("b"), nodes=room(), now=NOW + later).overrides) == is_kept
 
 
 def test_the_only_replica_not_coming_back_sets_a_hold_too():
-    assert plan(evicted(61, gone=60), replicas=1).holds
+    assert plan(evicted(61, gone=60), replicas=1).overrides
 
 
 def test_a_changed_replacement_is_confirmed_so_that_later_trouble_is_not_laid_on_the_eviction():
     found = plan(evicted(10, cpu="500m"), settled(), settled("new", age=5))
     assert '"isConfirmed":true' in found.annotations["podfit/last-eviction"]
     confirmed = evicted(900, confirmed=True, cpu="500m")
-    assert not plan(confirmed, settled(), replicas=2).holds
-    assert not plan(confirmed, settled(), settled("new", age=890, ready=False)).holds
+    assert not plan(confirmed, settled(), replicas=2).overrides
+    assert not plan(confirmed, settled(), settled("new", age=890, ready=False)).overrides
 
 
 @pytest.mark.parametrize(("since", "reason"), [(0, "AwaitingReplacement"), (60, "ReplacementUnschedulable")])

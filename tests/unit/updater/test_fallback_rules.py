@@ -31,8 +31,8 @@ def deferred(since, **options):
 @pytest.mark.parametrize(
     ("the_pod", "or_recreate", "in_place"),
     [
-        (resizing("PodResizePending", "Infeasible"), "Evict", "GiveUp"),
-        (resizing("PodResizePending", "SomethingNew"), "Evict", "GiveUp"),
+        (resizing("PodResizePending", "Infeasible"), "Evict", "CancelResize"),
+        (resizing("PodResizePending", "SomethingNew"), "Evict", "CancelResize"),
         (resizing("PodResizePending", "Infeasible", generation=1), "Resizing", "Resizing"),
         (
             resizing("PodResizePending", "Infeasible", 60, generation=0, annotations=resized(1)),
@@ -48,9 +48,9 @@ def deferred(since, **options):
         (deferred(299), "Deferred", "Deferred"),
         (deferred(300), "Evict", "Deferred"),
         (resizing("PodResizeInProgress", since=3599), "Resizing", "Resizing"),
-        (resizing("PodResizeInProgress", since=3600), "Evict", "GiveUp"),
+        (resizing("PodResizeInProgress", since=3600), "Evict", "CancelResize"),
         (resizing("PodResizeInProgress", "Error", 299), "Resizing", "Resizing"),
-        (resizing("PodResizeInProgress", "Error", 300), "Evict", "GiveUp"),
+        (resizing("PodResizeInProgress", "Error", 300), "Evict", "CancelResize"),
     ],
 )
 def test_when_a_resize_has_failed(the_pod, or_recreate, in_place):
@@ -75,7 +75,10 @@ def test_a_pending_resize_is_replaced_only_when_the_target_changes():
 
 def test_a_failed_resize_that_cannot_fall_back_returns_to_the_real_size():
     step = step_for(plan(vpa(), deferred(400)))
-    assert (type(step).__name__, step.goal.spec.containers[0].resources.requests["cpu"]) == ("GiveUp", 100)
+    assert (type(step).__name__, step.goal.spec.containers[0].resources.requests["cpu"]) == (
+        "CancelResize",
+        100,
+    )
 
 
 @pytest.mark.parametrize(("free", "outcome"), [("50m", "BelowMinReplicas"), ("100m", "Resize")])
@@ -124,7 +127,7 @@ def test_an_error_that_outlives_the_resize_is_recorded_once_and_does_not_block_a
         return settled("a", conditions=shown, annotations=resized(400) | annotations)
 
     recorded = stuck(failed("InPlaceUpdateError", cpu="200m", memory="100Mi"))
-    assert outcomes(plan(vpa("InPlace"), stuck({}), settled()))["a"] == "GiveUp"
+    assert outcomes(plan(vpa("InPlace"), stuck({}), settled()))["a"] == "CancelResize"
     assert outcomes(plan(vpa("InPlace"), recorded, settled()))["a"] == "InPlaceUpdateError"
     assert outcomes(plan(vpa("InPlace", cpu="300m"), recorded, settled()))["a"] == "Resize"
 

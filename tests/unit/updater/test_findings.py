@@ -2,12 +2,12 @@ import pytest
 
 from podfit.sandbox.objects import boost
 from tests.support.plans import plan, pod, settled, vpa
-from updater.plan.conditions import findings_of
+from updater.plan.conditions import conditions_of
 from updater.plan.snapshot import Snapshot
 
 
 def found(the_vpa, *pods):
-    findings = findings_of(Snapshot(vpa=the_vpa, pods=pods), plan(the_vpa, *pods))
+    findings = conditions_of(Snapshot(vpa=the_vpa, pods=pods), plan(the_vpa, *pods))
     return [(finding.type, finding.reason) for finding in findings]
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from tests.support.plans import vpa
-from updater.controller.expectations import Ledger
+from updater.controller.expectations import Expectations
 from vpa_core.kube.store import Store
 
 RECORD = "podfit/last-eviction"
@@ -16,9 +16,9 @@ def version(number, **annotations):
 
 def test_a_record_that_could_not_be_saved_holds_until_a_later_one_is():
     cluster, cached = SimpleNamespace(pods=Store(), vpas=Store()), version(1)
-    ledger = Ledger(cluster)
+    expectations = Expectations(cluster)
     cluster.vpas.put(cached)
-    ledger.note_unsaved(cached, {RECORD: "refused"})
-    assert ledger.vpa(cached).metadata.annotations[RECORD] == "refused"
-    ledger.note_saved(version(2, **{RECORD: "accepted"}), {RECORD: "accepted"})
-    assert ledger.vpa(cached).metadata.annotations[RECORD] == "accepted"
+    expectations.note_unsaved(cached, {RECORD: "refused"})
+    assert expectations.vpa(cached).metadata.annotations[RECORD] == "refused"
+    expectations.note_saved(version(2, **{RECORD: "accepted"}), {RECORD: "accepted"})
+    assert expectations.vpa(cached).metadata.annotations[RECORD] == "accepted"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.plans import NOW, oom, outcomes, plan, pod, resized, step_for, vpa
-from updater.plan.drift import Gap, assess, distance
+from updater.plan.drift import ResourceDiff, assess, distance
 from updater.plan.policy import Policy
 
 HOUR = 3600
@@ -9,7 +9,7 @@ WIDE = {"lowerBound": {"cpu": "50m", "memory": "50Mi"}, "upperBound": {"cpu": "1
 
 
 def cpu(request, target=200, lower=150, upper=400):
-    return Gap("app", "cpu", request, target, lower, upper)
+    return ResourceDiff("app", "cpu", request, target, lower, upper)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_when_a_pod_needs_another_size(gaps, age, quick_oom, reason):
 
 
 def test_the_differences_of_cpu_and_memory_add_up():
-    assert distance([cpu(100, 106), Gap("app", "memory", 100, 105)]) == pytest.approx(0.11)
+    assert distance([cpu(100, 106), ResourceDiff("app", "memory", 100, 105)]) == pytest.approx(0.11)
 
 
 def test_pods_that_must_grow_come_first_then_the_furthest():

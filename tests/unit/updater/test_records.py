@@ -1,7 +1,7 @@
 """These texts are what released versions have written. Every later release has to read them."""
 
 from tests.support.plans import outcomes, plan, pod, vpa
-from vpa_core.state.overrides import format_holds, read_holds
+from vpa_core.state.overrides import format_overrides, read_overrides
 from vpa_core.state.records import (
     failed_resize,
     first_ready,
@@ -40,7 +40,7 @@ def test_stored_records_open_whole():
     assert format_record(failed_resize(the_pod)) == FAILURE
     assert first_ready(the_pod) == 17
     assert format_record(last_eviction(the_vpa)) == EVICTION
-    assert format_holds(read_holds(the_vpa)) == HOLDS
+    assert format_overrides(read_overrides(the_vpa)) == HOLDS
 
 
 def test_a_record_that_does_not_decode_is_named_and_stops_nothing():

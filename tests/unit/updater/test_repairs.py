@@ -66,8 +66,8 @@ def test_the_floor_finishes_an_undo_that_died_after_its_first_write():
 
 
 def held(bound, amount, target, since=0, nodes="other"):
-    hold = {"container": "app", "bound": bound, "requests": {"cpu": amount}, "target": {"cpu": target}}
-    return {"podfit/holds": [hold | {"since": int(NOW - since), "nodes": nodes}]}
+    override = {"container": "app", "bound": bound, "requests": {"cpu": amount}, "target": {"cpu": target}}
+    return {"podfit/holds": [override | {"since": int(NOW - since), "nodes": nodes}]}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def held(bound, amount, target, since=0, nodes="other"):
     ],
 )
 def test_how_long_a_hold_lasts(the_vpa, nodes, is_kept):
-    assert bool(plan(the_vpa, pod(), pod("b"), nodes=nodes).holds) == is_kept
+    assert bool(plan(the_vpa, pod(), pod("b"), nodes=nodes).overrides) == is_kept
 
 
 def test_a_floor_beats_max_allowed_so_that_the_harm_is_not_repeated():
@@ -92,7 +92,7 @@ def test_a_floor_beats_max_allowed_so_that_the_harm_is_not_repeated():
 
 
 def test_a_hold_with_an_absurd_time_is_dropped():
-    assert not plan(vpa(annotations=held("floor", "1", "200m", since=-1e300)), pod(), pod("b")).holds
+    assert not plan(vpa(annotations=held("floor", "1", "200m", since=-1e300)), pod(), pod("b")).overrides
 
 
 def test_a_ceiling_does_not_shrink_a_pod_that_runs_above_it():
@@ -140,19 +140,21 @@ def test_a_replacement_that_waits_for_its_predecessors_room_is_no_hold_yet(timeo
     pods = pending(0, cpu="3"), pod("evicted", cpu="2", deleted=True)
     policy = Policy(unschedulable_timeout=timeout)
     found = plan(vpa(cpu="3", memory="300Mi"), *pods, nodes=room(free_cpu="2"), policy=policy)
-    assert not step_for(found).is_hold
+    assert not step_for(found).is_blocked
     assert found.review_at == NOW + review_in
 
 
 def test_a_stranded_pod_takes_a_siblings_size_for_the_resource_that_does_not_fit():
     found = plan(vpa("Recreate", cpu="9", memory="300Mi"), pending(300), pod("b", cpu="1"), nodes=room())
     assert requests(step_for(found)) == {"cpu": 1000, "memory": 300 * 2**20}
-    assert [(hold.bound, dict(hold.requests)) for hold in found.holds] == [("ceiling", {"cpu": 1000})]
+    assert [(override.bound, dict(override.requests)) for override in found.overrides] == [
+        ("ceiling", {"cpu": 1000})
+    ]
 
 
 def test_a_pod_that_its_owner_made_too_large_is_not_ours_to_shrink():
     found = plan(vpa("Off"), pending(300, submitted="9"), nodes=room())
-    assert (outcomes(found)["a"], found.holds) == ("Starting", ())
+    assert (outcomes(found)["a"], found.overrides) == ("Starting", ())
 
 
 GUARANTEED = {"cpu": "100m/100m", "memory": "100Mi/100Mi"}

@@ -5,7 +5,7 @@ from updater.plan.reasons import Reason
 from updater.plan.sizes import total_requests
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import MEMORY, Amounts
-from vpa_core.api.sizing_context import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS
 from vpa_core.state.records import FailedResize, failed_resize, last_resize
@@ -16,7 +16,7 @@ _RETRY_SECONDS = 3600.0
 
 
 def describe_failure(
-    reason: Reason, message: str, running: Pod, attempted: Pod, room: NodeRoom | None, now: float
+    reason: Reason, message: str, running: Pod, attempted: Pod, room: NodeInfo | None, now: float
 ) -> FailedResize:
     """Blames what exceeds the node; failing that, what grew; failing that, all that was asked for."""
     wanted = total_requests(attempted)
@@ -32,7 +32,7 @@ def is_recorded(pod: Pod, failure: FailedResize) -> bool:
     return earlier is not None and (earlier.reason, earlier.requests) == (failure.reason, failure.requests)
 
 
-def taken_back(pod: Pod, running: Pod, surroundings: Surroundings) -> Pod:
+def taken_back(pod: Pod, running: Pod, surroundings: SizingContext) -> Pod:
     """The size that the pod really has, as near as this server lets a resize return to it."""
     sizes, record = dict(Sizes.of(running).containers), last_resize(pod)
     pod_level = record.before.pod if record and record.before.containers == sizes else pod.spec.resources
@@ -53,12 +53,12 @@ def failure_reason(failure: FailedResize) -> Reason:
     return Reason(failure.reason) if failure.reason in tuple(Reason) else Reason.REFUSED
 
 
-def retry_time(failure: FailedResize, room: NodeRoom | None) -> float | None:
+def retry_time(failure: FailedResize, room: NodeInfo | None) -> float | None:
     is_watched = failure.reason == Reason.INFEASIBLE or (failure.reason == Reason.DEFERRED_TIMEOUT and room)
     return None if is_watched else failure.at + _RETRY_SECONDS
 
 
-def still_applies(failure: FailedResize, running: Pod, goal: Pod, room: NodeRoom | None, now: float) -> bool:
+def still_applies(failure: FailedResize, running: Pod, goal: Pod, room: NodeInfo | None, now: float) -> bool:
     wanted = total_requests(goal)
     if (retry_at := retry_time(failure, room)) is not None:
         return now < retry_at and all(wanted.get(r) == refused for r, refused in failure.requests.items())

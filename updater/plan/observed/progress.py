@@ -10,7 +10,7 @@ from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import Condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.api.sizing_context import NodeRoom
+from vpa_core.api.sizing_context import NodeInfo
 from vpa_core.sizing.originals import as_running
 from vpa_core.state.records import last_resize
 from vpa_core.state.sizes import Sizes
@@ -53,7 +53,7 @@ def as_judged(pod: Pod) -> Pod:
     return pod if may_be_unboost and only_gives_up_cpu else running
 
 
-def progress_of(pod: Pod, room: NodeRoom | None, policy: Policy) -> Progress | None:
+def progress_of(pod: Pod, room: NodeInfo | None, policy: Policy) -> Progress | None:
     """None if no resize is under way. Every clock comes from the pod, so a restart does not reset it."""
     outstanding = outstanding_changes(pod)
     if outstanding and (pending := pod.resize_condition("PodResizePending")):
@@ -108,7 +108,7 @@ def _in_progress(pod: Pod, condition: Condition, outstanding: list[Change], poli
     )
 
 
-def _deferred(pod: Pod, condition: Condition, room: NodeRoom | None, policy: Policy) -> Progress:
+def _deferred(pod: Pod, condition: Condition, room: NodeInfo | None, policy: Policy) -> Progress:
     waiting, message = Reason.DEFERRED, f"node {pod.spec.node_name} has no room for the resize yet"
     deadline = condition.since + policy.deferred_timeout
     room_made_by = min(
@@ -123,7 +123,7 @@ def _deferred(pod: Pod, condition: Condition, room: NodeRoom | None, policy: Pol
     return Progress(waiting, message, deadline, Reason.DEFERRED_TIMEOUT, failure, is_admitted=False)
 
 
-def _last_victim_gone(pod: Pod, room: NodeRoom | None) -> float:
+def _last_victim_gone(pod: Pod, room: NodeInfo | None) -> float:
     """Nothing on a pod says that room is being made for it, so any victim of lower priority counts."""
     opted_out = pod.condition("PodResizePreemptionDisabled")
     if (

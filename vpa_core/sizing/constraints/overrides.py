@@ -4,26 +4,26 @@ from vpa_core.sizing.constraints.types import Desired, Subject, smaller
 from vpa_core.sizing.layout import size_in
 from vpa_core.sizing.result import Reason
 from vpa_core.state.manual_resize import manual_resize
-from vpa_core.state.overrides import Hold
+from vpa_core.state.overrides import Override
 
 
 def ceilings(subject: Subject, size: Desired) -> None:
     """A ceiling stops growth. It is no reason to shrink a pod that has found room above it."""
-    for hold in _holds(subject, "ceiling"):
+    for override in _holds(subject, "ceiling"):
         running = 0 if subject.facts.is_new else subject.present.request or 0
-        most = max(hold.requests[subject.resource], running)
-        if hold.is_refused:
+        most = max(override.requests[subject.resource], running)
+        if override.is_refused:
             size.cap_request(most, Reason.REPLACEMENT_REFUSED, "a larger pod was not created")
         else:
             size.cap_request(most, Reason.STRANDED, "a larger pod found no node")
 
 
 def floors(subject: Subject, size: Desired) -> None:
-    for hold in _holds(subject, "floor"):
-        least = hold.requests[subject.resource]
-        if hold.is_refused:
+    for override in _holds(subject, "floor"):
+        least = override.requests[subject.resource]
+        if override.is_refused:
             size.keep_request(least, Reason.REPLACEMENT_REFUSED, "a smaller pod was not created")
-        elif hold.is_submitted:
+        elif override.is_submitted:
             size.keep(subject.submitted, Reason.SHRINK_UNDONE, "less than the submitted size did harm")
         else:
             size.keep_request(least, Reason.SHRINK_UNDONE, "a smaller size did harm")
@@ -36,10 +36,10 @@ def people_win(subject: Subject, size: Desired) -> None:
         size.keep(smaller(theirs, spec), Reason.MANUAL_RESIZE, "someone resized this pod in the last day")
 
 
-def _holds(subject: Subject, bound: str) -> list[Hold]:
+def _holds(subject: Subject, bound: str) -> list[Override]:
     return [
-        hold
-        for hold in subject.facts.holds
-        if (hold.container, hold.bound) == (subject.container.name, bound)
-        and subject.resource in hold.requests
+        override
+        for override in subject.facts.overrides
+        if (override.container, override.bound) == (subject.container.name, bound)
+        and subject.resource in override.requests
     ]

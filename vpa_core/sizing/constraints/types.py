@@ -10,9 +10,9 @@ from vpa_core.api.quantity import MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
 from vpa_core.policy.resolve import EffectivePolicy
 from vpa_core.sizing.layout import STEP, Size, describe
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 from vpa_core.state.hints import Hint
-from vpa_core.state.overrides import Hold
+from vpa_core.state.overrides import Override
 
 TOLERANCE_PERCENT = 10
 """A size this near to an estimated floor is not worth a resize."""
@@ -25,7 +25,7 @@ class PodFacts(Struct, frozen=True, kw_only=True):
     siblings: Sequence[Pod]
     mode: UpdateMode
     settings: EffectivePolicy
-    holds: Sequence[Hold]
+    overrides: Sequence[Override]
     is_new: bool
     """It is about to be created, or stands for a template."""
     is_template: bool
@@ -76,7 +76,7 @@ class Desired(Struct, kw_only=True):
     lower: Amount
     upper: Amount
     """A running pod whose request is within the bounds can wait."""
-    is_adaptive: bool
+    in_place_only: bool
     """The recommender times and counts this target's moves, so each is followed, but only in place."""
     limit_follows: bool
     """The limit keeps its submitted ratio to the request. Otherwise it stays."""
@@ -90,9 +90,9 @@ class Desired(Struct, kw_only=True):
     """Past this, the limit rises only as far as the request pushes it."""
     wished_limit: Amount = 0
     """What the limit should cover, as far as there is room."""
-    reason: Note | None = None
+    reason: Adjustment | None = None
     """Why the target is not the recommended one."""
-    limit_reason: Note | None = None
+    limit_reason: Adjustment | None = None
     """Why the limit has a floor."""
 
     def keep_request(self, amount: Amount | None, reason: Reason, why: str, tolerance: int = 0) -> None:
@@ -126,13 +126,13 @@ class Desired(Struct, kw_only=True):
     def rounded_up(self, amount: Amount) -> Amount:
         return -(-amount // STEP[self.resource]) * STEP[self.resource]
 
-    def _note(self, reason: Reason, side: str, amount: Amount, why: str) -> Note:
+    def _note(self, reason: Reason, side: str, amount: Amount, why: str) -> Adjustment:
         return _kept(self.container.name, self.resource, side, amount, reason, why)
 
 
 @lru_cache(maxsize=1024)  # nearly every pod gets one, and each new pod waits for it
-def _kept(container: str, resource: str, side: str, amount: Amount, reason: Reason, why: str) -> Note:
-    return Note(reason, f"{container} keeps a {resource} {side} of {describe(resource, amount)}: {why}")
+def _kept(container: str, resource: str, side: str, amount: Amount, reason: Reason, why: str) -> Adjustment:
+    return Adjustment(reason, f"{container} keeps a {resource} {side} of {describe(resource, amount)}: {why}")
 
 
 Constraint = Callable[[Subject, Desired], None]

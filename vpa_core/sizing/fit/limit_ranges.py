@@ -22,7 +22,7 @@ from vpa_core.sizing.layout import (
     size_in,
     with_sizes,
 )
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 
 class Rule(NamedTuple):
@@ -99,14 +99,16 @@ def broken_rule(pod: Pod, layout: Layout, per_container: Rules, per_pod: Rules) 
     return per_pod.broken_by(Size(pod_total(pod, layout, REQUEST), limit))
 
 
-def limit_range_refusal(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Note | None:
+def limit_range_refusal(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Adjustment | None:
     for resource in RESOURCES if limit_ranges else ():
         layout = layout_of(pod, resource)
         rules = (rules_for(limit_ranges, kind, resource) for kind in ("Container", "Pod"))
         if rule := broken_rule(pod, layout, *rules):
-            return Note(Reason.LIMIT_RANGE, f"{rule.source} refuses the pod")
+            return Adjustment(Reason.LIMIT_RANGE, f"{rule.source} refuses the pod")
         if any(limit is not None and (request or 0) > limit for request, limit in layout.values()):
-            return Note(Reason.LIMIT_RANGE, f"a LimitRange's default {resource} limit is below a request")
+            return Adjustment(
+                Reason.LIMIT_RANGE, f"a LimitRange's default {resource} limit is below a request"
+            )
     return None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from vpa_core.api.footprint import reserved
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
-from vpa_core.api.sizing_context import NodeRoom, Surroundings
+from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.layout import REQUEST, describe, layout_of, pod_total
 from vpa_core.sizing.originals import as_running
@@ -22,7 +22,7 @@ def needs(pod: Pod) -> dict[str, Amount]:
     }
 
 
-def fits_some_node(pod: Pod, surroundings: Surroundings, *, now: bool) -> bool:
+def fits_some_node(pod: Pod, surroundings: SizingContext, *, now: bool) -> bool:
     """Whether a new pod of this size has a node: in its free room `now`, or else once it is emptied.
 
     What the pod of this name holds at present counts as free.
@@ -41,7 +41,7 @@ def is_bound_to_a_node(pod: Pod) -> bool:
 class Placement:
     """The nodes that a pod could be on. What the `leaving` pods hold counts as room."""
 
-    def __init__(self, pod: Pod, surroundings: Surroundings, leaving: Sequence[Pod], node_name: str) -> None:
+    def __init__(self, pod: Pod, surroundings: SizingContext, leaving: Sequence[Pod], node_name: str) -> None:
         self._pod = pod
         self._nodes = surroundings.nodes
         self._leaving = leaving
@@ -86,13 +86,13 @@ class Placement:
             r: self._ceiling(best, r, int(amount), now) for r, amount in left.items() if amount < wanted[r]
         }
 
-    def candidates(self) -> Iterable[NodeRoom]:
+    def candidates(self) -> Iterable[NodeInfo]:
         if not self._named:
             return self._nodes.values()
         node = self._nodes.get(self._named)
         return (node,) if node else ()
 
-    def is_eligible(self, node: NodeRoom) -> bool:
+    def is_eligible(self, node: NodeInfo) -> bool:
         return bool(self._named) or node.node.is_eligible_for(self._pod)
 
     def _fitting(self, wanted: Mapping[str, Amount], now: bool) -> Iterator[Mapping[str, int]]:
@@ -102,7 +102,7 @@ class Placement:
             if room[CPU] >= cpu and room[MEMORY] >= memory and self.is_eligible(node):
                 yield room
 
-    def _rooms(self, now: bool) -> Iterator[tuple[NodeRoom, Mapping[str, int]]]:
+    def _rooms(self, now: bool) -> Iterator[tuple[NodeInfo, Mapping[str, int]]]:
         vacated: dict[str, dict[str, int]] = {}
         for pod in self._leaving:
             owner, node = pod.metadata.controller, self._nodes.get(pod.spec.node_name)
@@ -114,7 +114,7 @@ class Placement:
             room = node.free if now else node.usable
             yield node, vacated.get(node.node.metadata.name, room) if vacated else room
 
-    def _ceiling(self, node: NodeRoom, resource: str, amount: int, now: bool) -> Ceiling:
+    def _ceiling(self, node: NodeInfo, resource: str, amount: int, now: bool) -> Ceiling:
         reason, what = (Reason.NODE_FREE_ROOM, "free room") if now else (Reason.NODE_CAPACITY, "capacity")
         source = f"the {what} of node {node.node.metadata.name} ({describe(resource, amount)})"
         return Ceiling(REQUEST, amount - (self._pod.spec.overhead.exact(resource) or 0), reason, source)

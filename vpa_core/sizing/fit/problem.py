@@ -14,7 +14,7 @@ from vpa_core.sizing.layout import POD, REQUEST, STEP, Layout, Size, container_t
 Requests = Mapping[str, Amount]
 
 
-class Slot(Struct):
+class ContainerBounds(Struct):
     """A container whose request may move, or the pod-level budget."""
 
     present: Size
@@ -93,31 +93,33 @@ def larger_of(layout: Layout, held: Layout) -> Layout:
     return larger
 
 
-class Column(Struct):
+class ResourceProblem(Struct):
     pod: Pod
     resource: str
     present: Layout
     original: Layout
-    slots: dict[str, Slot] = field(default_factory=dict)
-    budget: Slot | None = None
+    containers: dict[str, ContainerBounds] = field(default_factory=dict)
+    budget: ContainerBounds | None = None
     """The pod-level request and limit, where they move with the containers."""
     ceilings: list[Ceiling] = field(default_factory=list)
     is_settled: bool = False
     """The pod runs, so a trim that leaves little to gain is no reason to resize it."""
 
-    def add(self, name: str, wanted: Amount, *, limit_follows: bool) -> Slot:
-        slot = self.slots[name] = Slot(self.present[name], self.original[name], wanted, limit_follows)
-        return slot
+    def add(self, name: str, wanted: Amount, *, limit_follows: bool) -> ContainerBounds:
+        bounds = self.containers[name] = ContainerBounds(
+            self.present[name], self.original[name], wanted, limit_follows
+        )
+        return bounds
 
     def layout(self, requests: Requests) -> Layout:
         layout = dict(self.present)
         for name, request in requests.items():
-            layout[name] = Size(request, self.slots[name].limit_for(request))
+            layout[name] = Size(request, self.containers[name].limit_for(request))
         if self.budget and requests:
             layout[POD] = self._budget_for(self.budget, layout)
         return layout
 
-    def _budget_for(self, budget: Slot, layout: Layout) -> Size:
+    def _budget_for(self, budget: ContainerBounds, layout: Layout) -> Size:
         needed = container_total(self.pod, layout, REQUEST)
         submitted = budget.original.request or 0
         names = [container.name for container in self.pod.long_running]

@@ -8,11 +8,11 @@ from vpa_core.api.namespace_limits import ResourceQuota, ScopeRequirement
 from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.selector import Requirement
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import BEST_EFFORT, pod_level_resources, qos_class
 from vpa_core.sizing.layout import LIMIT, POD, REQUEST, Layout, describe, layout_of, size_in
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 _POD_COUNTS = ("pods", "count/pods")
 _SIDES = {"requests": REQUEST, "limits": LIMIT}
@@ -22,7 +22,7 @@ _BARE_REQUESTS = (CPU, MEMORY, "ephemeral-storage", "hugepages-")
 def quota_ceilings(
     pod: Pod,
     resource: str,
-    surroundings: Surroundings,
+    surroundings: SizingContext,
     *,
     existing: Pod | None,
     resize: bool,
@@ -55,7 +55,7 @@ def quota_ceilings(
 
 
 def _share(
-    room: Amount, quota: ResourceQuota, name: str, pod: Pod, existing: Pod | None, surroundings: Surroundings
+    room: Amount, quota: ResourceQuota, name: str, pod: Pod, existing: Pod | None, surroundings: SizingContext
 ) -> tuple[Amount, int]:
     own = existing.metadata.name if existing else None
     others = [other for other in surroundings.pods if not other.is_finished and other.metadata.name != own]
@@ -73,7 +73,9 @@ def _total_usage(pods: list[Pod], quota: ResourceQuota, name: str) -> Amount:
     return sum(usage(pod, name) for pod in pods if applies(quota, pod))
 
 
-def quota_refusal(pod: Pod, surroundings: Surroundings, *, existing: Pod | None, resize: bool) -> Note | None:
+def quota_refusal(
+    pod: Pod, surroundings: SizingContext, *, existing: Pod | None, resize: bool
+) -> Adjustment | None:
     """Why a quota would refuse the pod: as a resize of `existing`, or as a new pod once that is gone."""
     for quota in surroundings.quotas:
         if not applies(quota, pod):
@@ -81,13 +83,15 @@ def quota_refusal(pod: Pod, surroundings: Surroundings, *, existing: Pod | None,
         source = f"ResourceQuota {quota.metadata.name}"
         for name in _hard_names(quota):
             if _is_unspecified(pod, name):
-                return Note(Reason.RESOURCE_QUOTA, f"{source} requires {name} of every container")
+                return Adjustment(Reason.RESOURCE_QUOTA, f"{source} requires {name} of every container")
             freed = usage(existing, name) if existing and applies(quota, existing) else 0
             needed = usage(pod, name)
             # The server checks only what a request adds to.
             if needed > (freed if resize else 0) and needed - freed > _remaining(quota, name):
                 amounts = f"{describe(name, needed)} of {describe(name, _hard(quota, name))}"
-                return Note(Reason.RESOURCE_QUOTA, f"{source} has no room for the pod's {name} ({amounts})")
+                return Adjustment(
+                    Reason.RESOURCE_QUOTA, f"{source} has no room for the pod's {name} ({amounts})"
+                )
     return None
 
 

@@ -7,61 +7,63 @@ from fractions import Fraction
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.quantity import Amount
 from vpa_core.sizing.fit.limit_ranges import NO_RULES, Rule, broken_rule, rules_for, within_ratio
-from vpa_core.sizing.fit.problem import Ceiling, Column, Requests, Slot
+from vpa_core.sizing.fit.problem import Ceiling, ContainerBounds, Requests, ResourceProblem
 from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, Size, describe, pod_total
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 _STEPS = 1024
 _SETTLED_PERCENT = 5
 
 
-def fit(column: Column, limit_ranges: Sequence[LimitRange], notes: list[Note]) -> Layout:
+def fit(problem: ResourceProblem, limit_ranges: Sequence[LimitRange], notes: list[Adjustment]) -> Layout:
     """The sizes that change. If no valid size is found, none does."""
-    if not column.slots:
+    if not problem.containers:
         return {}
-    if not limit_ranges and (sizes := _as_wanted(column)) is not None:
+    if not limit_ranges and (sizes := _as_wanted(problem)) is not None:
         return sizes
-    fitting = _Fitting(column, limit_ranges, notes)
+    fitting = _Fitting(problem, limit_ranges, notes)
     requests = fitting.requests()
-    layout = fitting.widen_limits(column.layout(requests), requests)
-    return {name: size for name, size in layout.items() if size != column.present[name]}
+    layout = fitting.widen_limits(problem.layout(requests), requests)
+    return {name: size for name, size in layout.items() if size != problem.present[name]}
 
 
-def _as_wanted(column: Column) -> Layout | None:
+def _as_wanted(problem: ResourceProblem) -> Layout | None:
     """None unless the pod has nothing to fit into. Most have not, and each new pod waits for the answer."""
-    if column.ceilings or POD in column.present:
+    if problem.ceilings or POD in problem.present:
         return None
     sizes = {}
-    for name, slot in column.slots.items():
-        if not slot.is_free:
+    for name, bounds in problem.containers.items():
+        if not bounds.is_free:
             return None
-        if (size := Size(slot.wanted, slot.limit_for(slot.wanted))) != slot.present:
+        if (size := Size(bounds.wanted, bounds.limit_for(bounds.wanted))) != bounds.present:
             sizes[name] = size
     return sizes
 
 
 class _Fitting:
-    def __init__(self, column: Column, limit_ranges: Sequence[LimitRange], notes: list[Note]) -> None:
-        self.column = column
+    def __init__(
+        self, problem: ResourceProblem, limit_ranges: Sequence[LimitRange], notes: list[Adjustment]
+    ) -> None:
+        self.problem = problem
         self.notes = notes
-        self.per_container = rules_for(limit_ranges, "Container", column.resource)
-        self.per_pod = rules_for(limit_ranges, "Pod", column.resource)
+        self.per_container = rules_for(limit_ranges, "Container", problem.resource)
+        self.per_pod = rules_for(limit_ranges, "Pod", problem.resource)
 
     def requests(self) -> Requests:
-        bounded = {name: self._bound(name, slot) for name, slot in self.column.slots.items()}
+        bounded = {name: self._bound(name, bounds) for name, bounds in self.problem.containers.items()}
         requests: Requests = {name: request for name, request in bounded.items() if request is not None}
-        if not self.column.ceilings and self.per_container is NO_RULES and self.per_pod is NO_RULES:
+        if not self.problem.ceilings and self.per_container is NO_RULES and self.per_pod is NO_RULES:
             return requests
         untrimmed = requests
         if self.per_pod.most:
             requests = self._under_pod_max(requests, self.per_pod.most)
-        for ceiling in self.column.ceilings:
+        for ceiling in self.problem.ceilings:
             requests = self._under_ceiling(requests, ceiling)
         if self.per_pod.least:
             requests = self._over_pod_min(requests, self.per_pod.least)
-        if objection := self._objection(self.column.layout(requests)):
+        if objection := self._objection(self.problem.layout(requests)):
             requests = self._retreat(requests, objection)
-        if requests != untrimmed and self.column.is_settled and self._is_near_present(requests):
+        if requests != untrimmed and self.problem.is_settled and self._is_near_present(requests):
             return {}
         return requests
 
@@ -70,11 +72,11 @@ class _Fitting:
         wished = {
             name: self._widest_limit(name, layout)
             for name in requests
-            if self.column.slots[name].wished_limit
+            if self.problem.containers[name].wished_limit
         }
         if not wished:
             return layout
-        step = STEP[self.column.resource]
+        step = STEP[self.problem.resource]
 
         def at(position: int) -> Layout:
             widened = dict(layout)
@@ -88,8 +90,8 @@ class _Fitting:
         return at(_last_true(_STEPS, lambda position: not self._objection(at(position))))
 
     def _widest_limit(self, name: str, layout: Layout) -> Amount:
-        slot, rules = self.column.slots[name], self.per_container
-        tops = [slot.wished_limit if slot.limit_follows else 0, slot.highest_limit]
+        bounds, rules = self.problem.containers[name], self.per_container
+        tops = [bounds.wished_limit if bounds.limit_follows else 0, bounds.highest_limit]
         if rules.most:
             tops.append(rules.most.amount)
         if rules.ratio:
@@ -98,33 +100,37 @@ class _Fitting:
             tops.append(pod_limit)
         return min(tops)
 
-    def _bound(self, name: str, slot: Slot) -> Amount | None:
+    def _bound(self, name: str, bounds: ContainerBounds) -> Amount | None:
         """Narrows the slot to what one container may have; None if that leaves nothing."""
-        rules, resource = self.per_container, self.column.resource
-        slot.max_ratio = rules.ratio.amount if rules.ratio else None
+        rules, resource = self.per_container, self.problem.resource
+        bounds.max_ratio = rules.ratio.amount if rules.ratio else None
         floors = [(rules.least.amount, Reason.LIMIT_RANGE, rules.least.source)] if rules.least else []
         tops = []
-        limit = slot.present.limit
-        if limit is not None and (not slot.limit_follows or limit == 0):
+        limit = bounds.present.limit
+        if limit is not None and (not bounds.limit_follows or limit == 0):
             tops.append((limit, Reason.CONTAINER_LIMIT, "the container's limit"))
-        if rules.ratio and (kept := slot.lowest_limit if slot.limit_follows else limit):
+        if rules.ratio and (kept := bounds.lowest_limit if bounds.limit_follows else limit):
             floors.append((_least_request(kept, rules.ratio.amount), Reason.LIMIT_RANGE, rules.ratio.source))
         if rules.most:
-            tops.append((slot.largest_request(rules.most.amount), Reason.LIMIT_RANGE, rules.most.source))
-        pod_limit = self.column.present.get(POD, NO_SIZE).limit
-        if pod_limit is not None and not (self.column.budget and self.column.budget.limit_follows):
-            tops.append((slot.largest_request(pod_limit), Reason.POD_LEVEL_RESOURCES, "the pod-level limit"))
+            tops.append((bounds.largest_request(rules.most.amount), Reason.LIMIT_RANGE, rules.most.source))
+        pod_limit = self.problem.present.get(POD, NO_SIZE).limit
+        if pod_limit is not None and not (self.problem.budget and self.problem.budget.limit_follows):
+            tops.append(
+                (bounds.largest_request(pod_limit), Reason.POD_LEVEL_RESOURCES, "the pod-level limit")
+            )
         if not floors and not tops:
-            return slot.clamp(slot.wanted)
+            return bounds.clamp(bounds.wanted)
 
-        slot.least = max([slot.least, *(amount for amount, _, _ in floors)])
-        slot.most = min([slot.most, *(amount for amount, _, _ in tops)])
-        request = slot.clamp(slot.wanted) if slot.least <= slot.most else None
+        bounds.least = max([bounds.least, *(amount for amount, _, _ in floors)])
+        bounds.most = min([bounds.most, *(amount for amount, _, _ in tops)])
+        request = bounds.clamp(bounds.wanted) if bounds.least <= bounds.most else None
         for amount, reason, source in (*floors, *tops):
-            if amount == (slot.most if request is None else request) != slot.wanted:
-                got = describe(resource, slot.present.request if request is None else request)
-                wanted = describe(resource, slot.wanted)
-                self.notes.append(Note(reason, f"{source} holds {name} at {resource} {got}, not {wanted}"))
+            if amount == (bounds.most if request is None else request) != bounds.wanted:
+                got = describe(resource, bounds.present.request if request is None else request)
+                wanted = describe(resource, bounds.wanted)
+                self.notes.append(
+                    Adjustment(reason, f"{source} holds {name} at {resource} {got}, not {wanted}")
+                )
                 break
         return request
 
@@ -136,12 +142,12 @@ class _Fitting:
                 continue
             moving = self._moving(requests, side)
             # If it can be helped, no container pays for another's growth with what it asked for and needs.
-            for sizes in (self.column.original, self.column.present, dict.fromkeys(moving, NO_SIZE)):
+            for sizes in (self.problem.original, self.problem.present, dict.fromkeys(moving, NO_SIZE)):
                 floors = self._without_growth(requests, moving, sizes)
                 if self._measure(ceiling, {**requests, **floors}) <= rule.amount:
                     break
-            unmoved = {**self.column.layout(requests), **dict.fromkeys(moving, NO_SIZE), POD: NO_SIZE}
-            fixed = sum(unmoved[c.name][side] or 0 for c in self.column.pod.long_running)
+            unmoved = {**self.problem.layout(requests), **dict.fromkeys(moving, NO_SIZE), POD: NO_SIZE}
+            fixed = sum(unmoved[c.name][side] or 0 for c in self.problem.pod.long_running)
             if fixed < rule.amount:
                 share = Fraction(rule.amount - fixed) / (total - fixed)
                 requests = self._scale_down(requests, floors, ceiling, share)
@@ -150,26 +156,28 @@ class _Fitting:
     def _under_ceiling(self, requests: Requests, ceiling: Ceiling) -> Requests:
         if self._measure(ceiling, requests) <= ceiling.amount:
             return requests
-        floors = self._without_growth(requests, self._moving(requests, ceiling.side), self.column.present)
+        floors = self._without_growth(requests, self._moving(requests, ceiling.side), self.problem.present)
         return self._scale_down(requests, floors, ceiling, Fraction(1))
 
     def _without_growth(self, requests: Requests, names: list[str], sizes: Layout) -> Requests:
-        slots = self.column.slots
-        return {name: min(requests[name], slots[name].clamp(sizes[name].request or 0)) for name in names}
+        containers = self.problem.containers
+        return {name: min(requests[name], containers[name].clamp(sizes[name].request or 0)) for name in names}
 
     def _moving(self, requests: Requests, side: int) -> list[str]:
         """The containers whose request has a bearing on this side's total."""
-        slots = self.column.slots
-        if side == REQUEST or self.column.budget:
+        containers = self.problem.containers
+        if side == REQUEST or self.problem.budget:
             return list(requests)
-        return [n for n in requests if slots[n].limit_follows and slots[n].present.limit is not None]
+        return [
+            n for n in requests if containers[n].limit_follows and containers[n].present.limit is not None
+        ]
 
     def _scale_down(self, requests: Requests, floors: Requests, ceiling: Ceiling, most: Fraction) -> Requests:
         """Gives each container the same share of its request, up to `most`, but no less than its floor.
 
         The share does not depend on the floors, so a pod that has been trimmed is trimmed alike again.
         """
-        step = STEP[self.column.resource]
+        step = STEP[self.problem.resource]
         steps = math.ceil(max((requests[name] for name in floors), default=0) / step) or 1
 
         def at(position: int) -> Requests:
@@ -183,75 +191,75 @@ class _Fitting:
         return trimmed
 
     def _over_pod_min(self, requests: Requests, rule: Rule) -> Requests:
-        slots, pod = self.column.slots, self.column.pod
+        containers, pod = self.problem.containers, self.problem.pod
         raised = dict(requests)
         # A container that reaches its own maximum leaves the rest to the others, in the next round.
         for _ in range(len(requests) + 1):
-            layout = self.column.layout(raised)
+            layout = self.problem.layout(raised)
             side = REQUEST if pod_total(pod, layout, REQUEST) < rule.amount else LIMIT
-            free = [name for name in self._moving(raised, side) if raised[name] < slots[name].most]
+            free = [name for name in self._moving(raised, side) if raised[name] < containers[name].most]
             moving = sum(layout[name][side] or 0 for name in free)
             if not moving or pod_total(pod, layout, side) >= rule.amount:
                 break
             fixed = sum(layout[c.name][side] or 0 for c in pod.long_running) - moving
             factor = Fraction(rule.amount - fixed) / moving
-            raised.update({name: slots[name].clamp(math.ceil(raised[name] * factor)) for name in free})
+            raised.update({name: containers[name].clamp(math.ceil(raised[name] * factor)) for name in free})
         self._note(Reason.LIMIT_RANGE, rule.source, requests, raised)
         return raised
 
     def _is_near_present(self, requests: Requests) -> bool:
-        present, layout = self.column.present, self.column.layout(requests)
+        present, layout = self.problem.present, self.problem.layout(requests)
         for name in requests:
             for side in (REQUEST, LIMIT):
                 was, now = present[name][side] or 0, layout[name][side] or 0
-                tolerance = max(was * _SETTLED_PERCENT // 100, STEP[self.column.resource]) if was else 0
+                tolerance = max(was * _SETTLED_PERCENT // 100, STEP[self.problem.resource]) if was else 0
                 if not was - tolerance <= now <= was + tolerance:
                     return False
         return not self._objection(present)
 
     def _objection(self, layout: Layout) -> tuple[str, str] | None:
-        pod = self.column.pod
+        pod = self.problem.pod
         if rule := broken_rule(pod, layout, self.per_container, self.per_pod):
             return Reason.LIMIT_RANGE, rule.source
-        for ceiling in self.column.ceilings:
+        for ceiling in self.problem.ceilings:
             total = ceiling.measure(pod, layout)
-            if total > ceiling.amount and total > ceiling.measure(pod, self.column.present):
+            if total > ceiling.amount and total > ceiling.measure(pod, self.problem.present):
                 return ceiling.reason, ceiling.source
         return None
 
     def _retreat(self, requests: Requests, objection: tuple[str, str]) -> Requests:
         """Goes as far towards the requests as is valid, from a size that is."""
-        slots = self.column.slots
+        containers = self.problem.containers
         reached: Requests = {}
         # The submitted size leads where a new pod would go, but only a LimitRange may force a shrink.
-        origins = [self.column.original] if objection[0] == Reason.LIMIT_RANGE else []
-        for layout in (*origins, self.column.present):
-            start = {name: slots[name].clamp(layout[name].request or 0) for name in requests}
-            if not self._objection(self.column.layout(start)):
+        origins = [self.problem.original] if objection[0] == Reason.LIMIT_RANGE else []
+        for layout in (*origins, self.problem.present):
+            start = {name: containers[name].clamp(layout[name].request or 0) for name in requests}
+            if not self._objection(self.problem.layout(start)):
                 reached = self._advance(start, requests)
                 break
         self._note(*objection, requests, reached)
         return reached
 
     def _advance(self, start: Requests, end: Requests) -> Requests:
-        step = STEP[self.column.resource]
+        step = STEP[self.problem.resource]
 
         def at(position: int) -> Requests:
             share = Fraction(position, _STEPS * step)
             return {name: start[name] + int((end[name] - start[name]) * share) * step for name in end}
 
-        return at(_last_true(_STEPS, lambda position: not self._objection(self.column.layout(at(position)))))
+        return at(_last_true(_STEPS, lambda position: not self._objection(self.problem.layout(at(position)))))
 
     def _measure(self, ceiling: Ceiling, requests: Requests) -> Amount:
-        return ceiling.measure(self.column.pod, self.column.layout(requests))
+        return ceiling.measure(self.problem.pod, self.problem.layout(requests))
 
     def _note(self, reason: str, source: str, before: Requests, after: Requests) -> None:
-        resource = self.column.resource
+        resource = self.problem.resource
         for name, wanted in before.items():
-            got = after.get(name, self.column.present[name].request)
+            got = after.get(name, self.problem.present[name].request)
             if got != wanted:
                 amounts = f"{describe(resource, got)}, not {describe(resource, wanted)}"
-                self.notes.append(Note(reason, f"{source} holds {name} at {resource} {amounts}"))
+                self.notes.append(Adjustment(reason, f"{source} holds {name} at {resource} {amounts}"))
 
 
 def _least_request(limit: Amount, ratio: Amount) -> Amount:

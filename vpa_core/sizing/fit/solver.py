@@ -4,40 +4,40 @@ from collections.abc import Callable, Iterable
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
-from vpa_core.api.sizing_context import Surroundings
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, with_defaults
-from vpa_core.sizing.fit.problem import Ceiling, Column, Slot
+from vpa_core.sizing.fit.problem import Ceiling, ContainerBounds, ResourceProblem
 from vpa_core.sizing.fit.qos import BURSTABLE, GUARANTEED, qos_class
 from vpa_core.sizing.fit.quota import quota_ceilings
 from vpa_core.sizing.fit.search import fit
 from vpa_core.sizing.layout import NO_SIZE, POD, REQUEST, STEP, Size, describe, layout_of, with_sizes
 from vpa_core.sizing.platform import POD_LEVEL_RESIZE
-from vpa_core.sizing.result import Note, Reason
+from vpa_core.sizing.result import Adjustment, Reason
 
 
-class Draft:
+class ResourceSolver:
     """Callers add a slot for each value that may move, then `finish`."""
 
-    def __init__(self, start: Pod, submitted: Pod, surroundings: Surroundings) -> None:
+    def __init__(self, start: Pod, submitted: Pod, surroundings: SizingContext) -> None:
         self.surroundings = surroundings
         self.start = with_defaults(start, surroundings.limit_ranges)
         original = self.start if submitted is start else with_defaults(submitted, surroundings.limit_ranges)
-        self.columns: dict[str, Column] = {}
+        self.problems: dict[str, ResourceProblem] = {}
         for resource in RESOURCES:
             present = layout_of(self.start, resource)
             submitted_sizes = present if original is self.start else layout_of(original, resource)
-            self.columns[resource] = Column(self.start, resource, present, submitted_sizes)
+            self.problems[resource] = ResourceProblem(self.start, resource, present, submitted_sizes)
 
     def bound_by_quota(
         self, existing: Pod | None, *, resize: bool = False, share: bool = True, overlaps: bool = False
     ) -> None:
-        for column in self.columns.values() if self.surroundings.quotas else ():
-            if column.slots:
-                column.ceilings += quota_ceilings(
+        for problem in self.problems.values() if self.surroundings.quotas else ():
+            if problem.containers:
+                problem.ceilings += quota_ceilings(
                     self.start,
-                    column.resource,
+                    problem.resource,
                     self.surroundings,
                     existing=existing,
                     resize=resize,
@@ -51,47 +51,47 @@ class Draft:
         `limit_follows` says for a resource whether the pod-level limit moves in ratio with the request.
         """
         version = self.surroundings.server_version
-        for column in self.columns.values() if self.start.spec.resources else ():
-            present = column.present.get(POD, NO_SIZE)
-            if present == NO_SIZE or not column.slots:
+        for problem in self.problems.values() if self.start.spec.resources else ():
+            present = problem.present.get(POD, NO_SIZE)
+            if present == NO_SIZE or not problem.containers:
                 continue
             most = present.limit if present.request is None else present.request
             if version >= POD_LEVEL_RESIZE and present.request is not None:
-                original = column.original[POD] if column.original[POD].request else present
-                column.budget = Slot(present, original, present.request)
+                original = problem.original[POD] if problem.original[POD].request else present
+                problem.budget = ContainerBounds(present, original, present.request)
                 # Every container depends on this limit, and no history says what the pod as a whole needs.
-                column.budget.lowest_limit = min(original.limit or 0, present.limit or 0)
-                if not limit_follows(column.resource):
-                    hold_pod_limit(column)
+                problem.budget.lowest_limit = min(original.limit or 0, present.limit or 0)
+                if not limit_follows(problem.resource):
+                    hold_pod_limit(problem)
             elif most is not None:
-                column.ceilings.append(_pod_level_ceiling(column, most))
+                problem.ceilings.append(_pod_level_ceiling(problem, most))
 
     def keep_pod_level_while_learning(self, sizes: Iterable[Desired]) -> None:
         """A container with no request of its own has been living on the pod-level one."""
         for size in sizes:
-            if size.is_learning and (budget := self.columns[size.resource].budget):
+            if size.is_learning and (budget := self.problems[size.resource].budget):
                 budget.least = max(budget.least, min(budget.present.request or 0, budget.most))
 
-    def finish(self, notes: list[Note]) -> Pod:
+    def finish(self, notes: list[Adjustment]) -> Pod:
         limit_ranges = self.surroundings.limit_ranges
-        sizes = {resource: fit(column, limit_ranges, notes) for resource, column in self.columns.items()}
+        sizes = {resource: fit(problem, limit_ranges, notes) for resource, problem in self.problems.items()}
         sized = with_sizes(self.start, sizes)
         if qos_class(sized) == GUARANTEED and qos_class(self.start) == BURSTABLE:
             return self._just_burstable(sized, notes)
         return sized
 
-    def _just_burstable(self, sized: Pod, notes: list[Note]) -> Pod:
+    def _just_burstable(self, sized: Pod, notes: list[Adjustment]) -> Pod:
         """Puts one request a step under its limit, since a Guaranteed pod could never shrink it in place."""
-        for resource, column in self.columns.items():
+        for resource, problem in self.problems.items():
             layout = layout_of(sized, resource)
-            for name in column.slots:
+            for name in problem.containers:
                 request, limit = (layout[name].request or 0) - STEP[resource], layout[name].limit
                 nearby = with_sizes(sized, {resource: {name: Size(request, limit)}})
                 if request > 0 and not limit_range_refusal(nearby, self.surroundings.limit_ranges):
                     message = (
                         f"{name} requests just under its {resource} limit, so that the pod stays Burstable"
                     )
-                    notes.append(Note(Reason.QOS_CLASS_KEPT, message))
+                    notes.append(Adjustment(Reason.QOS_CLASS_KEPT, message))
                     return nearby
         return sized
 
@@ -101,19 +101,19 @@ def controls_pod_limit(pod: Pod, vpa: Vpa) -> bool:
     return all(vpa.policy_for(container.name).controls_limits for container in pod.long_running)
 
 
-def hold_pod_limit(column: Column) -> None:
+def hold_pod_limit(problem: ResourceProblem) -> None:
     """Keeps the pod-level limit where it is. The pod-level request may still move under it."""
-    budget = column.budget
+    budget = problem.budget
     if budget is None or budget.present.limit is None:
         return
     budget.limit_follows = False
     if budget.present.request == budget.present.limit:
         budget.least = budget.most = budget.present.limit
     else:
-        budget.most = max(budget.present.limit - STEP[column.resource], budget.present.request or 0)
-    column.ceilings.append(_pod_level_ceiling(column, budget.most))
+        budget.most = max(budget.present.limit - STEP[problem.resource], budget.present.request or 0)
+    problem.ceilings.append(_pod_level_ceiling(problem, budget.most))
 
 
-def _pod_level_ceiling(column: Column, amount: Amount) -> Ceiling:
-    source = f"the pod-level budget ({describe(column.resource, amount)})"
+def _pod_level_ceiling(problem: ResourceProblem, amount: Amount) -> Ceiling:
+    source = f"the pod-level budget ({describe(problem.resource, amount)})"
     return Ceiling(REQUEST, amount, Reason.POD_LEVEL_RESOURCES, source, of_containers=True)
