@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TEST_WORKERS ?= 4
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration integration-oldest e2e soak soak-short bench docs manifests image chart lock
+.PHONY: demo test lint unit integration integration-oldest e2e soak soak-short bench docs demo-picture manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -49,10 +49,13 @@ bench: $(VENV)/.demo
 	$(BIN)/python -m benchmarks $(BENCH)
 
 docs: $(VENV)/.dev
-	$(BIN)/python -m docs.generate
+	$(BIN)/python -m hack.reference
+
+demo-picture: $(VENV)/.dev
+	$(BIN)/python -m hack.demo_picture
 
 manifests: $(VENV)/.dev
-	$(BIN)/python -m deploy.generate
+	$(BIN)/python -m hack.manifests
 	$(BIN)/python -m podfit.help.generate
 
 image:

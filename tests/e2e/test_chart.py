@@ -7,14 +7,14 @@ from datetime import timedelta
 
 import pytest
 
+from hack import REPOSITORY
+from hack.tools import ToolError, run_tool
 from podfit.sandbox import objects
 from podfit.sandbox.processes import ProcessGroup
 from tests.support.busybox import REPORT_QUOTA, busybox, cgroup_millicores
-from tests.support.chart import REPOSITORY
 from tests.support.installation import Installation
 from tests.support.namespace import runs_with, sizes
 from tests.support.prometheus import Prometheus, alert_rules, dashboard_queries, selectors_in
-from tests.support.tools import ToolError, run_tool
 from tests.support.waiting import eventually, stays
 from tests.support.webhook import dry_run, is_reached
 from vpa_core import pki

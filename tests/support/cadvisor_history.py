@@ -7,8 +7,8 @@ import time
 import aiohttp
 from aiohttp import web
 
+from hack.tools import tool
 from podfit.sandbox.processes import ProcessGroup, free_ports
-from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 STEP = 600

@@ -1,14 +1,11 @@
-"""Renders and installs the Helm chart."""
+"""Sets of values for the Helm chart, and a release that installs it."""
 
 import json
-from pathlib import Path
 
-import yaml
+from hack import REPOSITORY
+from hack.chart import CHART
+from hack.tools import run_tool
 
-from tests.support.tools import run_tool
-
-REPOSITORY = Path(__file__).parents[2]
-CHART = REPOSITORY / "helm/podfit"
 EXAMPLES = REPOSITORY / "deploy/examples"
 
 ANY_CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -42,28 +39,6 @@ VARIANTS = {
         "monitoring": MONITORED,
     },
 }
-
-
-def parse(text):
-    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
-
-
-async def template(values=None, release="podfit", namespace="podfit", helm="helm"):
-    arguments = ["template", release, CHART, "--namespace", namespace, "--values=-"]
-    return await run_tool(helm, *arguments, stdin=json.dumps(values or {}))
-
-
-async def render(values=None, **options):
-    return parse(await template(values, **options))
-
-
-def of_kind(manifests, kind):
-    return [manifest for manifest in manifests if manifest["kind"] == kind]
-
-
-def only(manifests, kind):
-    (manifest,) = of_kind(manifests, kind)
-    return manifest
 
 
 def arguments_of(deployment):

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hack.tools import run_tool
 from podfit.sandbox import objects
-from tests.support.tools import run_tool
 from vpa_core.kube import kinds
 
 IMAGE = os.environ.get("PODFIT_E2E_PROGRAMS_IMAGE", "localhost/podfit-programs:1")

@@ -6,9 +6,10 @@ import re
 import aiohttp
 import yaml
 
+from hack import REPOSITORY
+from hack.chart import CHART
+from hack.tools import tool
 from podfit.sandbox.processes import free_ports
-from tests.support.chart import CHART, REPOSITORY
-from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 MONITORING = REPOSITORY / "deploy/monitoring"

@@ -2,8 +2,9 @@
 
 import json
 
+from hack.chart import render
 from podfit.sandbox import objects
-from tests.support.chart import VARIANTS, render
+from tests.support.chart import VARIANTS
 from tests.support.commands import RBAC
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook

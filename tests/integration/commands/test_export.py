@@ -2,8 +2,8 @@
 
 import yaml
 
+from hack.tools import run_tool
 from podfit.sandbox import objects
-from tests.support.tools import run_tool
 from tests.support.updater import manage
 from tests.support.webhook import dry_run
 from vpa_core.kube import kinds

@@ -1,7 +1,8 @@
 """Each example does what its comment says."""
 
+from hack.chart import only, parse
 from podfit.sandbox.namespace import kind_of
-from tests.support.chart import EXAMPLES, only, parse
+from tests.support.chart import EXAMPLES
 from tests.support.namespace import runs_with, sizes
 from tests.support.recommender import FAST, condition, upstream_checkpoint
 from tests.support.waiting import eventually

@@ -5,12 +5,14 @@ import shutil
 import pytest
 import yaml
 
+from hack import REPOSITORY
+from hack.chart import CHART
+from hack.tools import run_tool
 from podfit.sandbox import objects
 from podfit.sandbox.cluster import open_sandbox, wait_until_served
 from podfit.sandbox.namespace import Namespace
-from tests.support.chart import CHART, REPOSITORY, Release
+from tests.support.chart import Release
 from tests.support.recommender import upstream_checkpoint
-from tests.support.tools import run_tool
 from tests.support.waiting import eventually
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind

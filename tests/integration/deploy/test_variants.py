@@ -2,9 +2,10 @@
 
 import pytest
 
+from hack.chart import of_kind, render
 from podfit.sandbox.namespace import kind_of
 from podfit.sandbox.objects import Json
-from tests.support.chart import VARIANTS, of_kind, render
+from tests.support.chart import VARIANTS
 from tests.support.waiting import eventually
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind

@@ -1,6 +1,6 @@
 """Queries written for upstream VPA 1.8 name buckets by their bounds, so ours must be the same numbers."""
 
-from tests.support.surface import buckets_of
+from hack.metrics import buckets_of
 
 EXECUTION = "0.01 0.02 0.05 0.1 0.2 0.5 1 2 5 10 20 30 40 50 60 70 80 90 100 120 150 240 300"
 REQUEST = "0.01 0.02 0.05 0.1 0.2 0.3 0.4 0.5 0.6 0.7 0.8 0.9 1 2 5 10 20 30 60 120 300"

@@ -2,7 +2,7 @@ import re
 
 import yaml
 
-from docs.generate import NOTICE, REFERENCE, reference
+from hack.reference import NOTICE, REFERENCE, reference
 from recommender.controller import status
 from updater.plan.conditions import CONDITION_TYPES
 from vpa_core.policy.fields import FIELDS

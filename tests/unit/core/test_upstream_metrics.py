@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.surface import metrics_of
+from hack.metrics import metrics_of
 
 UPSTREAM = {
     "recommender": """

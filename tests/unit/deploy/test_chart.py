@@ -4,19 +4,10 @@ from operator import itemgetter
 import pytest
 import yaml
 
+from hack.chart import CHART, of_kind, only, parse, render, template
+from hack.tools import ToolError, run_tool
 from podfit.components import settings_class_of, specs_of
-from tests.support.chart import (
-    CHART,
-    MONITORED,
-    VARIANTS,
-    arguments_of,
-    of_kind,
-    only,
-    parse,
-    render,
-    template,
-)
-from tests.support.tools import ToolError, run_tool
+from tests.support.chart import MONITORED, VARIANTS, arguments_of
 from vpa_core.api.annotations import PROBE, PROBE_QUESTION
 from vpa_core.runtime.flags import read_flags
 

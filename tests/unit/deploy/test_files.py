@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from deploy import generate
-from tests.support.chart import CHART, REPOSITORY
+from hack import REPOSITORY, manifests
+from hack.chart import CHART
+from hack.tools import run_tool
 from tests.support.prometheus import alert_rules
-from tests.support.tools import run_tool
 
 ALERT_TESTS = Path(__file__).with_name("alerts.test.yaml")
 
 
 async def test_generated_files_have_not_drifted():
-    expected = generate.chart_files() | await generate.files_from_chart()
+    expected = manifests.chart_files() | await manifests.files_from_chart()
     drifted = [str(path) for path, text in expected.items() if path.read_text() != text]
     assert not drifted, "run `make manifests`"
 

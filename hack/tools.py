@@ -1,4 +1,4 @@
-"""Programs that tests run, fetched from conda-forge the first time."""
+"""Programs that the generators and the tests run, fetched from conda-forge the first time."""
 
 import asyncio
 from subprocess import PIPE

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from deploy.monitoring.dashboard import dashboard
-from tests.support.chart import CHART, REPOSITORY, only, render
+from hack import REPOSITORY
+from hack.chart import CHART, only, render
+from hack.dashboard import dashboard
 
 DEPLOY = REPOSITORY / "deploy"
 

@@ -1,13 +1,13 @@
-"""Runs the demo, and saves its output as demo.svg. The later fallbacks are left out, to keep it short."""
+"""Runs the demo, and saves its output as docs/demo.svg. The later fallbacks are left out for brevity."""
 
 import io
 import re
 import sys
-from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
+from hack import REPOSITORY
 from podfit.demo.show import run_demo
 from podfit.sandbox import DEFAULT_VERSION
 
@@ -28,7 +28,7 @@ def main() -> None:
         picture.print(line)
     svg = picture.export_svg(title="podfit demo", unique_id="demo")
     without_web_fonts = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", svg, flags=re.DOTALL)
-    Path(__file__).with_name("demo.svg").write_text(without_web_fonts, encoding="utf-8")
+    (REPOSITORY / "docs/demo.svg").write_text(without_web_fonts, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """Rewrites the settings, flags and metrics in reference.md. Run it with `make docs`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
+from hack import REPOSITORY
+from hack.metrics import metrics_of
 from podfit.components import COMPONENTS, settings_class_of
-from tests.support.surface import metrics_of
 from vpa_core.policy.fields import FIELDS
 from vpa_core.runtime.flags import FlagDescription, describe_flags
 
-REFERENCE = Path(__file__).with_name("reference.md")
+REFERENCE = REPOSITORY / "docs/reference.md"
 NOTICE = "<!-- The rest is generated from the code by `make docs`. Do not edit it. -->"
 
 _FLAGS = """## Flags
