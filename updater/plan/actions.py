@@ -1,7 +1,8 @@
-"""The values that a plan is made of."""
+"""A plan, and its steps: for each pod, one action or one reason to wait."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from updater.plan.reasons import ROUTINE_WAITS, Reason
 from vpa_core.api.pod import Pod
@@ -23,6 +24,8 @@ class Step:
 class Wait(Step):
     until: float | None = None
     """When to look again, if time alone can change the answer."""
+    lacks: Literal["usage", "webhook_probe"] | None = None
+    """A fact from outside the caches that would settle the matter."""
 
     @property
     def is_blocked(self) -> bool:
@@ -104,9 +107,10 @@ class Plan:
 
     @property
     def needs(self) -> Needs:
+        waits = [step for step in self.steps if isinstance(step, Wait) and step.lacks]
         return Needs(
-            usage=tuple(step.pod for step in self.steps if step.reason is Reason.CHECKING_USAGE),
-            webhook_probe=any(step.reason is Reason.CHECKING_WEBHOOK for step in self.steps),
+            usage=tuple(wait.pod for wait in waits if wait.lacks == "usage"),
+            webhook_probe=any(wait.lacks == "webhook_probe" for wait in waits),
         )
 
     @property

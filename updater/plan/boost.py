@@ -1,11 +1,11 @@
 """When a pod's startup boost ends. It depends on the pod alone if need be, so that every boost does end."""
 
 from updater.plan.actions import Unboost, Wait
-from updater.plan.manual import note_manual_resize
+from updater.plan.observed.manual_resize import note_manual_resize
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from updater.plan.repair import is_unschedulable
 from updater.plan.sizes import changes_between, describe
+from updater.plan.strategies.unschedulable import is_unschedulable
 from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
@@ -44,7 +44,7 @@ def boost_ends(
 
 
 def plan_unboost(
-    pod: Pod, vpa: Vpa | None, surroundings: SizingContext, policy: Policy, ready_at: float | None, now: float
+    pod: Pod, vpa: Vpa | None, context: SizingContext, policy: Policy, ready_at: float | None, now: float
 ) -> Unboost | Wait:
     ends = boost_ends(pod, vpa, policy, ready_at)
     due, reason = min(ends.values(), default=(now, Reason.BOOST_OVER))
@@ -56,13 +56,13 @@ def plan_unboost(
     over = frozenset(container for container, (end, _) in ends.items() if end <= now)
     restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
     has_started = ready_at is not None
-    sizing = unboost(pod, over - restarting, vpa, surroundings, policy.sizing, has_started=has_started)
+    sizing = unboost(pod, over - restarting, vpa, context, policy.sizing, has_started=has_started)
     # Upstream's webhook leaves no record of the size that it gave.
     if sizing.pod is not pod and read_originals(pod) and (noted := note_manual_resize(pod, now)):
         return Unboost(pod, noted.reason, noted.message, pod, frozenset(ends), noted.annotations)
     if not has_started:
         # These keep their mark, so that the rest is taken back in place once the pod is Ready.
-        over -= below_submitted_cpu(pod, vpa, surroundings, policy.sizing) - restarting
+        over -= below_submitted_cpu(pod, vpa, context, policy.sizing) - restarting
         if not over and sizing.pod is pod:
             return Wait(pod, Reason.BOOSTED, "it keeps its submitted CPU until it turns Ready")
     why = {

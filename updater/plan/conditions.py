@@ -29,25 +29,25 @@ _LONGEST_MESSAGE = 1000
 def conditions_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
     """One for each type and reason. The first of each type is the one that the VPA's status shows."""
     distinct: dict[tuple[str, str], Condition] = {}
-    for kind, reason, message in _findings(snapshot, plan):
+    for kind, reason, message in _conditions(snapshot, plan):
         distinct.setdefault((kind, reason), Condition(kind, "True", reason, message))
     return list(distinct.values())
 
 
-def _findings(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
+def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
     for step in plan.steps:
         if isinstance(step, Wait) and step.is_blocked and step.reason is not Reason.TRIMMED:
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
-        for note in step.notes:
-            yield SIZE_TRIMMED, note.reason, note.message
-    for note in _trims_at_birth(snapshot):
-        yield SIZE_TRIMMED, note.reason, note.message
-    held: dict[tuple[Reason, str], list[str]] = {}
+        for adjustment in step.notes:
+            yield SIZE_TRIMMED, adjustment.reason, adjustment.message
+    for adjustment in _trims_at_birth(snapshot):
+        yield SIZE_TRIMMED, adjustment.reason, adjustment.message
+    by_cause: dict[tuple[Reason, str], list[str]] = {}
     for override in sorted(
         plan.overrides, key=lambda override: (override.is_refused, override.bound != "floor", -override.until)
     ):
-        held.setdefault(_why_held(override), []).append(_describe(override))
-    for (reason, why), sizes in held.items():
+        by_cause.setdefault(_cause_of(override), []).append(_describe(override))
+    for (reason, why), sizes in by_cause.items():
         yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
     if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
         yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
@@ -68,11 +68,13 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
     if vpa.mode is UpdateMode.INITIAL:
         shown |= set(SizingReason).difference(of_boost)
     return [
-        Adjustment(note.reason, note.message[:_LONGEST_MESSAGE]) for note in notes if note.reason in shown
+        Adjustment(adjustment.reason, adjustment.message[:_LONGEST_MESSAGE])
+        for adjustment in notes
+        if adjustment.reason in shown
     ]
 
 
-def _why_held(override: Override) -> tuple[Reason, str]:
+def _cause_of(override: Override) -> tuple[Reason, str]:
     if override.is_refused:
         return (
             Reason.REPLACEMENT_REFUSED,
@@ -80,7 +82,7 @@ def _why_held(override: Override) -> tuple[Reason, str]:
         )
     if override.bound == "ceiling":
         return (
-            Reason.STRANDED,
+            Reason.UNSCHEDULABLE,
             "A larger pod found no node, so until the target or the nodes change these are the most",
         )
     lasting = f"until {api_time(override.until):%Y-%m-%d %H:%M} UTC" if override.until else "for a day"

@@ -1,81 +1,125 @@
-"""A plan in the making: the snapshot, and what the steps chosen so far have used up."""
+"""What a plan knows before it decides: about the workload, and about each of its pods."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from updater.plan.budget import Budget
-from updater.plan.drift import ResourceDiff, UpdatePriority
+from updater.plan.drift import ResourceDiff, UpdatePriority, assess
+from updater.plan.observed.harm import harm_to
+from updater.plan.observed.oom import is_crash_looping, quickly_killed, recent_kills
+from updater.plan.observed.progress import as_judged
 from updater.plan.observed.replacement import Verdict, judge_last_eviction
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
+from updater.plan.sizes import diffs_of
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import MEMORY
 from vpa_core.api.sizing_context import NodeInfo, SizingContext
-from vpa_core.api.vpa import Vpa
+from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.policy.resolve import EffectivePolicy, resolve
-from vpa_core.state.overrides import Override, read_overrides, with_overrides
+from vpa_core.state.records import unchanged_since
 
 
+@dataclass(frozen=True)
 class PlanContext:
-    def __init__(self, snapshot: Snapshot, policy: Policy, now: float) -> None:
-        self.snapshot = snapshot
-        self.policy = policy
-        self.now = now
-        self.live = [pod for pod in snapshot.pods if pod.is_live]
-        self.overrides: Sequence[Override] = read_overrides(snapshot.vpa)
-        self.evictions: list[Pod] = []
-        self.disrupted: list[Pod] = []
-        """Evicted or restarted."""
-        self.has_started_trial = False
+    snapshot: Snapshot
+    policy: Policy
+    now: float
 
     @cached_property
-    def budget(self) -> Budget:
-        return Budget(self.snapshot, self.policy, self.now)
+    def live(self) -> list[Pod]:
+        return [pod for pod in self.snapshot.pods if pod.is_live]
 
     @cached_property
     def verdict(self) -> Verdict:
+        """What came of the last eviction."""
         return judge_last_eviction(self.snapshot, self.policy, self.now)
 
     @cached_property
     def settings(self) -> EffectivePolicy:
         return resolve(self.snapshot.vpa, self.policy.workload_defaults)
 
-    def surroundings_of(self, pod: Pod) -> SizingContext:
-        surroundings = self.snapshot.surroundings
+    @cached_property
+    def mode(self) -> UpdateMode:
+        return self.snapshot.vpa.mode
+
+    @cached_property
+    def resizes(self) -> bool:
+        return self.mode.resizes and (self.policy.in_place_gate or self.mode is not UpdateMode.IN_PLACE)
+
+    def sizing_context(self, pod: Pod) -> SizingContext:
+        shared = self.snapshot.surroundings
         group = self.snapshot.pod_groups.get(pod.spec.scheduling_group.pod_group_name)
-        return surroundings if group is surroundings.pod_group else replace(surroundings, pod_group=group)
+        return shared if group is shared.pod_group else replace(shared, pod_group=group)
 
-    def room_of(self, pod: Pod) -> NodeInfo | None:
+    def node_of(self, pod: Pod) -> NodeInfo | None:
         return self.snapshot.surroundings.nodes.get(pod.spec.node_name)
-
-    def vpa_with_overrides(self) -> Vpa:
-        return with_overrides(self.snapshot.vpa, self.overrides)
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One pod, with what has been worked out about it."""
+    """One live pod, beside the size that it should have."""
 
+    context: PlanContext
     pod: Pod
     running: Pod
-    """The same, with the sizes that its containers really have."""
+    """The same pod, with the sizes that its containers really have."""
     vpa: Vpa
+    """With the overrides of this plan."""
     diffs: Sequence[ResourceDiff]
     priority: UpdatePriority | None
+    """None if the pod needs no change."""
     killed: frozenset[str]
-    """Containers that were OOM-killed lately."""
+    """The containers that were OOM-killed lately."""
     is_crash_looping: bool
-    harm: str = ""
+    harm: str
     """What has happened to it since it was made smaller than submitted."""
 
     @property
-    def only_follows(self) -> bool:
-        """It lacks only an adaptive target or a higher limit. Neither is worth a restart or an eviction."""
-        return self.priority is not None and self.priority.reason in (Reason.ADAPTIVE, Reason.LIMIT_TOO_LOW)
+    def rank(self) -> tuple[object, ...]:
+        """The lowest is decided first."""
+        return self.priority is None, self.priority and self.priority.rank, self.pod.metadata.name
 
     @property
     def is_urgent(self) -> bool:
         return bool(self.killed or self.harm)
+
+    @property
+    def can_wait(self) -> bool:
+        """For the next plan. Working out its change would cost many times what examining it did."""
+        return self.priority is not None and not self.is_urgent and self.running is self.pod
+
+    @property
+    def in_place_only(self) -> bool:
+        """What it lacks is worth neither a restart nor an eviction."""
+        return self.priority is not None and self.priority.reason in (
+            Reason.TARGET_MOVED,
+            Reason.LIMIT_TOO_LOW,
+        )
+
+    @property
+    def is_resized(self) -> bool:
+        """Mode Initial too resizes a harmed pod, as it has no other way to take that size back."""
+        return self.context.resizes or (bool(self.harm) and self.context.mode is UpdateMode.INITIAL)
+
+
+def examine(context: PlanContext, pod: Pod, vpa: Vpa) -> Candidate:
+    policy, now = context.policy, context.now
+    running, kills, harm = as_judged(pod), recent_kills(pod, now), harm_to(pod, now)
+    diffs = diffs_of(running, vpa, context.sizing_context(pod), policy.sizing, kills)
+    killed = frozenset(kills.keys() & {diff.container for diff in diffs if diff.resource == MEMORY})
+    own_threshold = vpa.spec.update_policy.evict_after_oom_seconds if policy.per_vpa_config else None
+    quick_oom = bool(quickly_killed(pod, own_threshold or policy.quick_oom) & {d.container for d in diffs})
+    if pod.is_boosted:
+        diffs = [diff for diff in diffs if diff.resource == MEMORY and (harm or diff.container in killed)]
+    priority = assess(diffs, now - unchanged_since(pod, now), policy, quick_oom=quick_oom)
+    if priority and harm:
+        priority = dataclasses.replace(priority, reason=Reason.SHRINK_UNDONE)
+    is_looping = is_crash_looping(pod, now)
+    return Candidate(
+        context, pod, running, vpa, diffs, priority, killed, is_looping, harm if priority else ""
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
-from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
+from vpa_core.api.quantity import MEMORY, RESOURCES
 
 
 class ResourceDiff(NamedTuple):
@@ -42,9 +42,9 @@ class ResourceDiff(NamedTuple):
             upper=None if self.upper is None else max(self.upper, reachable),
         )
 
-    def __str__(self) -> str:
-        request = "none" if self.request is None else describe_amount(self.resource, self.request)
-        return f"{self.container} {self.resource} {request} -> {describe_amount(self.resource, self.target)}"
+    @property
+    def error(self) -> int:
+        return abs((self.request or 0) - self.target)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ def assess(
     elif unmet and any(diff.is_outside for diff in diffs):
         reason = Reason.OUT_OF_RANGE
     elif any(diff.in_place_only for diff in unmet):
-        reason = Reason.ADAPTIVE
+        reason = Reason.TARGET_MOVED
     elif unmet and unchanged_for >= policy.drift_after and distance(diffs) >= policy.update_threshold:
         reason = Reason.DRIFT
     elif any(diff.lacks_limit for diff in diffs):

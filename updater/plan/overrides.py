@@ -1,108 +1,151 @@
-"""Setting and releasing a VPA's holds."""
+"""The floors and ceilings that a workload gets after harm. They are settled first, as they bind every pod."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
+from updater.plan.actions import Resize
 from updater.plan.context import PlanContext
+from updater.plan.observed.harm import harm_to, is_a_limit_to_blame, suspect_shrink
 from updater.plan.observed.replacement import Outcome
-from updater.plan.sizes import Change, changes, total_requests
+from updater.plan.sizes import Change, changes, changes_between, total_requests
+from updater.plan.strategies import unschedulable
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.sizing.create import size_replacement
 from vpa_core.sizing.fit.nodes import fits_some_node
-from vpa_core.state.overrides import Override, with_overrides
+from vpa_core.sizing.originals import as_submitted
+from vpa_core.state.overrides import (
+    OVERRIDES_ANNOTATION,
+    Override,
+    format_overrides,
+    read_overrides,
+    with_overrides,
+)
+from vpa_core.state.records import EVICTION_ANNOTATION, format_record, last_eviction
 from vpa_core.state.sizes import Sizes
 
-_HOLD_SECONDS = 86400.0
-# Room also frees up with no change of nodes, but may not last, and a wrong guess strands a pod.
+_DAY = 86400
+# A lower limit that did harm would do the same at the next start. A lower request is seldom the cause.
+_AFTER_A_LOWER_LIMIT = 30 * _DAY
+# Room also frees up with no change of nodes, but may not last, and a wrong guess leaves a pod Pending.
 _CEILING_SECONDS = 3600.0
 _TARGET_CHANGE = 0.1
 
 
-def add_overrides(
-    context: PlanContext,
-    bound: Literal["ceiling", "floor"],
-    sizes: Sizes,
-    blamed: Iterable[Change],
-    *,
-    is_refused: bool = False,
-) -> None:
-    """Holds each blamed container and resource at its request in `sizes`."""
-    overrides = {
-        (override.container, override.bound, *override.requests): override
-        for override in context.overrides
-        if not override.is_submitted
-    }
-    for container, resource in sorted({(change.container, change.resource) for change in blamed}):
-        recommended = context.snapshot.vpa.recommendation_for(container)
-        request = sizes.containers[container].requests.get(resource)
-        present = overrides.get((container, bound, resource))
-        if recommended is None or resource not in recommended.target or not request:
-            continue
-        if present is None or _is_tighter(bound, request, present.requests[resource]):
-            overrides[container, bound, resource] = Override(
-                container,
-                bound,
-                Amounts.of({resource: request}),
-                Amounts.of({resource: recommended.target[resource]}),
-                since=int(context.now),
-                nodes=_fingerprint(context) if bound == "ceiling" and not is_refused else "",
-                is_refused=is_refused,
-            )
-    context.overrides = (
-        *overrides.values(),
-        *(override for override in context.overrides if override.is_submitted),
-    )
+def plan_overrides(context: PlanContext) -> tuple[Override, ...]:
+    """The stored ones that still apply, and new ones. Of two for the same resource, the tighter stays."""
+    stored = (o for o in read_overrides(context.snapshot.vpa) if not _has_expired(context, o))
+    overrides = {_key(override): override for override in stored}
+    for new in _called_for(context):
+        old = overrides.get(_key(new))
+        if old is None or _is_tighter(new, old):
+            overrides[_key(new)] = new
+    return tuple(overrides.values())
 
 
-def _is_tighter(bound: str, request: int, held: int) -> bool:
-    return request < held if bound == "ceiling" else request > held
+def records_to_write(
+    context: PlanContext, overrides: Iterable[Override], evicts: bool
+) -> dict[str, str | None]:
+    """The changes to the VPA's annotations. An eviction writes its own record."""
+    vpa, verdict, text = context.snapshot.vpa, context.verdict, format_overrides(tuple(overrides))
+    if text != vpa.metadata.annotations.get(OVERRIDES_ANNOTATION):
+        # New pods now get another size, and so say nothing of the last eviction. A back-off still stands.
+        is_backing_off = verdict.strikes and verdict.outcome in (Outcome.UNCHANGED, Outcome.UNKNOWN)
+        return {OVERRIDES_ANNOTATION: text} | ({} if is_backing_off else {EVICTION_ANNOTATION: None})
+    record = verdict.record
+    if record and verdict.outcome is Outcome.CHANGED:
+        record = replace(record, is_confirmed=True)
+    if record and record != last_eviction(vpa) and not evicts:
+        return {EVICTION_ANNOTATION: format_record(record)}
+    return {}
 
 
-def review_overrides(context: PlanContext) -> None:
-    """Releases those that have served, and sets those that the last eviction calls for."""
-    context.overrides = tuple(
-        override for override in context.overrides if not _has_served(context, override)
-    )
-    verdict = context.verdict
-    if verdict.record is None:
-        return
-    if verdict.outcome is Outcome.HARMED and verdict.replacement:
+def _called_for(context: PlanContext) -> Iterator[Override]:
+    verdict, now = context.verdict, context.now
+    if verdict.record and verdict.replacement and verdict.outcome is Outcome.HARMED:
         shrunk = (c for c in changes(verdict.record.sizes, Sizes.of(verdict.replacement)) if c.is_shrink)
-        add_overrides(context, "floor", verdict.record.sizes, shrunk)
-    elif verdict.outcome is Outcome.MISSING:
-        _hold_at_accepted_size(context, verdict.record.sizes)
+        yield from _at(verdict.record.sizes, "floor", shrunk, context)
+    if verdict.record and verdict.outcome is Outcome.MISSING:
+        yield from _at_accepted_size(verdict.record.sizes, context)
+    for pod in context.snapshot.pods:
+        if harm_to(pod, now):
+            yield from _at_submitted_size(pod, context)
+    for pod in context.live:
+        suspect = suspect_shrink(pod, context.policy, now) if context.resizes else None
+        if suspect and now >= suspect.blamed_at:
+            yield from _at(suspect.shrink.before, "floor", suspect.shrink.changes, context)
+        if isinstance(step := unschedulable.step_for(context, pod), Resize):
+            nodes = _fingerprint(context)
+            ceilings = _at(Sizes.of(step.goal), "ceiling", changes_between(pod, step.goal), context)
+            yield from (replace(ceiling, nodes=nodes) for ceiling in ceilings)
 
 
-def _hold_at_accepted_size(context: PlanContext, accepted: Sizes) -> None:
-    """Something that we cannot see, such as an admission policy, may be refusing the new size."""
-    for container, requests in accepted.requests().items():
-        recommended = context.snapshot.vpa.recommendation_for(container)
-        for resource, request in requests.items():
-            target = recommended.target.get(resource, request) if recommended else request
-            if target != request:
-                blamed = [Change(container, resource, "request", request, target)]
-                add_overrides(
-                    context, "ceiling" if target > request else "floor", accepted, blamed, is_refused=True
-                )
+def _at(
+    sizes: Sizes, bound: Literal["ceiling", "floor"], blamed: Iterable[Change], context: PlanContext
+) -> Iterator[Override]:
+    """One for each blamed container and resource, at its request in `sizes`."""
+    for container, resource in sorted({(change.container, change.resource) for change in blamed}):
+        if override := _override(sizes, bound, container, resource, context):
+            yield override
 
 
-def _has_served(context: PlanContext, override: Override) -> bool:
+def _override(
+    sizes: Sizes, bound: Literal["ceiling", "floor"], container: str, resource: str, context: PlanContext
+) -> Override | None:
+    recommended = context.snapshot.vpa.recommendation_for(container)
+    request = sizes.containers[container].requests.get(resource)
+    if recommended is None or resource not in recommended.target or not request:
+        return None
+    target = Amounts.of({resource: recommended.target[resource]})
+    return Override(container, bound, Amounts.of({resource: request}), target, since=int(context.now))
+
+
+def _at_accepted_size(accepted: Sizes, context: PlanContext) -> Iterator[Override]:
+    """Something that podfit cannot see, such as an admission policy, may be refusing the new size."""
+    for floor in _floors_at(accepted, context):
+        if floor.target != floor.requests:
+            is_growth = sum(floor.target.values()) > sum(floor.requests.values())
+            yield replace(floor, bound="ceiling" if is_growth else "floor", is_refused=True)
+
+
+def _at_submitted_size(pod: Pod, context: PlanContext) -> Iterator[Override]:
+    """For all containers, since one that is starved can bring another down."""
+    until = int(context.now) + (_AFTER_A_LOWER_LIMIT if is_a_limit_to_blame(pod, context.now) else _DAY)
+    for floor in _floors_at(Sizes.of(as_submitted(pod)), context):
+        yield replace(floor, is_submitted=True, until=until)
+
+
+def _floors_at(sizes: Sizes, context: PlanContext) -> Iterator[Override]:
+    every = (_override(sizes, "floor", name, r, context) for name in sizes.containers for r in RESOURCES)
+    return filter(None, every)
+
+
+def _key(override: Override) -> tuple[object, ...]:
+    return override.container, override.bound, override.is_submitted, *override.requests
+
+
+def _is_tighter(new: Override, old: Override) -> bool:
+    difference = sum(new.requests.values()) - sum(old.requests.values())
+    return not new.is_submitted and (difference < 0 if new.bound == "ceiling" else difference > 0)
+
+
+def _has_expired(context: PlanContext, override: Override) -> bool:
     if override.until:
         return context.now >= override.until
     recommended = context.snapshot.vpa.recommendation_for(override.container)
     if recommended is None:
         return True
     if override.bound == "floor" or override.is_refused:
-        return context.now >= override.since + _HOLD_SECONDS
+        return context.now >= override.since + _DAY
     if any(
         abs(recommended.target.get(r, 0) - was) > was * _TARGET_CHANGE for r, was in override.target.items()
     ):
         return True
-    is_worth_a_look = (
-        override.nodes != _fingerprint(context) or context.now >= override.since + _CEILING_SECONDS
-    )
-    return is_worth_a_look and _target_fits(context)
+    is_due = override.nodes != _fingerprint(context) or context.now >= override.since + _CEILING_SECONDS
+    return is_due and _target_fits(context)
 
 
 def _target_fits(context: PlanContext) -> bool:
@@ -111,21 +154,19 @@ def _target_fits(context: PlanContext) -> bool:
     if not placed:
         return False
     pod = min(placed, key=lambda pod: tuple(total_requests(pod).values()))
-    surroundings = context.surroundings_of(pod)
-    unheld = size_replacement(
-        pod, with_overrides(context.snapshot.vpa, ()), surroundings, context.policy.sizing
-    ).pod
-    return fits_some_node(unheld, surroundings, now=True)
+    vpa, nodes = with_overrides(context.snapshot.vpa, ()), context.sizing_context(pod)
+    return fits_some_node(size_replacement(pod, vpa, nodes, context.policy.sizing).pod, nodes, now=True)
 
 
 def _fingerprint(context: PlanContext) -> str:
+    """Changes when a node comes, goes, or is cordoned, tainted or resized."""
     shapes = sorted(
         (
             name,
-            room.node.spec.unschedulable,
-            len(room.node.spec.taints),
-            *(room.node.status.allocatable.get(r, 0) for r in RESOURCES),
+            info.node.spec.unschedulable,
+            len(info.node.spec.taints),
+            *(info.node.status.allocatable.get(r, 0) for r in RESOURCES),
         )
-        for name, room in context.snapshot.surroundings.nodes.items()
+        for name, info in context.snapshot.surroundings.nodes.items()
     )
     return f"{zlib.crc32(repr(shapes).encode()):08x}"

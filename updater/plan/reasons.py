@@ -1,4 +1,4 @@
-"""Why. The same word appears in the log, the Event, the condition, the metric label and `podfit explain`."""
+"""The reason for each step. The same word appears in logs, Events, conditions and metric labels."""
 
 from enum import StrEnum
 
@@ -7,10 +7,10 @@ class Reason(StrEnum):
     # Why a pod is changed
     OUT_OF_RANGE = "OutOfRange"
     DRIFT = "Drift"
-    ADAPTIVE = "Adaptive"
+    TARGET_MOVED = "Adaptive"  # a target that the recommender wants followed exactly
     OOM_KILLED = "OOMKilled"
     SHRINK_UNDONE = "ShrinkUndone"
-    STRANDED = "Stranded"
+    UNSCHEDULABLE = "Stranded"
     LIMIT_TOO_LOW = "LimitTooLow"
     MANUAL_RESIZE = "ManualResize"
 
@@ -44,13 +44,13 @@ class Reason(StrEnum):
     AWAITING_OOM_BUMP = "AwaitingOOMBump"
     AWAITING_REPLACEMENT = "AwaitingReplacement"
     SIBLINGS_SETTLING = "SiblingsSettling"
-    SHRINK_ON_TRIAL = "ShrinkOnTrial"
+    CANARY = "ShrinkOnTrial"
     NODE_CONTENDED = "NodeContended"
     RETRYING = "Retrying"
     CHECKING_USAGE = "CheckingUsage"
     CHECKING_WEBHOOK = "CheckingWebhook"
 
-    # Holds: waits that last until someone or something changes
+    # Waits that block a pod until someone or something changes
     TRIMMED = "Trimmed"
     MIN_REPLICAS = "BelowMinReplicas"
     SIBLINGS_UNAVAILABLE = "SiblingsUnavailable"
@@ -71,6 +71,11 @@ class Reason(StrEnum):
 QUESTIONS = (Reason.CHECKING_USAGE, Reason.CHECKING_WEBHOOK)
 """Waits that end as soon as the updater has asked."""
 
+AT_REST = frozenset(
+    {Reason.SETTLED, Reason.LEARNING, Reason.TRIMMED, Reason.NO_RECOMMENDATION, Reason.NOT_UPDATED_IN_MODE}
+)
+"""There is nothing to do for the pod."""
+
 ROUTINE_WAITS = frozenset(
     {
         Reason.SETTLED,
@@ -86,7 +91,7 @@ ROUTINE_WAITS = frozenset(
         Reason.AWAITING_OOM_BUMP,
         Reason.AWAITING_REPLACEMENT,
         Reason.SIBLINGS_SETTLING,
-        Reason.SHRINK_ON_TRIAL,
+        Reason.CANARY,
         Reason.NODE_CONTENDED,
         Reason.RETRYING,
         Reason.CHECKING_USAGE,

@@ -30,6 +30,10 @@ class Change(NamedTuple):
             return self.field == "limit" and self.old is None
         return self.new < self.old
 
+    @property
+    def lowers_a_limit(self) -> bool:
+        return self.field == "limit" and self.is_shrink
+
     def __str__(self) -> str:
         old, new = ("none" if v is None else describe_amount(self.resource, v) for v in (self.old, self.new))
         return f"{self.container} {self.resource} {self.field} {old} -> {new}"
@@ -38,7 +42,9 @@ class Change(NamedTuple):
 def changes(before: Sizes, after: Sizes) -> Iterator[Change]:
     for name, new in after.containers.items():
         old = before.containers.get(name, new)
-        for resource in RESOURCES if old != new else ():
+        if old == new:
+            continue
+        for resource in RESOURCES:
             request = Change(
                 name, resource, "request", old.requests.get(resource), new.requests.get(resource)
             )
@@ -68,11 +74,17 @@ def total_requests(pod: Pod) -> Mapping[str, int]:
     return {resource: total(resource) for resource in RESOURCES}
 
 
+def growth_of(pod: Pod, goal: Pod) -> dict[str, int]:
+    """By resource, for those whose total request rises."""
+    before, after = total_requests(pod), total_requests(goal)
+    return {r: after[r] - before[r] for r in RESOURCES if after[r] > before[r]}
+
+
 def diffs_of(
-    pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions, oom_killed: Collection[str] = ()
+    pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions, oom_killed: Collection[str] = ()
 ) -> list[ResourceDiff]:
     """The pod's spec against its desired size."""
-    return [_diff(size) for size in desired(pod, vpa, surroundings, options, oom_killed=oom_killed)]
+    return [_diff(size) for size in desired(pod, vpa, context, options, oom_killed=oom_killed)]
 
 
 def diffs_toward(diffs: Collection[ResourceDiff], goal: Pod) -> list[ResourceDiff]:

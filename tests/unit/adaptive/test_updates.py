@@ -31,7 +31,7 @@ def failed(cpu):
 def test_a_small_move_is_followed_at_once_even_by_a_lone_replica():
     assert outcomes(plan(plans.vpa(cpu="103m", bounds=WIDE), pod())) == {"a": "Settled"}
     step = step_for(plan(adaptive(cpu="103m"), pod()))
-    assert (step.reason, sizes(step.goal)[0]) == (Reason.ADAPTIVE, 103)
+    assert (step.reason, sizes(step.goal)[0]) == (Reason.TARGET_MOVED, 103)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_failed_move_is_taken_back_unless_the_classic_bound_is_broken(kind, re
 
 def test_a_cpu_move_is_no_answer_to_an_old_oom_kill():
     step = step_for(plan(adaptive(), pod(status=oom(finished=DAY), age=2 * DAY), settled()))
-    assert step.reason is Reason.ADAPTIVE
+    assert step.reason is Reason.TARGET_MOVED
 
 
 @pytest.mark.parametrize(

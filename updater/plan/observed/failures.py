@@ -1,8 +1,7 @@
 """Remembering a resize that failed, and knowing when it is worth another try."""
 
-from updater.plan.contention import growth_of
 from updater.plan.reasons import Reason
-from updater.plan.sizes import total_requests
+from updater.plan.sizes import growth_of, total_requests
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import MEMORY, Amounts
 from vpa_core.api.sizing_context import NodeInfo, SizingContext
@@ -32,11 +31,13 @@ def is_recorded(pod: Pod, failure: FailedResize) -> bool:
     return earlier is not None and (earlier.reason, earlier.requests) == (failure.reason, failure.requests)
 
 
-def taken_back(pod: Pod, running: Pod, surroundings: SizingContext) -> Pod:
+def taken_back(pod: Pod, running: Pod, context: SizingContext) -> Pod:
     """The size that the pod really has, as near as this server lets a resize return to it."""
     sizes, record = dict(Sizes.of(running).containers), last_resize(pod)
     pod_level = record.before.pod if record and record.before.containers == sizes else pod.spec.resources
-    for container in pod.long_running if surroundings.server_version < LOWER_MEMORY_LIMITS else ():
+    if context.server_version >= LOWER_MEMORY_LIMITS:
+        return Sizes(sizes, pod_level).applied_to(pod)
+    for container in pod.long_running:
         size, asked = sizes[container.name], container.resources
         if size.limits.get(MEMORY, 0) < asked.limits.get(MEMORY, 0) and not container.restarts_on(MEMORY):
             # The server compares with the spec, so even a rise that never happened cannot be lowered.

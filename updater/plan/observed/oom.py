@@ -9,7 +9,7 @@ from vpa_core.state.records import last_resize
 RECENT_SECONDS = 600.0
 """A container that has run this long since its last kill is over it."""
 
-_KILLS_THAT_PROVE_A_RESCUE_FAILED = 2
+_KILLS_THAT_PROVE_IT_FAILED = 2
 _RESTARTS_OF_A_LOOP = 2
 
 
@@ -55,7 +55,7 @@ def quickly_killed(pod: Pod, threshold: float) -> set[str]:
     }
 
 
-def restarts_at_rescue(pod: Pod, raised: set[str], now: float) -> dict[str, int]:
+def restarts_at_oom_resize(pod: Pod, raised: set[str], now: float) -> dict[str, int]:
     """For the record of a resize that raises the memory of `raised`. A run of kills keeps its first count."""
     record = last_resize(pod)
     earlier = record.restarts_at_rescue if record else {}
@@ -68,7 +68,7 @@ def restarts_at_rescue(pod: Pod, raised: set[str], now: float) -> dict[str, int]
     return counts
 
 
-def failed_rescues(pod: Pod, now: float) -> list[str]:
+def still_killed_after_resize(pod: Pod, now: float) -> list[str]:
     """Containers that go on dying although they were given more memory.
 
     A kubelet may report such a resize as complete and leave the pod's own cgroup at the old limit. Which
@@ -83,7 +83,7 @@ def failed_rescues(pod: Pod, now: float) -> list[str]:
         if _is_same_run(status, kill, now)
         and status.state.running is None
         and status.restart_count - record.restarts_at_rescue.get(status.name, status.restart_count)
-        >= _KILLS_THAT_PROVE_A_RESCUE_FAILED
+        >= _KILLS_THAT_PROVE_IT_FAILED
     ]
 
 

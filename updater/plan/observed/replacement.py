@@ -31,7 +31,7 @@ class Outcome(Enum):
     MISSING = auto()
     """The pod has gone, and its owner wants another but has made none at the new size."""
     UNCHANGED = auto()
-    ON_TRIAL = auto()
+    STARTING = auto()
     """It came back smaller and is not Ready yet."""
     HARMED = auto()
     """It came back smaller, and was OOM-killed or never turned Ready."""
@@ -126,15 +126,15 @@ def _judge_change(record: LastEviction, replacement: Pod, policy: Policy, now: f
     is_smaller = any(change.is_shrink for change in changes(record.sizes, Sizes.of(replacement)))
     if replacement.is_ready or not is_smaller or now >= record.at + _PROOF_SECONDS:
         return _judge_aftermath(record, [replacement], policy, now)
-    trial_ends = _created(replacement) + policy.shrink_watch
-    if _was_killed_for_it(record, replacement, now) or (now >= trial_ends and replacement.spec.node_name):
+    deadline = _created(replacement) + policy.shrink_watch
+    if _was_killed_for_it(record, replacement, now) or (now >= deadline and replacement.spec.node_name):
         return Verdict(Outcome.HARMED, None, record, replacement)
-    return Verdict(Outcome.ON_TRIAL, trial_ends if now < trial_ends else None, record, replacement)
+    return Verdict(Outcome.STARTING, deadline if now < deadline else None, record, replacement)
 
 
 def _judge_aftermath(record: LastEviction, newcomers: Sequence[Pod], policy: Policy, now: float) -> Verdict:
-    for pod in newcomers if now < record.at + policy.shrink_watch else ():
-        if _was_killed_for_it(record, pod, now):
+    for pod in newcomers:
+        if now < record.at + policy.shrink_watch and _was_killed_for_it(record, pod, now):
             return Verdict(Outcome.HARMED, None, record, pod)
     return Verdict(Outcome.CHANGED, None, record) if now < record.at + _PROOF_SECONDS else Verdict()
 

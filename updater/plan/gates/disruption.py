@@ -1,10 +1,12 @@
-"""What forbids disrupting a pod, whether by eviction or by a resize that restarts a container."""
+"""What forbids disrupting a pod, whether by an eviction or by a resize that restarts a container."""
 
 from itertools import groupby
 
 from updater.plan.actions import Wait
-from updater.plan.context import Candidate, PlanContext
+from updater.plan.context import Candidate
 from updater.plan.drift import meets_requirement
+from updater.plan.gates.budget import Budget
+from updater.plan.proposals import EvictionProposal, ResizeProposal
 from updater.plan.reasons import Reason
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
@@ -17,13 +19,18 @@ _PROTECTIONS = {
 }
 
 
-def disruption_ban(context: PlanContext, candidate: Candidate) -> Wait | None:
+def is_allowed(proposal: ResizeProposal | EvictionProposal, spent: Budget) -> Wait | None:
+    candidate = proposal.candidate
     return (
         _protection(candidate.pod)
-        or _gang(context, candidate)
+        or _gang(candidate, spent)
         or _requirements(candidate)
-        or _window(context, candidate)
+        or _window(candidate)
     )
+
+
+def restart_is_allowed(proposal: ResizeProposal, spent: Budget) -> Wait | None:
+    return is_allowed(proposal, spent) if proposal.disrupts else None
 
 
 def _protection(pod: Pod) -> Wait | None:
@@ -33,8 +40,9 @@ def _protection(pod: Pod) -> Wait | None:
     return None
 
 
-def _gang(context: PlanContext, candidate: Candidate) -> Wait | None:
+def _gang(candidate: Candidate, spent: Budget) -> Wait | None:
     pod, name = candidate.pod, candidate.pod.spec.scheduling_group.pod_group_name
+    context = candidate.context
     if not name:
         return None
     group = context.snapshot.pod_groups.get(name)
@@ -43,11 +51,11 @@ def _gang(context: PlanContext, candidate: Candidate) -> Wait | None:
     if group.disrupted_together:
         return Wait(pod, Reason.GANG, f"PodGroup {name} may only be disrupted as a whole")
     # Members under other VPAs are not counted, so two plans cannot both spend the same spare member.
-    gone = {other.metadata.uid for other in (pod, *context.disrupted)}
+    gone = {other.metadata.uid for other in (pod, *spent.disrupted)}
     others = sum(
         member.spec.scheduling_group.pod_group_name == name
         and member.metadata.uid not in gone
-        and context.budget.is_serving(member)
+        and spent.is_serving(member)
         for member in context.live
     )
     if others < group.min_count:
@@ -71,10 +79,11 @@ def _requirements(candidate: Candidate) -> Wait | None:
     return Wait(candidate.pod, Reason.EVICTION_REQUIREMENTS, f"evictionRequirements ask for {wanted}")
 
 
-def _window(context: PlanContext, candidate: Candidate) -> Wait | None:
+def _window(candidate: Candidate) -> Wait | None:
     """A pod that is not serving has nothing to lose, so it need not wait for the window."""
     if candidate.is_crash_looping:
         return None
+    context = candidate.context
     text, annotation = context.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
     if problem := context.settings.problems.get(annotation):
         return Wait(candidate.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")

@@ -1,18 +1,34 @@
-"""Harm that follows a size below the submitted one. The floor that it sets takes the pod back in one step."""
+"""Harm that a pod has come to after podfit made it smaller."""
 
-from updater.plan.context import PlanContext
+from typing import NamedTuple
+
 from updater.plan.observed.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
+from updater.plan.policy import Policy
 from updater.plan.sizes import Change, changes
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Container, ContainerStatus, Pod
-from vpa_core.api.quantity import MEMORY, RESOURCES, Amounts
+from vpa_core.api.quantity import MEMORY
 from vpa_core.sizing.originals import as_submitted
-from vpa_core.state.overrides import Override
+from vpa_core.sizing.platform import restarted_containers
 from vpa_core.state.records import last_resize
 from vpa_core.state.sizes import Sizes
 
-# A lower limit is the likely cause, and would do the same harm at the next start. A lower request seldom is.
-_AFTER_A_LOWER_LIMIT, _AFTER_A_LOWER_REQUEST = 30 * 86400, 86400
+# How long a pod may be unready after a shrink: one failed probe is not harm, and a restart takes its time.
+_UNREADY_SECONDS = 10.0
+_RESTART_SECONDS = 300.0
+
+
+class Shrink(NamedTuple):
+    at: int
+    before: Sizes
+    changes: list[Change]
+
+
+class Suspicion(NamedTuple):
+    shrink: Shrink
+    harm: str
+    blamed_at: float
+    """Until then the pod may still recover."""
 
 
 def harm_to(pod: Pod, now: float) -> str:
@@ -31,32 +47,40 @@ def harm_to(pod: Pod, now: float) -> str:
     return ""
 
 
-def hold_at_submitted_size(context: PlanContext, pod: Pod) -> None:
-    """For all containers, since one that is starved can bring another down."""
-    submitted, killed = as_submitted(pod), recent_kills(pod, context.now)
-    is_limit_to_blame = any(
+def is_a_limit_to_blame(pod: Pod, now: float) -> bool:
+    """For a pod that has come to harm: whether a limit that is below the submitted one can explain that."""
+    killed = recent_kills(pod, now)
+    return any(
         change.field == "limit" and (not killed or (change.resource == MEMORY and change.container in killed))
         for change in _shrinks(pod, Sizes.of(pod))
     )
-    until = int(context.now) + (_AFTER_A_LOWER_LIMIT if is_limit_to_blame else _AFTER_A_LOWER_REQUEST)
-    held = {
-        (override.container, *override.requests) for override in context.overrides if override.is_submitted
+
+
+def recent_shrink(pod: Pod, policy: Policy, now: float) -> Shrink | None:
+    """What the pod's last resize took away, if that was recent enough to be blamed for harm."""
+    record = last_resize(pod)
+    if record is None or not record.watched or now >= record.at + policy.shrink_watch:
+        return None
+    taken = [change for change in changes(record.before, Sizes.of(pod)) if change.is_shrink]
+    return Shrink(record.at, record.before, taken) if taken else None
+
+
+def suspect_shrink(pod: Pod, policy: Policy, now: float) -> Suspicion | None:
+    """A recent shrink that has been followed by an OOM kill or by lost readiness."""
+    shrink = recent_shrink(pod, policy, now)
+    if shrink is None or pod.is_boosted:
+        return None
+    killed = {
+        name for name, kill in recent_kills(pod, now).items() if unix_time(kill.finished_at) >= shrink.at
     }
-    for container in submitted.long_running:
-        recommended = context.snapshot.vpa.recommendation_for(container.name)
-        for resource in RESOURCES:
-            request = container.resources.requests.get(resource)
-            if recommended and request and (container.name, resource) not in held:
-                override = Override(
-                    container.name,
-                    "floor",
-                    Amounts.of({resource: request}),
-                    Amounts.of({resource: recommended.target.get(resource, 0)}),
-                    since=int(context.now),
-                    is_submitted=True,
-                    until=until,
-                )
-                context.overrides = (*context.overrides, override)
+    if any(change.resource == MEMORY and change.container in killed for change in shrink.changes):
+        return Suspicion(shrink, "an OOM kill", now)
+    ready = pod.condition("Ready")
+    if killed or ready is None or ready.is_true:
+        return None
+    restarts = restarted_containers(shrink.before.applied_to(pod), pod)
+    due = max(ready.since + _UNREADY_SECONDS, shrink.at + _RESTART_SECONDS if restarts else 0)
+    return Suspicion(shrink, "lost readiness", due)
 
 
 def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:

@@ -1,0 +1,1 @@
+"""Gates veto a proposed resize or eviction, by returning a `Wait`. They change nothing."""

@@ -1,0 +1,95 @@
+"""Room on the nodes: for a pod that grows, and for the replacement of one that is evicted."""
+
+from updater.plan.actions import Wait
+from updater.plan.context import PlanContext
+from updater.plan.gates.budget import Budget
+from updater.plan.proposals import EvictionProposal, ResizeProposal
+from updater.plan.reasons import Reason
+from updater.plan.sizes import diffs_of, growth_of, total_requests
+from updater.plan.snapshot import Neighbour
+from updater.plan.strategies.unschedulable import is_unschedulable, wait_for_a_node
+from vpa_core.api.pod import Pod
+from vpa_core.api.sizing_context import SizingContext
+from vpa_core.sizing.create import replacement_preempts
+from vpa_core.sizing.fit.nodes import fits_some_node
+from vpa_core.sizing.fit.qos import qos_class
+from vpa_core.sizing.originals import as_running
+
+# A neighbour may be blocked by its own budget for ever, so its turn does not last.
+_LONGEST_QUEUE_SECONDS = 10.0
+
+
+def has_its_turn(proposal: ResizeProposal, spent: Budget) -> Wait | None:
+    """On a node with no room for all, pods that shrink go first, and the rest in the kubelet's order."""
+    pod, context = proposal.candidate.pod, proposal.candidate.context
+    name, node, growth = pod.spec.node_name, context.node_of(pod), growth_of(pod, proposal.sizing.pod)
+    ends = context.snapshot.queued_since.get(pod.metadata.uid, context.now) + _LONGEST_QUEUE_SECONDS
+    if proposal.is_emergency or node is None or not growth or context.now >= ends:
+        return None
+    neighbours = [n for n in context.snapshot.neighbours(name) if n.pod.metadata.uid != pod.metadata.uid]
+    for resource, amount in growth.items():
+        claims = [(n, claim) for n in neighbours if (claim := _claim(context, n, resource))]
+        ahead = [
+            (other.pod, claim)
+            for other, claim in claims
+            if claim < 0 or other.has_unseen_write or _rank(context, other.pod) < _rank(context, pod)
+        ]
+        if ahead and amount + sum(max(claim, 0) for _, claim in ahead) > node.free[resource]:
+            first, claim = min(ahead, key=lambda entry: (entry[1] > 0, _rank(context, entry[0])))
+            verb = "shrinks" if claim < 0 else "grows"
+            return Wait(
+                pod,
+                Reason.NODE_CONTENDED,
+                f"node {name} is short of {resource}, and {first.key} {verb} first",
+                ends,
+            )
+    return None
+
+
+def has_room_for_replacement(proposal: EvictionProposal, spent: Budget) -> Wait | None:
+    """Larger pods go one at a time, so a lack of room costs one pod, which a node autoscaler can answer."""
+    pod, context, new_pod = proposal.candidate.pod, proposal.candidate.context, proposal.replacement.pod
+    if not growth_of(proposal.candidate.running, new_pod):
+        return None
+    is_alone = pod.is_ready and not any(
+        other is not pod and spent.is_serving(other) for other in context.live
+    )
+    if is_alone and not fits_some_node(new_pod, context.sizing_context(pod), now=True):
+        message = "it is the only pod that serves, and no node has room for a larger one"
+        return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message)
+    if unplaced := next(filter(is_unschedulable, context.live), None):
+        return wait_for_a_node(
+            pod, unplaced, f"pod {unplaced.metadata.name} is waiting for a node", context.now
+        )
+    # Free room is counted for one replacement at a time, so a second might find it taken.
+    if spent.may_have_evicted or any(not other.spec.node_name for other in context.live):
+        return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")
+    return None
+
+
+def preempts_nobody(proposal: EvictionProposal, spent: Budget) -> Wait | None:
+    pod, vpa, context = proposal.candidate.pod, proposal.candidate.vpa, proposal.candidate.context
+    if context.settings.growth == "any":
+        return None
+    if replacement_preempts(pod, vpa, context.sizing_context(pod), context.policy.sizing):
+        message = "no node has free room for a new pod, so the scheduler would end one of lower priority"
+        return Wait(pod, Reason.REPLACEMENT_PREEMPTS, message)
+    return None
+
+
+def _claim(context: PlanContext, neighbour: Neighbour, resource: str) -> int:
+    """How much more room the neighbour is about to ask for, or, if negative, to give up."""
+    pod = neighbour.pod
+    if pod.is_boosted or pod.status.phase != "Running":
+        return 0
+    version = context.snapshot.surroundings.server_version
+    own = SizingContext(hpas=neighbour.hpas, server_version=version)
+    diffs = diffs_of(pod, neighbour.vpa, own, context.policy.sizing)
+    if any(diff.is_outside for diff in diffs):
+        return sum(diff.target - (diff.request or 0) for diff in diffs if diff.resource == resource)
+    return min(total_requests(pod)[resource] - total_requests(as_running(pod))[resource], 0)
+
+
+def _rank(context: PlanContext, pod: Pod) -> tuple[int, bool, float, str]:
+    since = context.snapshot.queued_since.get(pod.metadata.uid, context.now)
+    return -pod.spec.priority, qos_class(pod) != "Guaranteed", since, pod.metadata.uid

@@ -1,0 +1,126 @@
+"""The resizes and evictions that strategies propose, before any gate has seen them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from updater.plan.actions import Action, Evict, Resize, Wait
+from updater.plan.context import Candidate
+from updater.plan.observed.oom import restarts_at_oom_resize
+from updater.plan.observed.replacement import record_eviction
+from updater.plan.reasons import Reason
+from updater.plan.sizes import Change, changes_between, describe, with_more_memory
+from vpa_core.api.annotations import IN_PLACE_UPDATED
+from vpa_core.sizing.create import size_replacement
+from vpa_core.sizing.platform import restarted_containers
+from vpa_core.sizing.result import Adjustment, Sizing
+from vpa_core.state.records import FAILURE_ANNOTATION, RESIZE_ANNOTATION, LastResize, format_record
+from vpa_core.state.sizes import Sizes
+
+
+@dataclass(frozen=True)
+class ResizeProposal:
+    candidate: Candidate
+    sizing: Sizing
+    is_worth_waiting_for: bool = True
+    """If it only has to wait its turn, the options after it are not tried."""
+    keeps_failure: bool = False
+    """It is the part of a failed resize that does fit, so the record of that failure stays."""
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes_between(self.candidate.running, self.sizing.pod)
+
+    @cached_property
+    def disrupts(self) -> bool:
+        return bool(restarted_containers(self.candidate.running, self.sizing.pod))
+
+    @property
+    def lowered_limits(self) -> list[Change]:
+        return [change for change in self.changes if change.lowers_a_limit]
+
+    @property
+    def is_emergency(self) -> bool:
+        """The pod is in trouble, and the resize takes nothing that still serves out of service."""
+        return self.candidate.is_crash_looping or (self.candidate.is_urgent and not self.disrupts)
+
+    @property
+    def adjustments(self) -> tuple[Adjustment, ...]:
+        return self.sizing.notes
+
+    def action(self) -> Resize:
+        candidate, pod, now = self.candidate, self.candidate.pod, self.candidate.context.now
+        record = LastResize(
+            at=int(now),
+            before=Sizes.of(candidate.running),
+            watched=pod.is_ready and not pod.is_boosted and not candidate.harm,
+            restarts_at_rescue=restarts_at_oom_resize(pod, with_more_memory(self.changes), now),
+        )
+        annotations: dict[str, str | None] = {} if self.keeps_failure else {FAILURE_ANNOTATION: None}
+        annotations |= {
+            **self.sizing.annotations,
+            RESIZE_ANNOTATION: format_record(record),
+            IN_PLACE_UPDATED: "true",
+        }
+        reason = candidate.priority.reason if candidate.priority else Reason.OUT_OF_RANGE
+        message = describe(self.changes) or "back to the size that it has"
+        if candidate.harm:
+            message = f"a shrink was followed by {candidate.harm}; {message}"
+        elif candidate.killed:
+            reason = Reason.OOM_KILLED
+        return Resize(
+            pod, reason, message, self.sizing.pod, annotations, candidate.is_urgent, notes=self.adjustments
+        )
+
+
+@dataclass(frozen=True)
+class EvictionProposal:
+    candidate: Candidate
+    reason: Reason
+    message: str
+    is_worth_waiting_for: bool = True
+    is_fallback: bool = False
+    is_new_failure: bool = False
+
+    @cached_property
+    def replacement(self) -> Sizing:
+        """The size that the webhook would give the new pod."""
+        pod, context = self.candidate.pod, self.candidate.context
+        return size_replacement(pod, self.candidate.vpa, context.sizing_context(pod), context.policy.sizing)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return changes_between(self.candidate.running, self.replacement.pod)
+
+    @property
+    def same_size_helps(self) -> bool:
+        return self.reason is Reason.INEFFECTIVE
+
+    @property
+    def adjustments(self) -> tuple[Adjustment, ...]:
+        """Those of the replacement, if a gate has had it sized. Most pods of a large workload stop sooner."""
+        return self.replacement.notes if "replacement" in vars(self) else ()
+
+    def action(self) -> Evict:
+        pod, context = self.candidate.pod, self.candidate.context
+        record = record_eviction(
+            pod,
+            self.replacement.pod,
+            context.snapshot.pods,
+            context.verdict,
+            context.now,
+            same_size_helps=self.same_size_helps,
+        )
+        return Evict(
+            pod,
+            self.reason,
+            "; ".join(filter(None, (self.message, describe(self.changes)))),
+            record,
+            is_fallback=self.is_fallback,
+            is_new_failure=self.is_new_failure,
+            is_urgent=self.candidate.is_urgent,
+            notes=self.adjustments,
+        )
+
+
+Option = ResizeProposal | EvictionProposal | Action | Wait
+"""Gates judge proposals. An action is a repair, and passes no gate. A wait stands if nothing else does."""
