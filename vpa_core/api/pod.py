@@ -147,7 +147,6 @@ class ContainerStatus(View, frozen=True):
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
     resources: Resources | None = None
-    allocated_resources: Amounts = NO_AMOUNTS
 
     @property
     def last_end(self) -> Terminated | None:

@@ -1,12 +1,13 @@
 """Giving a new pod its CPU startup boost, as far as it can be placed and taken back."""
 
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.vpa import CpuBoost, Vpa
 from vpa_core.policy.fields import STATIC_CPU_MANAGER
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.fit.limit_ranges import with_defaults
-from vpa_core.sizing.fit.nodes import is_bound_to_a_node, needs
+from vpa_core.sizing.fit.nodes import is_bound_to_a_node
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
@@ -162,7 +163,7 @@ def _is_stuck_boosted(pod: Pod) -> bool:
     pending = pod.resize_condition("PodResizePending")
     if pending is None or pending.reason != "Infeasible":
         return False
-    spec, running = needs(pod), needs(as_running(pod))
+    spec, running = total_requests(pod), total_requests(as_running(pod))
     return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
 
 
@@ -208,7 +209,7 @@ def _fitted(
 def _node_ceiling(new_pod: NewPod, boosted: Pod) -> Ceiling | None:
     if not new_pod.surroundings.nodes:
         return None
-    placement, wanted = new_pod.placement(), needs(boosted)
+    placement, wanted = new_pod.placement(), total_requests(boosted)
     if placement.fits(wanted, now=True):
         return None
     now = is_bound_to_a_node(new_pod.submitted) or placement.could_preempt()
@@ -238,5 +239,5 @@ def _check_gang(new_pod: NewPod, boosted: Pod) -> None:
         raise _Skip(f"its PodGroup {name} is not known yet, and may be a gang")
     members = (p for p in surroundings.pods if p.spec.scheduling_group.pod_group_name == name)
     missing = group.min_count - sum(p.is_live and bool(p.spec.node_name) for p in members)
-    if missing > 0 and not new_pod.placement().holds(missing, needs(boosted)):
+    if missing > 0 and not new_pod.placement().holds(missing, total_requests(boosted)):
         raise _Skip(f"the nodes have no free room for {missing} boosted pods of gang {group.metadata.name}")

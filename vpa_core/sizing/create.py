@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod, PodStatus, Resources
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import add_boost
-from vpa_core.sizing.fit.nodes import needs
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import (
     ORIGINALS_ANNOTATION,
@@ -76,7 +76,7 @@ def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: SizingContext, option
     born = steady_size(new_pod, vpa, options).pod
     if options.boost:
         born, _ = add_boost(new_pod, born, vpa, options, [])
-    return new_pod.would_preempt(needs(born))
+    return new_pod.would_preempt(total_requests(born))
 
 
 def as_newborn(replacement: Pod) -> Pod:

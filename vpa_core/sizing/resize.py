@@ -1,10 +1,11 @@
 """A draft for `pods/resize`: the same QoS class, and only what this server version allows."""
 
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amount
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.limit_ranges import limit_range_refusal
-from vpa_core.sizing.fit.nodes import Placement, needs
+from vpa_core.sizing.fit.nodes import Placement
 from vpa_core.sizing.fit.problem import ContainerBounds
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
@@ -95,7 +96,7 @@ class Resize(ResourceSolver):
         if own_free_room and not node_name:
             return False
         placement = Placement(self.pod, self.surroundings, [self.pod], node_name)
-        ceilings = placement.ceilings(needs(sized), now=own_free_room) or {}
+        ceilings = placement.ceilings(total_requests(sized), now=own_free_room) or {}
         for resource, ceiling in ceilings.items():
             self.problems[resource].ceilings.append(ceiling)
         return bool(ceilings)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod, PodStatus
 from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.sizing_context import SizingContext
@@ -13,7 +14,7 @@ from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, with_defaults
-from vpa_core.sizing.fit.nodes import Placement, is_bound_to_a_node, needs
+from vpa_core.sizing.fit.nodes import Placement, is_bound_to_a_node
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
@@ -147,20 +148,20 @@ def _node_ceilings(
         # No node autoscaler can help, and a kubelet rejects a pod that names it and does not fit.
         placement = new_pod.placement(new_pod.predecessors())
         takes_room = may_preempt and not sized.spec.node_name and placement.could_preempt()
-        return placement.ceilings(needs(sized), now=not takes_room)
-    if not may_preempt and new_pod.would_preempt(needs(sized)):
-        return new_pod.placement(new_pod.gone_before()).ceilings(needs(sized), now=True)
+        return placement.ceilings(total_requests(sized), now=not takes_room)
+    if not may_preempt and new_pod.would_preempt(total_requests(sized)):
+        return new_pod.placement(new_pod.gone_before()).ceilings(total_requests(sized), now=True)
     own = new_pod.replaces.key if new_pod.replaces else None
     waiting = [p for p in new_pod.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
     if not (options.cap_to_nodes or waiting):
         return None
     placement = new_pod.placement(new_pod.predecessors())
-    if placement.fits(needs(sized), now=False):
+    if placement.fits(total_requests(sized), now=False):
         return None
-    ceilings = placement.ceilings(needs(sized), now=False)
+    ceilings = placement.ceilings(total_requests(sized), now=False)
     if options.cap_to_nodes or not ceilings:
         return ceilings
-    sizes = {tuple(needs(pod).items()) for pod in waiting}
+    sizes = {tuple(total_requests(pod).items()) for pod in waiting}
     if all(placement.fits(dict(size), now=False) for size in sizes):
         return None
     return {r: _as_siblings(new_pod, r, ceiling) for r, ceiling in ceilings.items()}

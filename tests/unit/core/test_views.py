@@ -3,7 +3,7 @@ import pytest
 from podfit.sandbox import objects
 from vpa_core.api.codec import convert
 from vpa_core.api.conditions import merge_conditions
-from vpa_core.api.footprint import reserved
+from vpa_core.api.footprint import footprint, reserved, total_requests
 from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
@@ -114,6 +114,22 @@ SIDECAR = cpu("50m", "sidecar", restartPolicy="Always")
 def test_what_a_pod_reserves(spec, status, millicores):
     pod = convert({"spec": {"containers": [cpu("100m")], **spec}, "status": status}, Pod)
     assert reserved(pod, "cpu") == millicores
+
+
+@pytest.mark.parametrize(
+    ("spec", "millicores"),
+    [({}, 100), ({"overhead": {"cpu": "5m"}}, 105), ({"resources": {"requests": {"cpu": "1"}}}, 1000)],
+)
+def test_total_requests_follow_the_spec_whatever_the_pod_runs_with(spec, millicores):
+    status = running("3", "Infeasible")
+    pod = convert({"spec": {"containers": [cpu("100m")], **spec}, "status": status}, Pod)
+    assert total_requests(pod) == {"cpu": millicores, "memory": 100 * 2**20}
+
+
+@pytest.mark.parametrize(("size", "millicores"), [("100m", 0), ("100m/200m", 205)])
+def test_overhead_adds_only_to_a_limit_that_is_set(size, millicores):
+    pod = convert({"spec": {"containers": [cpu(size)], "overhead": {"cpu": "5m"}}}, Pod)
+    assert footprint(pod, "cpu", limits=True) == millicores
 
 
 def test_conditions_keep_other_writers_entries_and_their_own_clock():

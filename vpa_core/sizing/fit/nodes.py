@@ -3,23 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from vpa_core.api.footprint import reserved
+from vpa_core.api.footprint import reserved, total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.sizing.fit.problem import Ceiling
-from vpa_core.sizing.layout import REQUEST, describe, layout_of, pod_total
+from vpa_core.sizing.layout import REQUEST, describe
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.result import Reason
 
 _HOSTNAME = "kubernetes.io/hostname"
-
-
-def needs(pod: Pod) -> dict[str, Amount]:
-    """What the scheduler must find for the pod's spec."""
-    return {
-        r: pod_total(pod, layout_of(pod, r), REQUEST) + (pod.spec.overhead.exact(r) or 0) for r in RESOURCES
-    }
 
 
 def fits_some_node(pod: Pod, surroundings: SizingContext, *, now: bool) -> bool:
@@ -30,7 +23,7 @@ def fits_some_node(pod: Pod, surroundings: SizingContext, *, now: bool) -> bool:
     if not surroundings.nodes:
         return True
     existing = next((other for other in surroundings.pods if other.key == pod.key), None) or as_running(pod)
-    return Placement(pod, surroundings, [existing], node_name="").fits(needs(pod), now=now)
+    return Placement(pod, surroundings, [existing], node_name="").fits(total_requests(pod), now=now)
 
 
 def is_bound_to_a_node(pod: Pod) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from vpa_core.api.footprint import sum_containers
+from vpa_core.api.footprint import footprint
 from vpa_core.api.namespace_limits import ResourceQuota, ScopeRequirement
-from vpa_core.api.pod import Container, Pod, Resources
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.selector import Requirement
 from vpa_core.api.sizing_context import SizingContext
@@ -126,19 +126,7 @@ def usage(pod: Pod, name: str) -> Amount:
     if counted is None:
         return 0
     resource, side = counted
-    pending = pod.condition("PodResizePending")
-    is_infeasible = pending is not None and pending.reason == "Infeasible"
-
-    def amount_in(resources: Resources) -> Amount | None:
-        return (resources.limits if side == LIMIT else resources.requests).exact(resource)
-
-    def counted_for(container: Container) -> Amount:
-        running = amount_in(pod.effective_resources(container)) or 0
-        return running if is_infeasible else max(running, amount_in(container.resources) or 0)
-
-    pod_level = amount_in(pod.spec.resources) if pod.spec.resources else None
-    total = sum_containers(pod, counted_for) if pod_level is None else pod_level
-    return total + (pod.spec.overhead.exact(resource) or 0) if total or side == REQUEST else 0
+    return footprint(pod, resource, limits=side == LIMIT)
 
 
 def _held(pod: Pod, resource: str) -> Layout:
