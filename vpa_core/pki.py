@@ -30,7 +30,7 @@ def make_ca(name: str, *, lifetime: timedelta, now: datetime | None = None) -> K
     key = ec.generate_private_key(ec.SECP256R1())
     subject = _subject(name)
     builder = (
-        _draft(subject, key, lifetime, now)
+        _builder(subject, key, lifetime, now)
         .issuer_name(subject)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(signs_certificates=True), critical=True)
@@ -54,7 +54,7 @@ def issue(
     key = ec.generate_private_key(ec.SECP256R1())
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
     builder = (
-        _draft(_subject(name, groups), key, lifetime, now)
+        _builder(_subject(name, groups), key, lifetime, now)
         .issuer_name(x509.load_pem_x509_certificate(ca.certificate).subject)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(signs_certificates=False), critical=True)
@@ -68,7 +68,7 @@ def issue(
     return _pair(builder.sign(ca_key, hashes.SHA256()), key)
 
 
-def _draft(
+def _builder(
     subject: x509.Name, key: ec.EllipticCurvePrivateKey, lifetime: timedelta, now: datetime | None
 ) -> x509.CertificateBuilder:
     now = now or datetime.now(UTC)

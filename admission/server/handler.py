@@ -45,7 +45,7 @@ class Handler:
         reserved = 0
         try:
             reserved = self._reserve(http.content_length)
-            deadline = started + _patience(http.query_string)
+            deadline = started + _time_allowed(http.query_string)
             body = await _read_body(http, min(deadline, started + SLOWEST_BODY))
             return await self._answer(http, body, started, deadline)
         except Unreviewable as error:
@@ -139,7 +139,7 @@ def _check_size(size: int) -> None:
 
 
 @lru_cache(maxsize=64)
-def _patience(query: str) -> float:
+def _time_allowed(query: str) -> float:
     """The API server says how long it will wait, as `?timeout=10s`. The rest is left for the answer."""
     try:
         timeout = parse_duration(query.removeprefix("timeout="))

@@ -121,9 +121,9 @@ def terminating(view):
     return replace(view, metadata=replace(view.metadata, deletion_timestamp=api_time(0)))
 
 
-def born(view, autoscaler, surroundings=None, options=OPTIONS):
+def born(view, autoscaler, context=None, options=OPTIONS):
     """Sized by the webhook, and now running."""
-    return running(applied(size_new_pod(view, autoscaler, surroundings or around(), options)))
+    return running(applied(size_new_pod(view, autoscaler, context or around(), options)))
 
 
 def shape(resources):

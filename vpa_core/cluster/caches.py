@@ -23,7 +23,7 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer, advice_for
 from vpa_core.kube.kinds import Kind
-from vpa_core.kube.store import Index, Sink, Store
+from vpa_core.kube.store import Index, Store, WritableStore
 from vpa_core.log import get_logger
 
 T = TypeVar("T", bound=Object)
@@ -142,8 +142,10 @@ class Cluster:
     def _is_in_scope(self, item: Object) -> bool:
         return item.metadata.namespace in self.scope
 
-    def _informer(self, kind: Kind, model: type[T], sink: Sink[T], without: str = "") -> Informer[T]:
-        return Informer(self._client, kind, model, sink, namespace=self.scope.only, without=without)
+    def _informer(
+        self, kind: Kind, model: type[T], store: WritableStore[T], without: str = ""
+    ) -> Informer[T]:
+        return Informer(self._client, kind, model, store, namespace=self.scope.only, without=without)
 
     def _pod_group_informer(self, kind: Kind) -> Informer[PodGroup]:
         return self._informer(kind, PodGroup, self.pod_groups, "members of a PodGroup are never disrupted")

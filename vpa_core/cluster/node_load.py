@@ -15,12 +15,12 @@ from vpa_core.kube.store import Store
 _VICTIMS_KEPT = 8
 
 
-class _Tenant(NamedTuple):
+class _Reservation(NamedTuple):
     node: str
     cpu: int
     memory: int
     priority: int
-    is_fixture: bool
+    is_permanent: bool
     """A DaemonSet's or a static pod: it stays whatever else has to go."""
     preempted_until: float
 
@@ -29,8 +29,8 @@ class NodeLoad:
     def __init__(self, nodes: Store[Node]) -> None:
         self._nodes = nodes
         self._node_of: dict[Key, str] = {}
-        self._tenants: dict[str, dict[Key, _Tenant]] = {}
-        self._departed_victims: dict[str, list[_Tenant]] = {}
+        self._reservations: dict[str, dict[Key, _Reservation]] = {}
+        self._departed_victims: dict[str, list[_Reservation]] = {}
         self._rooms: dict[str, NodeInfo] = {}
         self._outdated: set[str] = set()
         self._subscribers: list[Callable[[str], None]] = []
@@ -45,38 +45,38 @@ class NodeLoad:
         while self._outdated:
             name = self._outdated.pop()
             if node := self._nodes.get(Key("", name)):
-                tenants = list(self._tenants.get(name, {}).values())
-                self._rooms[name] = _measure(node, tenants, self._departed_victims.get(name, []))
+                reservations = list(self._reservations.get(name, {}).values())
+                self._rooms[name] = _measure(node, reservations, self._departed_victims.get(name, []))
         return self._rooms
 
     def pods_on(self, node: str) -> list[Key]:
-        return list(self._tenants.get(node, ()))
+        return list(self._reservations.get(node, ()))
 
     def known_keys(self) -> set[Key]:
         return set(self._node_of)
 
     def put(self, pod: Pod) -> None:
         key = Key(sys.intern(pod.metadata.namespace), pod.metadata.name)
-        tenant = _tenant(pod) if pod.spec.node_name and not pod.is_finished else None
-        if tenant and tenant == self._tenants.get(tenant.node, {}).get(key):
+        reservation = _reservation(pod) if pod.spec.node_name and not pod.is_finished else None
+        if reservation and reservation == self._reservations.get(reservation.node, {}).get(key):
             return
         self.drop(key)
-        if tenant:
-            self._node_of[key] = tenant.node
-            self._tenants.setdefault(tenant.node, {})[key] = tenant
-            self._touch(tenant.node)
+        if reservation:
+            self._node_of[key] = reservation.node
+            self._reservations.setdefault(reservation.node, {})[key] = reservation
+            self._touch(reservation.node)
 
     def drop(self, key: Key) -> None:
         if node := self._node_of.pop(key, None):
-            tenant = self._tenants[node].pop(key)
-            if tenant.preempted_until and self._nodes.get(Key("", node)):
+            reservation = self._reservations[node].pop(key)
+            if reservation.preempted_until and self._nodes.get(Key("", node)):
                 # The room that a victim leaves is not used at once, so its deadline outlives it.
                 self._departed_victims[node] = [
                     *self._departed_victims.get(node, [])[-_VICTIMS_KEPT:],
-                    tenant,
+                    reservation,
                 ]
-            if not self._tenants[node]:
-                del self._tenants[node]
+            if not self._reservations[node]:
+                del self._reservations[node]
             self._touch(node)
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
@@ -98,35 +98,36 @@ def _capacity(node: Node) -> object:
     return node.spec, node.status, node.metadata.labels
 
 
-def _tenant(pod: Pod) -> _Tenant:
+def _reservation(pod: Pod) -> _Reservation:
     owner, disruption = pod.metadata.controller, pod.condition("DisruptionTarget")
     is_victim = disruption is not None and disruption.is_true and disruption.reason == "PreemptionByScheduler"
-    return _Tenant(
+    return _Reservation(
         node=sys.intern(pod.spec.node_name),
         cpu=reserved(pod, CPU),
         memory=reserved(pod, MEMORY),
         priority=pod.spec.priority,
-        is_fixture=owner is not None and owner.kind in ("DaemonSet", "Node"),
+        is_permanent=owner is not None and owner.kind in ("DaemonSet", "Node"),
         # The API server sets deletionTimestamp to the end of the grace period.
         preempted_until=unix_time(pod.metadata.deletion_timestamp) if is_victim else 0.0,
     )
 
 
-def _measure(node: Node, tenants: list[_Tenant], departed_victims: list[_Tenant]) -> NodeInfo:
-    def left_by(present: list[_Tenant]) -> dict[str, int]:
+def _measure(node: Node, reservations: list[_Reservation], departed_victims: list[_Reservation]) -> NodeInfo:
+    def left_by(present: list[_Reservation]) -> dict[str, int]:
         return {
-            CPU: node.status.allocatable.get(CPU, 0) - sum(tenant.cpu for tenant in present),
-            MEMORY: node.status.allocatable.get(MEMORY, 0) - sum(tenant.memory for tenant in present),
+            CPU: node.status.allocatable.get(CPU, 0) - sum(reservation.cpu for reservation in present),
+            MEMORY: node.status.allocatable.get(MEMORY, 0)
+            - sum(reservation.memory for reservation in present),
         }
 
     return NodeInfo(
         node=node,
-        free=left_by(tenants),
-        usable=left_by([tenant for tenant in tenants if tenant.is_fixture]),
-        lowest_priority=min((tenant.priority for tenant in tenants), default=None),
+        free=left_by(reservations),
+        usable=left_by([reservation for reservation in reservations if reservation.is_permanent]),
+        lowest_priority=min((reservation.priority for reservation in reservations), default=None),
         victims=tuple(
-            (tenant.priority, tenant.preempted_until)
-            for tenant in tenants + departed_victims
-            if tenant.preempted_until
+            (reservation.priority, reservation.preempted_until)
+            for reservation in reservations + departed_victims
+            if reservation.preempted_until
         ),
     )

@@ -14,7 +14,7 @@ from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient, Params
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind
-from vpa_core.kube.store import Sink
+from vpa_core.kube.store import WritableStore
 from vpa_core.log import get_logger
 
 T = TypeVar("T", bound=Object)
@@ -41,7 +41,7 @@ class Informer(Generic[T]):
         client: KubeClient,
         kind: Kind,
         model: type[T],
-        sink: Sink[T],
+        store: WritableStore[T],
         *,
         namespace: str = "",
         params: Params | None = None,
@@ -53,7 +53,7 @@ class Informer(Generic[T]):
         self._path = kind.path(namespace)
         self._params = params or {}
         self._model = model
-        self._sink = sink
+        self._store = store
         self._without = without
         self._resource_version = ""
         self._problem = ""
@@ -74,7 +74,7 @@ class Informer(Generic[T]):
 
     async def list(self) -> None:
         """Reads the present state once."""
-        vanished = self._sink.known_keys()
+        vanished = self._store.known_keys()
         async for page in self._client.pages(self._path, self._params):
             for item in page.items or ():
                 vanished.discard(self._put(item).key)
@@ -88,12 +88,13 @@ class Informer(Generic[T]):
         return bool(self._without) and error.status in (403, 404)
 
     async def _list_or_empty(self) -> None:
-        """What is left of an optional kind that can no longer be read would only grow more wrong."""
+        """Empties the store if an optional kind can no longer be read, so that it does not go stale."""
         try:
             await self.list()
         except ApiError as error:
-            for key in self._sink.known_keys() if self.can_do_without(error) else ():
-                self._drop(key)
+            if self.can_do_without(error):
+                for key in self._store.known_keys():
+                    self._drop(key)
             raise
 
     async def _watch(self) -> bool:
@@ -138,15 +139,15 @@ class Informer(Generic[T]):
                 "Skipping an unreadable object", kind=self.kind.name, name=unreadable.key, error=error
             )
             with log.surviving("Cannot process an object", kind=self.kind.name, name=unreadable.key):
-                self._sink.reject(unreadable.key, str(error))
+                self._store.reject(unreadable.key, str(error))
             return unreadable
         with log.surviving("Cannot process an object", kind=self.kind.name, name=item.metadata.name):
-            self._sink.put(item)
+            self._store.put(item)
         return item
 
     def _drop(self, key: Key) -> None:
         with log.surviving("Cannot process a deletion", kind=self.kind.name, name=key):
-            self._sink.drop(key)
+            self._store.drop(key)
 
     async def _rest(self) -> None:
         """Buffered input never waits for the network, so it would keep the event loop to itself."""

@@ -13,18 +13,20 @@ G = TypeVar("G", bound=Hashable)
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 Subscriber = Callable[[T | None, T | None], None]
-"""Gets the old and the new object, None for absent. It runs inside the watch, so it should only take note."""
+"""Gets the old and the new object, None for absent. It runs inside the watch, so it must be quick."""
 
 
 def notify(subscribers: Iterable[Subscriber[T]], old: T | None, new: T | None) -> None:
     """A bug in one subscriber must not leave the others, which include the indexes, behind."""
     item = new or old
-    for subscriber in subscribers if item else ():
-        with log.surviving("Cannot process a change", name=item and item.metadata.name):
+    if item is None:
+        return
+    for subscriber in subscribers:
+        with log.surviving("Cannot process a change", name=item.metadata.name):
             subscriber(old, new)
 
 
-class Sink(Protocol[T_contra]):
+class WritableStore(Protocol[T_contra]):
     """What an informer keeps up to date."""
 
     def put(self, item: T_contra) -> None: ...

@@ -13,7 +13,7 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder
 
 _MISSED_BEATS = 5
-_LEAST_PATIENCE = 60
+_SHORTEST_STALL = 60
 
 
 class Heartbeat:
@@ -24,7 +24,7 @@ class Heartbeat:
 
     def beat(self, interval: float) -> None:
         """Call at the start and after every pass, a failed one too: a restart does not mend an outage."""
-        self._stalled_at = time.monotonic() + max(_MISSED_BEATS * interval, _LEAST_PATIENCE)
+        self._stalled_at = time.monotonic() + max(_MISSED_BEATS * interval, _SHORTEST_STALL)
 
     @property
     def is_alive(self) -> bool:

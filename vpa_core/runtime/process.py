@@ -29,7 +29,7 @@ _FREEZE_SECONDS, _MOST_FREEZES = 0.5, 600
 
 
 @dataclass
-class _Slot:
+class _ComponentState:
     spec: ComponentSpec
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     component: Component | None = None
@@ -45,7 +45,7 @@ class Process:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self._settings = settings
-        self._slots = [_Slot(spec) for spec in specs]
+        self._states = [_ComponentState(spec) for spec in specs]
         self._stopping = asyncio.Event()
         self._active = Gauge(
             "podfit_component_active",
@@ -61,10 +61,12 @@ class Process:
     def unready_reason(self) -> str | None:
         if self._stopping.is_set():
             return "shutting down"
-        return next((f"the {slot.spec.name} is starting" for slot in self._slots if not slot.is_ready), None)
+        return next(
+            (f"the {state.spec.name} is starting" for state in self._states if not state.is_ready), None
+        )
 
     def unhealthy_reason(self) -> str | None:
-        stalled = (slot.spec.name for slot in self._slots if not slot.heartbeat.is_alive)
+        stalled = (state.spec.name for state in self._states if not state.heartbeat.is_alive)
         return next((f"the {name} has finished no pass for too long" for name in stalled), None)
 
     async def run(self) -> None:
@@ -72,8 +74,8 @@ class Process:
         settings = self._settings
         credentials = await load_credentials(settings.kubeconfig)
         extras = Extras.NONE
-        for slot in self._slots:
-            extras |= slot.spec.extras
+        for state in self._states:
+            extras |= state.spec.extras
         async with (
             serve_probes(
                 settings.address,
@@ -86,11 +88,13 @@ class Process:
         ):
             cluster = Cluster(self._throttled(client).urgent(), settings.scope, extras)
             caching = tasks.create_task(cluster.run())
-            serving = {tasks.create_task(self._serve(slot, client, cluster)): slot for slot in self._slots}
+            serving = {
+                tasks.create_task(self._serve(state, client, cluster)): state for state in self._states
+            }
             await self._stopping.wait()
             log.info("Shutting down")
-            for task, slot in serving.items():
-                if slot.component is None:
+            for task, state in serving.items():
+                if state.component is None:
                     task.cancel()
             await asyncio.wait(serving)
             caching.cancel()
@@ -100,41 +104,41 @@ class Process:
         settings = self._settings
         return replace(client, throttle=Throttle(settings.kube_api_qps, int(settings.kube_api_burst)))
 
-    async def _serve(self, slot: _Slot, client: KubeClient, cluster: Cluster) -> None:
-        self._active.labels(slot.spec.name).set(0)
+    async def _serve(self, state: _ComponentState, client: KubeClient, cluster: Cluster) -> None:
+        self._active.labels(state.spec.name).set(0)
         await cluster.synced.wait()
         settings = self._settings
-        if not (slot.spec.lease_name and isinstance(settings, ElectedSettings) and settings.leader_elect):
-            await self._work(slot, client, cluster)
+        if not (state.spec.lease_name and isinstance(settings, ElectedSettings) and settings.leader_elect):
+            await self._work(state, client, cluster)
             return
         timing = LeaseTiming(
             settings.leader_elect_lease_duration,
             settings.leader_elect_renew_deadline,
             settings.leader_elect_retry_period,
         )
-        slot.is_standby = True
+        state.is_standby = True
         async with KubeClient.connect(client.credentials) as lease_client:
             elector = LeaderElector(
-                lease_client, settings.lease_key(self._lease_name(slot, settings)), timing
+                lease_client, settings.lease_key(self._lease_name(state, settings)), timing
             )
             await elector.lead(
-                partial(self._work, slot, replace(client, may_write=elector.is_leading), cluster)
+                partial(self._work, state, replace(client, may_write=elector.is_leading), cluster)
             )
 
-    def _lease_name(self, slot: _Slot, settings: ElectedSettings) -> str:
+    def _lease_name(self, state: _ComponentState, settings: ElectedSettings) -> str:
         given = settings.leader_elect_resource_name
-        if given and len(self._slots) > 1:
-            return f"{given}-{slot.spec.name}"
-        return given or slot.spec.lease_name
+        if given and len(self._states) > 1:
+            return f"{given}-{state.spec.name}"
+        return given or state.spec.lease_name
 
-    async def _work(self, slot: _Slot, client: KubeClient, cluster: Cluster) -> None:
+    async def _work(self, state: _ComponentState, client: KubeClient, cluster: Cluster) -> None:
         events = EventRecorder(
-            self._throttled(client), slot.spec.event_source, dry_run=self._settings.dry_run
+            self._throttled(client), state.spec.event_source, dry_run=self._settings.dry_run
         )
-        dependencies = Dependencies(self._throttled(client), cluster, self.registry, events, slot.heartbeat)
-        component = slot.component = slot.spec.build(self._settings, dependencies)
-        self._active.labels(slot.spec.name).set(1)
-        log.info("Started", component=slot.spec.name, vpas=len(cluster.vpas))
+        dependencies = Dependencies(self._throttled(client), cluster, self.registry, events, state.heartbeat)
+        component = state.component = state.spec.build(self._settings, dependencies)
+        self._active.labels(state.spec.name).set(1)
+        log.info("Started", component=state.spec.name, vpas=len(cluster.vpas))
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(component.run()), tasks.create_task(events.run())]
             await self._stopping.wait()
@@ -144,7 +148,7 @@ class Process:
                     async with asyncio.timeout(1):
                         await events.flush()
             except TimeoutError:
-                log.warning("Stopping with work left undone", component=slot.spec.name)
+                log.warning("Stopping with work left undone", component=state.spec.name)
             for task in running:
                 task.cancel()
 

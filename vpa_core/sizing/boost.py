@@ -24,7 +24,7 @@ class _Skip(Exception):
 
 
 def add_boost(
-    new_pod: NewPod, steady: Pod, vpa: Vpa, options: SizingOptions, notes: list[Adjustment]
+    new_pod: NewPod, steady: Pod, vpa: Vpa, options: SizingOptions, adjustments: list[Adjustment]
 ) -> tuple[Pod, list[str]]:
     """The pod as it starts, and the containers that count as boosted.
 
@@ -34,24 +34,27 @@ def add_boost(
     lowered = _with_lowered_cpu_limit(new_pod, steady)
     if not lowered and not vpa.has_boost:
         return steady, []
-    start = with_defaults(steady, new_pod.surroundings.limit_ranges)
-    wanted = _wanted_boosts(new_pod, start, vpa, notes)
+    start = with_defaults(steady, new_pod.context.limit_ranges)
+    wanted = _wanted_boosts(new_pod, start, vpa, adjustments)
     if not (names := [*wanted, *(name for name in lowered if name not in wanted)]):
         return steady, []
-    trims: list[Adjustment] = []
+    reductions: list[Adjustment] = []
     try:
         boosted = _with_submitted_cpu(new_pod, start, names, vpa)
         _check_reversible(new_pod, start, names, vpa)
         if wanted:
-            boosted = _placeable(new_pod, boosted, _capped(boosted, wanted, options, trims), vpa, trims)
+            boosted = _placeable(
+                new_pod, boosted, _capped(boosted, wanted, options, reductions), vpa, reductions
+            )
         _check_result(new_pod, start, boosted)
     except _Skip as why:
-        notes.append(Adjustment(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
+        adjustments.append(Adjustment(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
         unlowered = _with_submitted_cpu(new_pod, start, lowered, vpa) if lowered else steady
         return (steady if new_pod.refusal(unlowered) else unlowered), []
-    notes += (Adjustment(Reason.BOOST_TRIMMED, f"the boost is trimmed: {trim.message}") for trim in trims)
+    for reduction in reductions:
+        adjustments.append(Adjustment(Reason.BOOST_TRIMMED, f"the boost is trimmed: {reduction.message}"))
     before, after = layout_of(start, CPU), layout_of(boosted, CPU)
-    # A factor of 1 changes nothing and is still a boost, which holds off updates until it ends.
+    # A factor of 1 changes nothing and is still a boost, which delays updates until it ends.
     return boosted, [n for n in names if after[n] != before[n] or wanted.get(n) == before[n].request]
 
 
@@ -63,7 +66,7 @@ def _with_lowered_cpu_limit(new_pod: NewPod, steady: Pod) -> list[str]:
     ]
 
 
-def _wanted_boosts(new_pod: NewPod, start: Pod, vpa: Vpa, notes: list[Adjustment]) -> dict[str, int]:
+def _wanted_boosts(new_pod: NewPod, start: Pod, vpa: Vpa, adjustments: list[Adjustment]) -> dict[str, int]:
     names = {container.name for container in new_pod.containers}
     wanted = {}
     for container in start.long_running:
@@ -72,13 +75,13 @@ def _wanted_boosts(new_pod: NewPod, start: Pod, vpa: Vpa, notes: list[Adjustment
             if boost:
                 wanted[container.name] = _boosted_request(container, boost)
         except _Skip as why:
-            notes.append(Adjustment(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
+            adjustments.append(Adjustment(Reason.BOOST_SKIPPED, f"{container.name} is not boosted: {why}"))
     return wanted
 
 
 def _with_submitted_cpu(new_pod: NewPod, start: Pod, names: list[str], vpa: Vpa) -> Pod:
-    """Neither a quota share nor a node trims this: without podfit the pod would have asked for as much."""
-    solver = ResourceSolver(start, new_pod.submitted, new_pod.surroundings)
+    """Neither a quota share nor a node limits this: without podfit the pod would have asked for as much."""
+    solver = ResourceSolver(start, new_pod.submitted, new_pod.context)
     problem = solver.problems[CPU]
     for name in names:
         present, submitted = problem.present[name], problem.original[name]
@@ -117,21 +120,23 @@ def _boosted_request(container: Container, boost: CpuBoost) -> int:
 
 
 def _capped(
-    start: Pod, wanted: dict[str, int], options: SizingOptions, notes: list[Adjustment]
+    start: Pod, wanted: dict[str, int], options: SizingOptions, adjustments: list[Adjustment]
 ) -> dict[str, int]:
+    if options.max_cpu_boost <= 0:
+        return wanted
     capped = dict(wanted)
-    for container in start.long_running if options.max_cpu_boost > 0 else ():
+    for container in start.long_running:
         most = max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
         if wanted.get(container.name, 0) > most:
             capped[container.name] = most
             amounts = f"{describe(CPU, most)}, not {describe(CPU, wanted[container.name])}"
             message = f"--max-allowed-cpu-boost holds {container.name} at cpu {amounts}"
-            notes.append(Adjustment(Reason.BOOST_TRIMMED, message))
+            adjustments.append(Adjustment(Reason.BOOST_TRIMMED, message))
     return capped
 
 
 def _check_reversible(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> None:
-    if obstacle := resize_obstacle(start, new_pod.surroundings):
+    if obstacle := resize_obstacle(start, new_pod.context):
         raise _Skip(f"{obstacle.message}, so the boost could not end")
     if qos_class(start) == GUARANTEED and _may_be_pinned(new_pod, start, wanted, vpa):
         raise _Skip(
@@ -144,7 +149,7 @@ def _may_be_pinned(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> 
     """No field of a Node names its CPU manager policy, so this goes by the signs of one."""
     if (declared := resolve(vpa).static_cpu_manager) is not None:
         return declared
-    if any(_is_stuck_boosted(sibling) for sibling in new_pod.surroundings.pods):
+    if any(_is_stuck_boosted(sibling) for sibling in new_pod.context.pods):
         return True
     requests = (c.resources.requests[CPU] for c in start.long_running if c.name in wanted)
     if not any(request % 1000 == 0 for request in requests):
@@ -152,9 +157,9 @@ def _may_be_pinned(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> 
     # The static policy does not start without CPU reserved for the system.
     placement = new_pod.placement()
     return any(
-        room.node.status.allocatable.get(CPU, 0) < room.node.status.capacity.get(CPU, 0)
-        and placement.is_eligible(room)
-        for room in placement.candidates()
+        info.node.status.allocatable.get(CPU, 0) < info.node.status.capacity.get(CPU, 0)
+        and placement.is_eligible(info)
+        for info in placement.candidates()
     )
 
 
@@ -167,13 +172,15 @@ def _is_stuck_boosted(pod: Pod) -> bool:
     return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
 
 
-def _placeable(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, notes: list[Adjustment]) -> Pod:
-    trims: list[Adjustment] = []
-    boosted = _fitted(new_pod, start, wanted, vpa, None, trims)
+def _placeable(
+    new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, adjustments: list[Adjustment]
+) -> Pod:
+    reductions: list[Adjustment] = []
+    boosted = _fitted(new_pod, start, wanted, vpa, None, reductions)
     if ceiling := _node_ceiling(new_pod, boosted):
-        trims = []
-        boosted = _fitted(new_pod, start, wanted, vpa, ceiling, trims)
-    notes += trims
+        reductions = []
+        boosted = _fitted(new_pod, start, wanted, vpa, ceiling, reductions)
+    adjustments += reductions
     return boosted
 
 
@@ -183,9 +190,9 @@ def _fitted(
     wanted: dict[str, int],
     vpa: Vpa,
     node: Ceiling | None,
-    notes: list[Adjustment],
+    adjustments: list[Adjustment],
 ) -> Pod:
-    solver = ResourceSolver(start, new_pod.submitted, new_pod.surroundings)
+    solver = ResourceSolver(start, new_pod.submitted, new_pod.context)
     problem = solver.problems[CPU]
     for name, request in wanted.items():
         bounds = problem.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
@@ -196,18 +203,18 @@ def _fitted(
         if not bounds.limit_follows and limit is not None and request >= limit > bounds.least:
             bounds.wanted = limit - 1
             amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
-            notes.append(
+            adjustments.append(
                 Adjustment(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}")
             )
     solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
     solver.bound_by_quota(None)
     if node:
         problem.ceilings.append(node)
-    return solver.finish(notes)
+    return solver.finish(adjustments)
 
 
 def _node_ceiling(new_pod: NewPod, boosted: Pod) -> Ceiling | None:
-    if not new_pod.surroundings.nodes:
+    if not new_pod.context.nodes:
         return None
     placement, wanted = new_pod.placement(), total_requests(boosted)
     if placement.fits(wanted, now=True):
@@ -228,16 +235,16 @@ def _check_result(new_pod: NewPod, start: Pod, boosted: Pod) -> None:
         raise _Skip(f"ending the boost would restart {min(restarted)}, which inherits the pod-level limit")
     if refusal := new_pod.refusal(boosted):
         raise _Skip(refusal.message)
-    if boosted.spec.scheduling_group.pod_group_name or new_pod.surroundings.pod_group:
+    if boosted.spec.scheduling_group.pod_group_name or new_pod.context.pod_group:
         _check_gang(new_pod, boosted)
 
 
 def _check_gang(new_pod: NewPod, boosted: Pod) -> None:
-    surroundings, name = new_pod.surroundings, boosted.spec.scheduling_group.pod_group_name
-    group = surroundings.pod_group
+    context, name = new_pod.context, boosted.spec.scheduling_group.pod_group_name
+    group = context.pod_group
     if group is None:
         raise _Skip(f"its PodGroup {name} is not known yet, and may be a gang")
-    members = (p for p in surroundings.pods if p.spec.scheduling_group.pod_group_name == name)
+    members = (p for p in context.pods if p.spec.scheduling_group.pod_group_name == name)
     missing = group.min_count - sum(p.is_live and bool(p.spec.node_name) for p in members)
-    if missing > 0 and not new_pod.placement().holds(missing, total_requests(boosted)):
+    if missing > 0 and not new_pod.placement().has_room_for(missing, total_requests(boosted)):
         raise _Skip(f"the nodes have no free room for {missing} boosted pods of gang {group.metadata.name}")

@@ -1,4 +1,4 @@
-"""Sizing a pod at creation, and foreseeing that for a running pod's replacement."""
+"""Sizing a pod at creation, and predicting the size of a running pod's replacement."""
 
 from msgspec.structs import replace
 
@@ -25,22 +25,22 @@ from vpa_core.sizing.steady import NewPod, replacement_of, steady_size
 _REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
 
 
-def size_new_pod(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> Sizing:
+def size_new_pod(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions) -> Sizing:
     """The recommendation, the boost and the annotations. Sizing the result again changes nothing."""
     if is_sized_already(pod):
         submitted = as_submitted(pod)
         containers = observed_containers(submitted, options)
     else:
-        # Only a pod that upstream's webhook has just boosted says more about itself than its spec does.
+        # Originals here were copied from another pod. Upstream's boost annotations still count.
         submitted = pod if ORIGINALS_ANNOTATION in pod.metadata.annotations else as_submitted(pod)
         containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
-    new_pod = NewPod(_as_stored(submitted, surroundings), containers, surroundings)
+    new_pod = NewPod(_as_stored(submitted, context), containers, context)
     steady = steady_size(new_pod, vpa, options)
-    sized, notes = steady.pod, list(steady.notes)
+    sized, adjustments = steady.pod, list(steady.notes)
     boosted: list[str] = []
     if options.boost:
-        sized, boosted = add_boost(new_pod, steady.pod, vpa, options, notes)
-    if new_pod.submitted is not submitted or surroundings.limit_ranges:
+        sized, boosted = add_boost(new_pod, steady.pod, vpa, options, adjustments)
+    if new_pod.submitted is not submitted or context.limit_ranges:
         sized = _only_ours(submitted, sized, containers)
 
     annotations = {}
@@ -52,31 +52,31 @@ def size_new_pod(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: Sizin
     annotations[OBSERVED_CONTAINERS] = ", ".join([container.name for container in containers])
     unboosted = _ends_of_boosts(containers, boosted, steady.pod) if boosted else None
     annotations[ORIGINALS_ANNOTATION] = format_originals(submitted, given=sized, unboosted=unboosted)
-    return Sizing(sized, tuple(notes), annotations)
+    return Sizing(sized, tuple(adjustments), annotations)
 
 
-def size_template(pod: Pod, vpa: Vpa, surroundings: SizingContext) -> Sizing:
+def size_template(pod: Pod, vpa: Vpa, context: SizingContext) -> Sizing:
     """The size to write into the template that this pod stands for, whatever the VPA's update mode."""
-    return steady_size(NewPod(pod, pod.long_running, surroundings, is_template=True), vpa, SizingOptions())
+    return steady_size(NewPod(pod, pod.long_running, context, is_template=True), vpa, SizingOptions())
 
 
-def size_replacement(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> Sizing:
+def size_replacement(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions) -> Sizing:
     """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
-    new_pod = _successor(pod, surroundings, options)
+    new_pod = _successor(pod, context, options)
     steady = steady_size(new_pod, vpa, options)
     spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
     return Sizing(replace(pod, spec=spec), steady.notes, obstacle=new_pod.refusal(steady.pod))
 
 
-def replacement_preempts(pod: Pod, vpa: Vpa, surroundings: SizingContext, options: SizingOptions) -> bool:
-    """Whether the scheduler would end another pod for the one that follows this one, as it is born."""
-    new_pod = _successor(pod, surroundings, options)
-    if not surroundings.nodes or not new_pod.placement().could_preempt():
+def replacement_preempts(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions) -> bool:
+    """Whether the scheduler would end another pod to place this one's replacement, boost included."""
+    new_pod = _successor(pod, context, options)
+    if not context.nodes or not new_pod.placement().could_preempt():
         return False
-    born = steady_size(new_pod, vpa, options).pod
+    created = steady_size(new_pod, vpa, options).pod
     if options.boost:
-        born, _ = add_boost(new_pod, born, vpa, options, [])
-    return new_pod.would_preempt(total_requests(born))
+        created, _ = add_boost(new_pod, created, vpa, options, [])
+    return new_pod.would_preempt(total_requests(created))
 
 
 def as_newborn(replacement: Pod) -> Pod:
@@ -84,10 +84,10 @@ def as_newborn(replacement: Pod) -> Pod:
     return replace(replacement, status=PodStatus())
 
 
-def _successor(pod: Pod, surroundings: SizingContext, options: SizingOptions) -> NewPod:
+def _successor(pod: Pod, context: SizingContext, options: SizingOptions) -> NewPod:
     owner = pod.metadata.controller
     overlaps = owner is not None and owner.kind not in _REPLACE_WHEN_GONE
-    return replacement_of(pod, surroundings, options, overlaps=overlaps)
+    return replacement_of(pod, context, options, overlaps=overlaps)
 
 
 def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady: Pod) -> dict[str, Amounts]:
@@ -100,9 +100,9 @@ def _ends_of_boosts(submitted: tuple[Container, ...], boosted: list[str], steady
     }
 
 
-def _as_stored(pod: Pod, surroundings: SizingContext) -> Pod:
+def _as_stored(pod: Pod, context: SizingContext) -> Pod:
     """The pod as LimitRanges, quotas and nodes will see it, once the webhooks after ours have had it."""
-    sibling = next((p for p in surroundings.pods if p.is_live), None)
+    sibling = next((p for p in context.pods if p.is_live), None)
     observed = observed_names(sibling) if sibling else None
     if sibling is None or observed is None:
         return pod
@@ -115,7 +115,7 @@ def _as_stored(pod: Pod, surroundings: SizingContext) -> Pod:
 
 
 def _only_ours(submitted: Pod, sized: Pod, ours: tuple[Container, ...]) -> Pod:
-    """Leaves to the API server and the other webhooks what was only foreseen of them."""
+    """Takes out the LimitRange defaults and injected containers that were assumed: others will add them."""
     names = {container.name for container in ours}
 
     def merged(own: tuple[Container, ...], new: tuple[Container, ...]) -> tuple[Container, ...]:
@@ -145,7 +145,9 @@ def _changes(submitted: Pod, sized: Pod) -> str:
 def _changed_values(old: Resources, new: Resources) -> list[str]:
     changed = []
     for side, before, after in (("request", old.requests, new.requests), ("limit", old.limits, new.limits)):
-        for resource in RESOURCES if before is not after else ():
+        if before is after:
+            continue
+        for resource in RESOURCES:
             if before.get(resource) != after.get(resource):
                 changed.append(f"{resource} {side}")
     return changed

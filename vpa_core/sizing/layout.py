@@ -17,7 +17,7 @@ LIMIT: Final = 1
 POD: Final = ""
 """Stands for `spec.resources` among container names."""
 STEP: Final = {CPU: 1, MEMORY: 2**20}
-"""Trimmed requests are whole millicores and mebibytes."""
+"""A request that is lowered to fit is a whole number of millicores and mebibytes."""
 
 
 class Size(NamedTuple):

@@ -34,7 +34,7 @@ def restrain_after_oom(
 
     A bump starts from the limit that was hit. Multiplied by the ratio as well, it would let a leak
     multiply its limit with every kill. The rule holds for all replicas, and for those yet to be created.
-    Where a maximum holds the request, that bounds the limit too, and only the ratio can give it more memory.
+    Where a maximum caps the request, that bounds the limit too, and only the ratio can give it more memory.
     """
     if not problem.budget and not any(
         bounds.limit_follows and bounds.present.limit for bounds in problem.containers.values()

@@ -14,9 +14,9 @@ POD_LEVEL_RESOURCES: Final = (1, 34)
 POD_LEVEL_RESIZE: Final = (1, 36)
 
 
-def resize_obstacle(pod: Pod, surroundings: SizingContext) -> Adjustment | None:
+def resize_obstacle(pod: Pod, context: SizingContext) -> Adjustment | None:
     """Why this pod cannot be resized at all."""
-    version = surroundings.server_version
+    version = context.server_version
     if version < RESIZE:
         return Adjustment(Reason.UNSUPPORTED_PLATFORM, "Kubernetes resizes pods in place only from 1.33")
     if "windows" in (pod.spec.os.name, pod.spec.node_selector.get("kubernetes.io/os")):
@@ -34,10 +34,12 @@ def restarted_containers(before: Pod, after: Pod) -> frozenset[str]:
     """The containers that this resize restarts, if only because they inherit the pod-level limit."""
     restarted: set[str] = set()
     for resource in RESOURCES:
-        touchy = [container.name for container in before.long_running if container.restarts_on(resource)]
-        if not touchy:
+        restarting = [container.name for container in before.long_running if container.restarts_on(resource)]
+        if not restarting:
             continue
         old, new = layout_of(before, resource), layout_of(after, resource)
         pod_limit_moves = old.get(POD, NO_SIZE).limit != new.get(POD, NO_SIZE).limit
-        restarted.update(n for n in touchy if old[n] != new[n] or (pod_limit_moves and old[n].limit is None))
+        restarted.update(
+            n for n in restarting if old[n] != new[n] or (pod_limit_moves and old[n].limit is None)
+        )
     return frozenset(restarted)

@@ -1,4 +1,4 @@
-"""A draft for `pods/resize`: the same QoS class, and only what this server version allows."""
+"""The solver for `pods/resize`. It keeps the QoS class, and does only what this server version allows."""
 
 from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod
@@ -9,7 +9,7 @@ from vpa_core.sizing.fit.nodes import Placement
 from vpa_core.sizing.fit.problem import ContainerBounds
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
-from vpa_core.sizing.fit.solver import ResourceSolver, hold_pod_limit
+from vpa_core.sizing.fit.solver import ResourceSolver, fix_pod_limit
 from vpa_core.sizing.layout import Size, describe, layout_of, size_in
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS, resize_obstacle
@@ -17,16 +17,16 @@ from vpa_core.sizing.result import Adjustment, Reason
 
 
 class Resize(ResourceSolver):
-    def __init__(self, pod: Pod, surroundings: SizingContext) -> None:
-        super().__init__(pod, as_submitted(pod), surroundings)
+    def __init__(self, pod: Pod, context: SizingContext) -> None:
+        super().__init__(pod, as_submitted(pod), context)
         self.pod = pod
-        self.notes: list[Adjustment] = []
+        self.adjustments: list[Adjustment] = []
         self.obstacle: Adjustment | None = None
         """Why the server would refuse the resize."""
         self.out_of_reach: dict[tuple[str, str], Adjustment] = {}
         """By container and resource: what was asked for, and only a new pod can have."""
-        self.is_tied = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
-        """Every request must stay equal to its limit."""
+        self.requests_equal_limits = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
+        """A resize may not change the QoS class, so in a Guaranteed pod they must stay equal."""
 
     def ask(
         self,
@@ -40,7 +40,7 @@ class Resize(ResourceSolver):
         """Lets one value move towards `request`; None if it cannot move at all."""
         problem, name = self.problems[resource], container.name
         limit = problem.present[name].limit
-        if self.is_tied and not limit_follows:
+        if self.requests_equal_limits and not limit_follows:
             if limit is not None and request < limit:
                 message = (
                     f"a {resource} request under the limit of {name} would end the pod's Guaranteed class"
@@ -48,7 +48,7 @@ class Resize(ResourceSolver):
                 self.out_of_reach[name, resource] = Adjustment(Reason.QOS_CLASS_CHANGE, message)
             return None
         bounds = problem.add(name, request, limit_follows=limit_follows)
-        if self.is_tied:
+        if self.requests_equal_limits:
             bounds.original = Size(bounds.original.request or 1, bounds.original.request or 1)
         bounds.lowest_limit = lowest_limit
         if limit is not None and resource == MEMORY and self._memory_limit_is_fixed(container):
@@ -57,36 +57,36 @@ class Resize(ResourceSolver):
                 message = f"Kubernetes 1.33 cannot lower the memory limit of {name} {amounts} in place"
                 self.out_of_reach[name, resource] = Adjustment(Reason.MEMORY_LIMIT_IMMUTABLE, message)
             bounds.lowest_limit = max(limit, lowest_limit)
-        if self.is_tied:
+        if self.requests_equal_limits:
             bounds.least = max(bounds.lowest_limit, 1)
         return bounds
 
     def limit_has_followed(self, container: str, resource: str) -> bool:
-        """With no policy to ask: a limit that stayed put while its request moved is taken to be fixed."""
+        """Infers `controlledValues` without a VPA: a limit that stayed while its request moved is fixed."""
         problem = self.problems[resource]
         present, original = problem.present[container], problem.original[container]
         return present.limit != original.limit or present.request == original.request
 
     def spare_inheritors(self) -> None:
-        """Holds a pod-level limit whose change would restart a container that has no limit of its own."""
+        """Fixes a pod-level limit whose change would restart a container that has no limit of its own."""
         for resource, problem in self.problems.items():
-            touchy = (c.name for c in self.pod.long_running if c.restarts_on(resource))
-            if problem.budget and any(problem.present[name].limit is None for name in touchy):
-                hold_pod_limit(problem)
+            restarting = (c.name for c in self.pod.long_running if c.restarts_on(resource))
+            if problem.budget and any(problem.present[name].limit is None for name in restarting):
+                fix_pod_limit(problem)
 
     def result(self, *, share_quota: bool, free_room_only: bool, cap_to_nodes: bool = False) -> Pod:
         """The nearest size that the server accepts, which may be the present one."""
         self.bound_by_quota(self.pod, resize=True, share=share_quota)
-        trims: list[Adjustment] = []
-        sized = self.finish(trims)
+        reductions: list[Adjustment] = []
+        sized = self.finish(reductions)
         if (free_room_only or cap_to_nodes) and self._bound_by_nodes(sized, free_room_only):
-            trims = []
-            sized = self.finish(trims)
-        self.notes += trims
+            reductions = []
+            sized = self.finish(reductions)
+        self.adjustments += reductions
         if sized.spec == self.start.spec:
             return self.pod
         if refusal := self._refusal(sized):
-            self.notes.append(refusal)
+            self.adjustments.append(refusal)
             self.obstacle = refusal
             return self.pod
         return sized
@@ -95,18 +95,18 @@ class Resize(ResourceSolver):
         node_name = self.pod.spec.node_name if own_free_room else ""
         if own_free_room and not node_name:
             return False
-        placement = Placement(self.pod, self.surroundings, [self.pod], node_name)
+        placement = Placement(self.pod, self.context, [self.pod], node_name)
         ceilings = placement.ceilings(total_requests(sized), now=own_free_room) or {}
         for resource, ceiling in ceilings.items():
             self.problems[resource].ceilings.append(ceiling)
         return bool(ceilings)
 
     def _memory_limit_is_fixed(self, container: Container) -> bool:
-        return self.surroundings.server_version < LOWER_MEMORY_LIMITS and not container.restarts_on(MEMORY)
+        return self.context.server_version < LOWER_MEMORY_LIMITS and not container.restarts_on(MEMORY)
 
     def _refusal(self, sized: Pod) -> Adjustment | None:
-        pod, surroundings = self.pod, self.surroundings
-        if obstacle := resize_obstacle(pod, surroundings):
+        pod, context = self.pod, self.context
+        if obstacle := resize_obstacle(pod, context):
             return obstacle
         if (after := qos_class(sized)) != (before := qos_class(pod)):
             return Adjustment(
@@ -114,13 +114,15 @@ class Resize(ResourceSolver):
             )
         return (
             self._unwanted_default()
-            or limit_range_refusal(sized, surroundings.limit_ranges)
-            or quota_refusal(sized, surroundings, existing=pod, resize=True)
+            or limit_range_refusal(sized, context.limit_ranges)
+            or quota_refusal(sized, context, existing=pod, resize=True)
         )
 
     def _unwanted_default(self) -> Adjustment | None:
         """A LimitRange younger than the pod has the server add its defaults to any resize."""
-        for resource in RESOURCES if self.start is not self.pod else ():
+        if self.start is self.pod:
+            return None
+        for resource in RESOURCES:
             defaulted = layout_of(self.start, resource)
             for container in self.pod.spec.containers + self.pod.spec.init_containers:
                 own, default = size_in(container.resources, resource), defaulted[container.name]

@@ -51,14 +51,18 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Adjustment:
+    """Why a size differs from the one that was asked for."""
+
     reason: str
     message: str
 
 
 class Sizing(Struct, frozen=True):
+    """A pod at its new size."""
+
     pod: Pod
     notes: tuple[Adjustment, ...] = ()
-    """Every trim or skip, and why."""
+    """Why the pod is not at its desired size, or was not boosted."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     """To add to the pod; before the resize, if it is running."""
     obstacle: Adjustment | None = None
@@ -73,4 +77,4 @@ def trims_at_birth(pod: Pod) -> list[Adjustment]:
 
 
 def was_left_unsized(pod: Pod) -> bool:
-    return any(note.reason == Reason.SIZE_REFUSED for note in trims_at_birth(pod))
+    return any(adjustment.reason == Reason.SIZE_REFUSED for adjustment in trims_at_birth(pod))

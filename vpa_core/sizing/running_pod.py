@@ -23,7 +23,7 @@ from vpa_core.sizing.unboost import boosted_containers
 def size_running_pod(
     pod: Pod,
     vpa: Vpa,
-    surroundings: SizingContext,
+    context: SizingContext,
     options: SizingOptions,
     *,
     working_set: Mapping[str, int] | None = None,
@@ -36,35 +36,33 @@ def size_running_pod(
     No memory limit is lowered to near its container's `working_set`, or at all if that is missing from
     the mapping; None lifts the guard. The limits of `oom_killed` containers rise only to the target.
     """
-    resize = Resize(pod, surroundings)
+    resize = Resize(pod, context)
     boosted = boosted_containers(pod)
-    sizes = desired(pod, vpa, surroundings, options, oom_killed=oom_killed, notes=resize.notes)
+    sizes = desired(pod, vpa, context, options, oom_killed=oom_killed, notes=resize.adjustments)
     # Where a LimitRange forbids the submitted limits, aiming for them would block every resize.
-    may_regain = not surroundings.limit_ranges or not limit_range_refusal(
-        as_submitted(pod), surroundings.limit_ranges
-    )
+    may_regain = not context.limit_ranges or not limit_range_refusal(as_submitted(pod), context.limit_ranges)
     for size in sizes:
         container, resource = size.container, size.resource
-        is_rescue = resource == MEMORY and container.name in oom_killed
+        is_after_oom = resource == MEMORY and container.name in oom_killed
         restarts = container.restarts_on(resource)
         if resource == CPU and container.name in boosted:
             continue
         if (
             restarts
-            and not is_rescue
+            and not is_after_oom
             and size.lower <= container.resources.requests.get(resource, -1) <= size.upper
         ):
             continue
         if not may_regain:
             size.lowest_limit = min(size.lowest_limit, container.resources.limits.exact(resource) or 0)
         if restarts and not may_restart:
-            _note_restart_avoided(resize, size)
+            _record_restart_avoided(resize, size)
         else:
-            _ask(resize, size, {} if is_rescue else working_set, is_rescue)
+            _ask(resize, size, {} if is_after_oom else working_set, is_after_oom)
     resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
     resize.keep_pod_level_while_learning(sizes)
     memory = resize.problems[MEMORY]
-    restrain_after_oom(memory, sizes, vpa, (pod, *surroundings.pods), oom_killed)
+    restrain_after_oom(memory, sizes, vpa, (pod, *context.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):
         names = [container.name for container in pod.long_running]
         in_use = safe_limit(limit, names, {} if oom_killed else working_set)
@@ -72,7 +70,7 @@ def size_running_pod(
     if not may_restart:
         resize.spare_inheritors()
     for problem in resize.problems.values():
-        problem.is_settled = True
+        problem.is_running = True
     # The pod had this much before, whatever an even share of the quota comes to.
     shares = not any(map(_is_short_of_a_floor, sizes))
     sized = resize.result(
@@ -80,20 +78,20 @@ def size_running_pod(
     )
     annotations = {} if sized is pod else originals_to_record(pod)
     return Sizing(
-        sized, tuple(resize.notes), annotations, resize.obstacle or _out_of_reach(resize, vpa, options)
+        sized, tuple(resize.adjustments), annotations, resize.obstacle or _out_of_reach(resize, vpa, options)
     )
 
 
-def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], surroundings: SizingContext) -> Pod:
+def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], context: SizingContext) -> Pod:
     """The valid in-place size nearest to these requests, by container and resource."""
-    resize = Resize(pod, surroundings)
+    resize = Resize(pod, context)
     for container in pod.long_running:
         for resource in RESOURCES:
             if (request := requests.get(container.name, {}).get(resource, 0)) > 0:
                 outgrown = request > container.resources.limits.get(resource, request)
                 follows = outgrown or resize.limit_has_followed(container.name, resource)
                 bounds = resize.ask(container, resource, request, limit_follows=follows)
-                if bounds and not resize.is_tied:
+                if bounds and not resize.requests_equal_limits:
                     # The scheduler does not count limits, so none has to go below the submitted one.
                     kept = min(bounds.original.limit or 0, bounds.present.limit or 0)
                     bounds.lowest_limit = max(bounds.lowest_limit, kept)
@@ -108,14 +106,14 @@ def _is_short_of_a_floor(size: Desired) -> bool:
     return lacks_request or 0 < (resources.limits.exact(size.resource) or 0) < size.lowest_limit
 
 
-def _note_restart_avoided(resize: Resize, size: Desired) -> None:
+def _record_restart_avoided(resize: Resize, size: Desired) -> None:
     container, resource = size.container, size.resource
     if container.resources.requests.get(resource) != size.target:
         message = f"{resource} {describe(resource, size.target)} would restart {container.name}"
-        resize.notes.append(Adjustment(Reason.RESTART_AVOIDED, message))
+        resize.adjustments.append(Adjustment(Reason.RESTART_AVOIDED, message))
 
 
-def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, is_rescue: bool) -> None:
+def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, is_after_oom: bool) -> None:
     container, resource = size.container, size.resource
     limit = container.resources.limits.exact(resource) or 0
     in_use = safe_limit(limit, [container.name], working_set) if resource == MEMORY else 0
@@ -126,24 +124,24 @@ def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, i
     if bounds is None:
         return
     bounds.highest_limit = size.highest_limit
-    bounds.wished_limit = 0 if resize.is_tied else size.wished_limit
+    bounds.preferred_limit = 0 if resize.requests_equal_limits else size.wished_limit
     otherwise = max(bounds.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
-    if bounds.limit_follows and not is_rescue and otherwise < in_use:
+    if bounds.limit_follows and not is_after_oom and otherwise < in_use:
         known = working_set and container.name in working_set
         why = "to stay clear of its working set" if known else "until its working set is known"
         message = f"{container.name} keeps a higher memory limit than the target gives, {why}"
-        resize.notes.append(Adjustment(Reason.WORKING_SET, message))
+        resize.adjustments.append(Adjustment(Reason.WORKING_SET, message))
 
 
 def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Adjustment | None:
     """What cannot be done in place is no obstacle if a new pod would not get it either."""
     if not resize.out_of_reach:
         return None
-    replacement = steady_size(replacement_of(resize.pod, resize.surroundings, options), vpa, options).pod
-    for (name, resource), note in resize.out_of_reach.items():
-        side = LIMIT if note.reason == Reason.MEMORY_LIMIT_IMMUTABLE else REQUEST
+    replacement = steady_size(replacement_of(resize.pod, resize.context, options), vpa, options).pod
+    for (name, resource), adjustment in resize.out_of_reach.items():
+        side = LIMIT if adjustment.reason == Reason.MEMORY_LIMIT_IMMUTABLE else REQUEST
         if (layout_of(replacement, resource)[name][side] or 0) < (
             resize.problems[resource].present[name][side] or 0
         ):
-            return note
+            return adjustment
     return None

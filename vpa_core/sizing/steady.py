@@ -1,4 +1,4 @@
-"""The size of a new pod without its boost. The webhook gives it, and the updater foresees it."""
+"""The size of a new pod without its boost. The webhook gives it, and the updater predicts it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -33,7 +33,7 @@ class NewPod(Struct, frozen=True):
     submitted: Pod
     containers: tuple[Container, ...]
     """Those that may be sized."""
-    surroundings: SizingContext
+    context: SizingContext
     replaces: Pod | None = None
     overlaps: bool = False
     """The pod that it replaces is still terminating when it is created."""
@@ -41,7 +41,7 @@ class NewPod(Struct, frozen=True):
     """It stands for every pod that a template will make."""
 
     def placement(self, leaving: Sequence[Pod] = ()) -> Placement:
-        return Placement(self.submitted, self.surroundings, leaving, self.submitted.spec.node_name)
+        return Placement(self.submitted, self.context, leaving, self.submitted.spec.node_name)
 
     def predecessors(self) -> list[Pod]:
         """The workload's pods whose room on a node this pod can count on."""
@@ -50,7 +50,7 @@ class NewPod(Struct, frozen=True):
             # The scheduler waits for a terminating pod. A kubelet does not.
             return [] if self.overlaps else replaced
         own = self.replaces.metadata.name if self.replaces else None
-        terminating = (p for p in self.surroundings.pods if p.metadata.deletion_timestamp)
+        terminating = (p for p in self.context.pods if p.metadata.deletion_timestamp)
         return replaced + [p for p in terminating if not p.is_finished and p.metadata.name != own]
 
     def gone_before(self) -> list[Pod]:
@@ -64,61 +64,69 @@ class NewPod(Struct, frozen=True):
 
     def refusal(self, pod: Pod) -> Adjustment | None:
         """Why the API server would refuse the pod at this size."""
-        limit_ranges = self.surroundings.limit_ranges
-        if not limit_ranges and not self.surroundings.quotas:
+        limit_ranges = self.context.limit_ranges
+        if not limit_ranges and not self.context.quotas:
             return None
-        if pod.spec.resources and self.surroundings.server_version < POD_LEVEL_RESOURCES:
+        if pod.spec.resources and self.context.server_version < POD_LEVEL_RESOURCES:
             # The webhook sees the field, and then the server drops it.
             pod = replace(pod, spec=replace(pod.spec, resources=None))
         pod = with_defaults(pod, limit_ranges)
         return limit_range_refusal(pod, limit_ranges) or quota_refusal(
-            pod, self.surroundings, existing=self.replaces, resize=False
+            pod, self.context, existing=self.replaces, resize=False
         )
 
 
 def replacement_of(
-    pod: Pod, surroundings: SizingContext, options: SizingOptions, *, overlaps: bool = False
+    pod: Pod, context: SizingContext, options: SizingOptions, *, overlaps: bool = False
 ) -> NewPod:
     submitted, originals = as_submitted(pod), read_originals(pod)
     spec = replace(submitted.spec, node_name=originals.node_name if originals else "")
     submitted = replace(submitted, spec=spec, status=PodStatus())
-    return NewPod(submitted, observed_containers(submitted, options), surroundings, pod, overlaps)
+    return NewPod(submitted, observed_containers(submitted, options), context, pod, overlaps)
 
 
 def steady_size(new_pod: NewPod, vpa: Vpa, options: SizingOptions) -> Sizing:
-    notes: list[Adjustment] = []
-    wanted = _desired(new_pod, vpa, options, notes)
+    adjustments: list[Adjustment] = []
+    wanted = _desired(new_pod, vpa, options, adjustments)
     if not wanted:
-        return Sizing(new_pod.submitted, tuple(notes))
-    trims: list[Adjustment] = []
-    sized = _fitted(new_pod, vpa, wanted, {}, trims)
+        return Sizing(new_pod.submitted, tuple(adjustments))
+    reductions: list[Adjustment] = []
+    sized = _fitted(new_pod, vpa, wanted, {}, reductions)
     if ceilings := _node_ceilings(new_pod, sized, vpa, options):
-        trims = []
-        sized = _fitted(new_pod, vpa, wanted, ceilings, trims)
+        reductions = []
+        sized = _fitted(new_pod, vpa, wanted, ceilings, reductions)
     # Sizing can change the QoS class, and with it the quotas that apply.
     if (refusal := new_pod.refusal(sized)) and not new_pod.refusal(new_pod.submitted):
-        note = Adjustment(refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}")
-        return Sizing(new_pod.submitted, (*notes, note))
-    return Sizing(sized, (*notes, *trims))
+        adjustment = Adjustment(
+            refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}"
+        )
+        return Sizing(new_pod.submitted, (*adjustments, adjustment))
+    return Sizing(sized, (*adjustments, *reductions))
 
 
-def _desired(new_pod: NewPod, vpa: Vpa, options: SizingOptions, notes: list[Adjustment]) -> list[Desired]:
+def _desired(
+    new_pod: NewPod, vpa: Vpa, options: SizingOptions, adjustments: list[Adjustment]
+) -> list[Desired]:
     if vpa.mode is UpdateMode.OFF and not new_pod.is_template:
         return []
-    surroundings, names = new_pod.surroundings, {container.name for container in new_pod.containers}
-    pod = with_defaults(new_pod.submitted, surroundings.limit_ranges)
+    context, names = new_pod.context, {container.name for container in new_pod.containers}
+    pod = with_defaults(new_pod.submitted, context.limit_ranges)
     containers = [container for container in pod.long_running if container.name in names]
     return desired(
-        pod, vpa, surroundings, options, as_new=containers, is_template=new_pod.is_template, notes=notes
+        pod, vpa, context, options, as_new=containers, is_template=new_pod.is_template, notes=adjustments
     )
 
 
 def _fitted(
-    new_pod: NewPod, vpa: Vpa, wanted: list[Desired], ceilings: dict[str, Ceiling], notes: list[Adjustment]
+    new_pod: NewPod,
+    vpa: Vpa,
+    wanted: list[Desired],
+    ceilings: dict[str, Ceiling],
+    adjustments: list[Adjustment],
 ) -> Pod:
-    solver = ResourceSolver(new_pod.submitted, new_pod.submitted, new_pod.surroundings)
+    solver = ResourceSolver(new_pod.submitted, new_pod.submitted, new_pod.context)
     # A pod that a LimitRange refuses as submitted has nothing to lose by lower limits.
-    is_valid = not limit_range_refusal(solver.start, new_pod.surroundings.limit_ranges)
+    is_valid = not limit_range_refusal(solver.start, new_pod.context.limit_ranges)
     for size in wanted:
         bounds = solver.problems[size.resource].add(
             size.container.name, size.target, limit_follows=size.limit_follows
@@ -126,22 +134,24 @@ def _fitted(
         # Only the submitted limit is sure to be admitted. More than that is had as far as there is room.
         bounds.lowest_limit = min(size.lowest_limit, bounds.present.limit or 0) if is_valid else 0
         bounds.highest_limit = size.highest_limit
-        wished = max(size.wished_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0)
-        if wished and is_valid and qos_class(solver.start) != GUARANTEED:
-            bounds.wished_limit = wished
+        preferred = max(
+            size.wished_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0
+        )
+        if preferred and is_valid and qos_class(solver.start) != GUARANTEED:
+            bounds.preferred_limit = preferred
     solver.bound_by_pod_level(lambda _: controls_pod_limit(solver.start, vpa))
     solver.keep_pod_level_while_learning(wanted)
-    restrain_after_oom(solver.problems[MEMORY], wanted, vpa, new_pod.surroundings.pods)
+    restrain_after_oom(solver.problems[MEMORY], wanted, vpa, new_pod.context.pods)
     solver.bound_by_quota(new_pod.replaces, overlaps=new_pod.overlaps)
     for resource, ceiling in ceilings.items():
         solver.problems[resource].ceilings.append(ceiling)
-    return solver.finish(notes)
+    return solver.finish(adjustments)
 
 
 def _node_ceilings(
     new_pod: NewPod, sized: Pod, vpa: Vpa, options: SizingOptions
 ) -> dict[str, Ceiling] | None:
-    if not new_pod.surroundings.nodes:
+    if not new_pod.context.nodes:
         return None
     may_preempt = resolve(vpa).growth == "any"
     if is_bound_to_a_node(new_pod.submitted):
@@ -152,7 +162,7 @@ def _node_ceilings(
     if not may_preempt and new_pod.would_preempt(total_requests(sized)):
         return new_pod.placement(new_pod.gone_before()).ceilings(total_requests(sized), now=True)
     own = new_pod.replaces.key if new_pod.replaces else None
-    waiting = [p for p in new_pod.surroundings.pods if not p.spec.node_name and p.is_live and p.key != own]
+    waiting = [p for p in new_pod.context.pods if not p.spec.node_name and p.is_live and p.key != own]
     if not (options.cap_to_nodes or waiting):
         return None
     placement = new_pod.placement(new_pod.predecessors())
@@ -169,7 +179,7 @@ def _node_ceilings(
 
 def _as_siblings(new_pod: NewPod, resource: str, node: Ceiling) -> Ceiling:
     """A size known to run. A whole node's worth would fit on paper and stay Pending too."""
-    placed = (p for p in new_pod.surroundings.pods if p.spec.node_name and p.is_live and not p.is_boosted)
+    placed = (p for p in new_pod.context.pods if p.spec.node_name and p.is_live and not p.is_boosted)
     largest = max((pod_total(p, layout_of(as_running(p), resource), REQUEST) for p in placed), default=0)
     source = "no node fits the target, and another pod already waits for one, which"
     return Ceiling(REQUEST, min(largest, node.amount), Reason.SIBLING_UNSCHEDULABLE, source)

@@ -17,14 +17,16 @@ from vpa_core.sizing.steady import replacement_of, steady_size
 
 
 def boosted_containers(pod: Pod) -> frozenset[str]:
-    """Every name that has a boost annotation, legible or not."""
+    """Every name that has a boost annotation, valid or not."""
     keys = pod.metadata.annotations
     return frozenset(key.removeprefix(BOOST_PREFIX) for key in keys if key.startswith(BOOST_PREFIX))
 
 
 def boost_duration(vpa: Vpa | None, container: str) -> int:
     """Seconds from readiness to the end of the boost: the container's own, else the VPA's, else 0."""
-    for boost in (vpa.policy_for(container).startup_boost, vpa.spec.startup_boost) if vpa else ():
+    if vpa is None:
+        return 0
+    for boost in (vpa.policy_for(container).startup_boost, vpa.spec.startup_boost):
         if boost and boost.cpu and boost.cpu.duration_seconds is not None:
             return max(boost.cpu.duration_seconds, 0)
     return 0
@@ -34,7 +36,7 @@ def unboost(
     pod: Pod,
     containers: Collection[str],
     vpa: Vpa | None,
-    surroundings: SizingContext,
+    context: SizingContext,
     options: SizingOptions,
     *,
     has_started: bool = True,
@@ -43,8 +45,8 @@ def unboost(
 
     Until the pod `has_started`, they keep their submitted CPU limit, and on a node the request too.
     """
-    steady = _steady_cpu(pod, vpa, surroundings, options)
-    resize = Resize(pod, surroundings)
+    steady = _steady_cpu(pod, vpa, context, options)
+    resize = Resize(pod, context)
     present = resize.problems[CPU].present
     if not has_started:
         for name in present.keys() & containers:
@@ -57,31 +59,31 @@ def unboost(
             continue
         if BOOST_PREFIX + name in pod.metadata.annotations and not read_boost_annotation(pod, name):
             message = f"annotation {BOOST_PREFIX}{name} does not hold valid requests and limits"
-            resize.notes.append(Adjustment(Reason.MALFORMED_ANNOTATION, message))
+            resize.adjustments.append(Adjustment(Reason.MALFORMED_ANNOTATION, message))
         request = steady[name].request or _request_without_original(pod, name)
         # Whatever the policy says by now, a limit that the boost raised comes down with it.
         follows = steady[name].limit != present[name].limit
         lowest = min(steady[name].limit or 0, present[name].limit or 0)
         bounds = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
-        # The adaptive algorithm can keep a limit above its ratio.
+        # The unboosted limit may be above what its ratio to the request gives.
         if (
             bounds
             and (limit := steady[name].limit or 0) > bounds.limit_in_ratio(request)
-            and not resize.is_tied
+            and not resize.requests_equal_limits
         ):
-            bounds.wished_limit = limit
+            bounds.preferred_limit = limit
     resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
     resize.spare_inheritors()
     sized = resize.result(share_quota=False, free_room_only=True)
     annotations = {} if sized is pod else originals_to_record(pod)
-    return Sizing(sized, tuple(resize.notes), annotations, resize.obstacle)
+    return Sizing(sized, tuple(resize.adjustments), annotations, resize.obstacle)
 
 
 def below_submitted_cpu(
-    pod: Pod, vpa: Vpa | None, surroundings: SizingContext, options: SizingOptions
+    pod: Pod, vpa: Vpa | None, context: SizingContext, options: SizingOptions
 ) -> frozenset[str]:
     """The boosted containers that have CPU to give back even after they are down to their submitted size."""
-    steady, submitted = _steady_cpu(pod, vpa, surroundings, options), layout_of(as_submitted(pod), CPU)
+    steady, submitted = _steady_cpu(pod, vpa, context, options), layout_of(as_submitted(pod), CPU)
     return frozenset(
         name
         for name in boosted_containers(pod) & steady.keys()
@@ -89,8 +91,8 @@ def below_submitted_cpu(
     )
 
 
-def _steady_cpu(pod: Pod, vpa: Vpa | None, surroundings: SizingContext, options: SizingOptions) -> Layout:
-    new_pod = replacement_of(pod, surroundings, options)
+def _steady_cpu(pod: Pod, vpa: Vpa | None, context: SizingContext, options: SizingOptions) -> Layout:
+    new_pod = replacement_of(pod, context, options)
     return layout_of(steady_size(new_pod, vpa, options).pod if vpa else new_pod.submitted, CPU)
 
 

@@ -239,7 +239,7 @@ async def test_a_pod_is_fitted_again_after_a_later_webhook_adds_a_sidecar(
     assert await webhook.metric("podfit_admission_boosted_pods_total") == 1
 
 
-async def test_a_hold_bounds_new_pods(ns, podfit):
+async def test_an_override_bounds_new_pods(ns, podfit):
     hold = Override("app", "ceiling", Amounts.of({"cpu": 150}), Amounts.of({"cpu": 250}), since=0)
     owner = await workload_with_vpa(ns, annotations={"podfit/holds": format_overrides([hold])})
     await start_webhook(podfit, ns)
@@ -265,7 +265,7 @@ async def test_a_changed_recommendation_reaches_new_pods_and_does_not_block_edit
     assert sizes(await ns.pod(pod.metadata.name)) == (250, None)
 
 
-async def test_a_trim_is_counted_each_time_and_reported_once_but_never_for_a_dry_run(ns, podfit):
+async def test_an_adjustment_is_counted_each_time_and_reported_once_but_never_for_a_dry_run(ns, podfit):
     await ns.create(limit_range("small", max={"cpu": "300m"}), objects.vpa("web", startupBoost=boost(10)))
     owner = await workload_with_vpa(ns, "tried", startupBoost=boost(10))
     webhook = await start_webhook(podfit, ns)

@@ -84,7 +84,7 @@ class Trial:
             status = {"hard": spec["hard"], "used": used_by(counted, spec["hard"])}
             await self.ns.patch(kinds.RESOURCE_QUOTA, f"quota-{index}", {"status": status}, "status")
 
-    async def surroundings(self, *pods):
+    async def context(self, *pods):
         listed = await self.ns.items(kinds.RESOURCE_QUOTA) if self.world["quotas"] else []
         return SizingContext(
             limit_ranges=self.limit_ranges,
@@ -113,7 +113,7 @@ class Trial:
         # Kubernetes 1.33 drops pod-level resources, but only after the webhooks have seen them.
         arriving = {**manifest, "spec": manifest["spec"] | defaulted["spec"]}
         pod = convert(arriving, Pod)
-        sizing = size_new_pod(pod, self.vpa, await self.surroundings(), OPTIONS)
+        sizing = size_new_pod(pod, self.vpa, await self.context(), OPTIONS)
         note(f"{shapes(pod)} -> {shapes(sizing.pod)} {sizing.notes}")
         operations = resource_operations(pod, sizing.pod)
         sized = patched(arriving, operations)
@@ -146,11 +146,11 @@ class Trial:
 
     async def resize(self, pod):
         async def counted_as_we_count_it():
-            surroundings = await self.surroundings(pod)
-            for quota in surroundings.quotas:
+            context = await self.context(pod)
+            for quota in context.quotas:
                 for name in quota.spec.hard:
                     assert quota.status.used.exact(name) == (usage(pod, name) if applies(quota, pod) else 0)
-            return surroundings
+            return context
 
         around = await eventually(counted_as_we_count_it)
         boosted = boosted_containers(pod)

@@ -151,7 +151,7 @@ def held_vpa(annotation):
 
 
 @pytest.mark.parametrize("text", ["", "{", "{}", '[{"container": "app"}]', "[" * 10_000])
-def test_unreadable_holds_hold_nothing(text):
+def test_unreadable_overrides_count_as_none(text):
     assert read_overrides(held_vpa(text)) == ()
 
 

@@ -23,7 +23,7 @@ SAMPLE = {
         '"nodeName":"node-a","unboosted":{"bare":{"cpu":"30m"}},"given":2957464357}'
     ),
 }
-SURROUNDINGS = around(server_version=(1, 36))
+CONTEXT = around(server_version=(1, 36))
 
 
 def sample_pod(app, bare, proxy, **options):
@@ -36,7 +36,7 @@ def test_the_annotations_are_written_as_ever():
         target("250m", "200Mi"), target("30m", name="bare"), target("20m", name="proxy"), boost=2
     )
     submitted = sample_pod(box(memory="100Mi/200Mi"), None, "10m")
-    assert size_new_pod(submitted, autoscaler, SURROUNDINGS, OPTIONS).annotations == SAMPLE
+    assert size_new_pod(submitted, autoscaler, CONTEXT, OPTIONS).annotations == SAMPLE
 
 
 def test_the_annotations_are_read_as_ever():
@@ -44,7 +44,7 @@ def test_the_annotations_are_read_as_ever():
     assert is_sized_already(stored)
     assert shapes(as_submitted(stored)) == "100m 100Mi/200Mi, - -, 10m 10Mi"
     assert shape(as_submitted(stored).spec.resources) == "2 -"
-    ended = unboost(running(stored), ["app", "bare"], None, SURROUNDINGS, OPTIONS).pod
+    ended = unboost(running(stored), ["app", "bare"], None, CONTEXT, OPTIONS).pod
     assert shapes(ended) == "100m 200Mi/400Mi, 30m -, 20m 10Mi"
 
 

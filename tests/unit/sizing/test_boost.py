@@ -126,9 +126,9 @@ NO_BOOST = {
 }
 
 
-@pytest.mark.parametrize(("submitted", "autoscaler", "surroundings", "why"), NO_BOOST.values(), ids=NO_BOOST)
-def test_no_boost(submitted, autoscaler, surroundings, why):
-    sizing = size_new_pod(submitted, autoscaler, surroundings, OPTIONS)
+@pytest.mark.parametrize(("submitted", "autoscaler", "context", "why"), NO_BOOST.values(), ids=NO_BOOST)
+def test_no_boost(submitted, autoscaler, context, why):
+    sizing = size_new_pod(submitted, autoscaler, context, OPTIONS)
     assert (sizing.pod.spec, applied(sizing).is_boosted, reasons(sizing)) == (submitted.spec, False, why)
 
 
@@ -158,7 +158,7 @@ def test_the_flag_caps_a_boost_but_never_below_its_base(options, expected):
     assert shapes(born(pod(box("100m/200m")), vpa(boost=9), options=options)) == f"{expected} 100Mi"
 
 
-def test_a_pod_maximum_trims_the_boost_and_not_the_other_container():
+def test_a_pod_maximum_limits_the_boost_and_not_the_other_container():
     submitted, rule = pod(box("100m/100m"), box("300m/300m", name="b")), limit_range("Pod", max={"cpu": "1"})
     boosted = born(submitted, vpa(policies=[own_boost("app", 20)]), around(rule))
     assert (shapes(boosted), boosted_containers(boosted)) == ("700m/700m 100Mi, 300m/300m 100Mi", {"app"})

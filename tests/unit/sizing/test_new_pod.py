@@ -239,7 +239,7 @@ def test_room_is_left_for_the_sidecar_that_was_injected_into_a_sibling():
     assert shapes(sizing.pod) == "700m/700m 100Mi"
 
 
-def test_a_second_call_trims_for_a_sidecar_injected_since_and_leaves_that_alone():
+def test_a_second_call_makes_room_for_a_sidecar_injected_since_and_leaves_that_alone():
     rule, autoscaler = limit_range("Pod", max={"cpu": "1"}), vpa(target("2"), target("5m", name="mesh"))
     first = sized(pod(box("100m/100m")), autoscaler, rule)
     injected = pod(box("1/1"), box("300m/300m", name="mesh"), annotations=first.annotations)
@@ -304,7 +304,7 @@ def test_pod_level_resources(version, budget, app, expected):
     assert reasons(sizing) == ({"PodLevelResources"} if version < (1, 36) else set())
 
 
-def test_requests_only_holds_the_pod_level_limit():
+def test_requests_only_keeps_the_pod_level_limit():
     submitted = pod(box(), resources=objects.resources(cpu="100m/500m"))
     sizing = sized(submitted, vpa(target("1"), policy=REQUESTS_ONLY), server_version=(1, 36))
     assert (shapes(sizing.pod), shape(sizing.pod.spec.resources)) == ("499m 100Mi", "499m/500m -")

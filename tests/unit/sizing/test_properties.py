@@ -136,10 +136,10 @@ def test_boost_then_unboost_gives_what_no_boost_would_have(drawn, version):
 
 @examples
 @given(worlds(), versions, st.booleans())
-def test_a_quota_never_turns_growth_into_a_shrink(drawn, version, was_rescued):
+def test_a_quota_never_turns_growth_into_a_shrink(drawn, version, was_oom_killed):
     free = World(drawn | {"limits": [], "quotas": []}, version)
     pod = free.born(NO_BOOST)
-    if was_rescued:
+    if was_oom_killed:
         pod = running(applied(free.resized(pod, oom_killed=["app", "worker"])))
     wanted = free.resized(pod).pod
     trimmed = World(drawn | {"limits": []}, version).resized(pod)

@@ -77,7 +77,7 @@ def test_a_full_quota_leaves_the_submitted_size_and_still_allows_a_shrink():
     assert new_cpu(cpu_quota("1", "1"), autoscaler=vpa(target("20m"))) == "20m"
 
 
-def test_the_boost_is_trimmed_before_the_recommendation():
+def test_the_boost_is_reduced_before_the_recommendation():
     autoscaler = vpa(target("400m"), boost=5)
     assert new_cpu(cpu_quota("1"), autoscaler=autoscaler) == "1"
     sizing = size_new_pod(pod(), autoscaler, around(cpu_quota("300m")), OPTIONS)
@@ -170,7 +170,7 @@ def test_one_container_grows_into_what_another_frees_only_once_that_is_done():
     assert shapes(third) == "100m 100Mi, 900m 100Mi"
 
 
-def test_a_rescued_pod_keeps_its_request_when_the_quota_has_no_room_for_its_ratio():
+def test_an_oom_killed_pod_keeps_its_request_when_the_quota_has_no_room_for_its_ratio():
     bumped, leaky = vpa(target(memory="1200Mi")), running(pod(box(memory="100Mi/1000Mi")))
     rescued = running(applied(size_running_pod(leaky, bumped, around(), OPTIONS, oom_killed=["app"])))
     limit = quota({"limits.memory": "2Gi"}, {"limits.memory": "1200Mi"})

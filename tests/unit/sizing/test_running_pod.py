@@ -34,9 +34,9 @@ GUARANTEED = box("500m/500m", "1Gi/1Gi")
 OLD, NEW = around(server_version=(1, 33)), around(server_version=(1, 36))
 
 
-def resized(submitted, autoscaler, surroundings=None, **how):
+def resized(submitted, autoscaler, context=None, **how):
     view = submitted if submitted.spec.node_name else running(submitted)
-    return size_running_pod(view, autoscaler, surroundings or around(), OPTIONS, **how)
+    return size_running_pod(view, autoscaler, context or around(), OPTIONS, **how)
 
 
 REACHED = {
@@ -102,11 +102,9 @@ REACHED = {
 }
 
 
-@pytest.mark.parametrize(
-    ("submitted", "autoscaler", "surroundings", "expected"), REACHED.values(), ids=REACHED
-)
-def test_a_resize(submitted, autoscaler, surroundings, expected):
-    sizing = resized(submitted, autoscaler, surroundings)
+@pytest.mark.parametrize(("submitted", "autoscaler", "context", "expected"), REACHED.values(), ids=REACHED)
+def test_a_resize(submitted, autoscaler, context, expected):
+    sizing = resized(submitted, autoscaler, context)
     assert (shapes(sizing.pod), sizing.obstacle) == (expected, None)
 
 
@@ -152,18 +150,16 @@ OBSTACLES = {
 
 
 @pytest.mark.parametrize(
-    ("submitted", "autoscaler", "surroundings", "reason", "expected"), OBSTACLES.values(), ids=OBSTACLES
+    ("submitted", "autoscaler", "context", "reason", "expected"), OBSTACLES.values(), ids=OBSTACLES
 )
-def test_only_a_new_pod_reaches_the_target(submitted, autoscaler, surroundings, reason, expected):
-    sizing = resized(submitted, autoscaler, surroundings)
+def test_only_a_new_pod_reaches_the_target(submitted, autoscaler, context, reason, expected):
+    sizing = resized(submitted, autoscaler, context)
     assert (shapes(sizing.pod), sizing.obstacle.reason) == (expected, reason)
 
 
 def test_the_replacement_meets_no_obstacle_again():
-    for submitted, autoscaler, surroundings, reason, _ in OBSTACLES.values():
-        assert (
-            resized(born(submitted, autoscaler, surroundings), autoscaler, surroundings).obstacle is None
-        ), reason
+    for submitted, autoscaler, context, reason, _ in OBSTACLES.values():
+        assert resized(born(submitted, autoscaler, context), autoscaler, context).obstacle is None, reason
 
 
 @pytest.mark.parametrize("kind", ["Container", "Pod"])
@@ -172,20 +168,20 @@ def test_the_replacement_meets_no_obstacle_again():
 )
 def test_a_limit_range_that_holds_the_present_size_changes_nothing(kind, rule, wanted):
     view, autoscaler = running(pod(box("100m/200m"))), vpa(target(wanted))
-    surroundings = around(limit_range(kind, **rule))
-    assert resized(view, autoscaler, surroundings).pod is view
-    assert size_replacement(view, autoscaler, surroundings, OPTIONS).pod.spec == view.spec
+    context = around(limit_range(kind, **rule))
+    assert resized(view, autoscaler, context).pod is view
+    assert size_replacement(view, autoscaler, context, OPTIONS).pod.spec == view.spec
 
 
 def test_a_pod_maximum_causes_one_change_and_no_more():
     wide = {"lowerBound": {"memory": "100Mi"}, "upperBound": {"memory": "900Mi"}}
     autoscaler = vpa(target(memory="100Mi"), target(memory="300Mi", name="b", **wide))
-    surroundings = around(limit_range("Pod", max={"memory": "300Mi"}))
-    first = resized(pod(box(None, "50Mi/50Mi"), box(None, "50Mi/50Mi", "b")), autoscaler, surroundings)
+    context = around(limit_range("Pod", max={"memory": "300Mi"}))
+    first = resized(pod(box(None, "50Mi/50Mi"), box(None, "50Mi/50Mi", "b")), autoscaler, context)
     assert shapes(first.pod) == "- 75Mi/75Mi, - 225Mi/225Mi"
     settled = running(applied(first))
-    assert resized(settled, autoscaler, surroundings).pod is settled
-    assert size_replacement(settled, autoscaler, surroundings, OPTIONS).pod.spec == settled.spec
+    assert resized(settled, autoscaler, context).pod is settled
+    assert size_replacement(settled, autoscaler, context, OPTIONS).pod.spec == settled.spec
 
 
 def test_the_ratio_does_not_drift_over_many_resizes():
@@ -252,10 +248,8 @@ def test_a_memory_limit_stays_clear_of_the_working_set(memory, working_set, expe
 
 
 def test_a_limit_held_for_the_working_set_holds_the_request_under_a_ratio_rule():
-    surroundings = around(limit_range(maxLimitRequestRatio={"memory": "2"}))
-    assert (
-        shapes(resized(pod(box(memory="1Gi/2Gi")), USUAL, surroundings, working_set={}).pod) == "200m 1Gi/2Gi"
-    )
+    context = around(limit_range(maxLimitRequestRatio={"memory": "2"}))
+    assert shapes(resized(pod(box(memory="1Gi/2Gi")), USUAL, context, working_set={}).pod) == "200m 1Gi/2Gi"
 
 
 @pytest.mark.parametrize(("used", "limit"), [(500, "2Gi"), (2500, "3000Mi")])
@@ -270,19 +264,19 @@ LEAKY = pod(box(memory="100Mi/1000Mi"))
 BUMPED = target(memory="1200Mi")
 
 
-def test_a_rescue_raises_the_limit_only_to_the_target_and_never_lowers_it():
+def test_an_oom_resize_raises_the_limit_only_to_the_target_and_never_lowers_it():
     assert shapes(resized(LEAKY, vpa(BUMPED), oom_killed=["app"]).pod) == "100m 1200Mi/1200Mi"
     assert shapes(resized(LEAKY, vpa(target(memory="50Mi")), oom_killed=["app"]).pod) == "100m 100Mi/1000Mi"
 
 
 def test_the_ratio_does_not_come_back_through_a_later_resize_a_sibling_or_a_new_pod():
     rescued = running(applied(resized(LEAKY, vpa(BUMPED), oom_killed=["app"])), killed=["app"])
-    sibling, surroundings = running(pod(box(memory="100Mi/1000Mi"), name="web-1")), around(rescued)
+    sibling, context = running(pod(box(memory="100Mi/1000Mi"), name="web-1")), around(rescued)
     for sizing in (
         resized(rescued, vpa(BUMPED)),
-        resized(sibling, vpa(BUMPED), surroundings),
-        size_replacement(rescued, vpa(BUMPED), surroundings, OPTIONS),
-        size_new_pod(LEAKY, vpa(BUMPED), surroundings, OPTIONS),
+        resized(sibling, vpa(BUMPED), context),
+        size_replacement(rescued, vpa(BUMPED), context, OPTIONS),
+        size_new_pod(LEAKY, vpa(BUMPED), context, OPTIONS),
     ):
         assert shapes(sizing.pod) == "100m 1200Mi/1200Mi"
 

@@ -100,7 +100,9 @@ def broken_rule(pod: Pod, layout: Layout, per_container: Rules, per_pod: Rules) 
 
 
 def limit_range_refusal(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Adjustment | None:
-    for resource in RESOURCES if limit_ranges else ():
+    if not limit_ranges:
+        return None
+    for resource in RESOURCES:
         layout = layout_of(pod, resource)
         rules = (rules_for(limit_ranges, kind, resource) for kind in ("Container", "Pod"))
         if rule := broken_rule(pod, layout, *rules):
@@ -125,7 +127,9 @@ def _defaults_taken(pod: Pod, item: LimitRangeItem) -> dict[str, Layout]:
     filled: dict[str, Layout] = {}
     for resource in RESOURCES:
         default = Size(item.default_request.exact(resource), item.default.exact(resource))
-        for container in pod.spec.containers + pod.spec.init_containers if default != NO_SIZE else ():
+        if default == NO_SIZE:
+            continue
+        for container in pod.spec.containers + pod.spec.init_containers:
             request, limit = own = size_in(container.resources, resource)
             size = Size(
                 default.request if request is None else request, default.limit if limit is None else limit

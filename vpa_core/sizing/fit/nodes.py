@@ -1,4 +1,4 @@
-"""What the nodes leave a pod. Every search stops at the first node that will do."""
+"""How much room the nodes have for a pod. Every search stops at the first node that will do."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,15 +15,15 @@ from vpa_core.sizing.result import Reason
 _HOSTNAME = "kubernetes.io/hostname"
 
 
-def fits_some_node(pod: Pod, surroundings: SizingContext, *, now: bool) -> bool:
+def fits_some_node(pod: Pod, context: SizingContext, *, now: bool) -> bool:
     """Whether a new pod of this size has a node: in its free room `now`, or else once it is emptied.
 
-    What the pod of this name holds at present counts as free.
+    What the pod of this name reserves at present counts as free.
     """
-    if not surroundings.nodes:
+    if not context.nodes:
         return True
-    existing = next((other for other in surroundings.pods if other.key == pod.key), None) or as_running(pod)
-    return Placement(pod, surroundings, [existing], node_name="").fits(total_requests(pod), now=now)
+    existing = next((other for other in context.pods if other.key == pod.key), None) or as_running(pod)
+    return Placement(pod, context, [existing], node_name="").fits(total_requests(pod), now=now)
 
 
 def is_bound_to_a_node(pod: Pod) -> bool:
@@ -32,18 +32,18 @@ def is_bound_to_a_node(pod: Pod) -> bool:
 
 
 class Placement:
-    """The nodes that a pod could be on. What the `leaving` pods hold counts as room."""
+    """The nodes that a pod could be on. What the `leaving` pods reserve counts as room."""
 
-    def __init__(self, pod: Pod, surroundings: SizingContext, leaving: Sequence[Pod], node_name: str) -> None:
+    def __init__(self, pod: Pod, context: SizingContext, leaving: Sequence[Pod], node_name: str) -> None:
         self._pod = pod
-        self._nodes = surroundings.nodes
+        self._nodes = context.nodes
         self._leaving = leaving
         self._named = node_name or _pinned_node(pod)
 
     def fits(self, wanted: Mapping[str, Amount], *, now: bool) -> bool:
         return next(self._fitting(wanted, now), None) is not None
 
-    def holds(self, count: int, wanted: Mapping[str, Amount]) -> bool:
+    def has_room_for(self, count: int, wanted: Mapping[str, Amount]) -> bool:
         """Whether this many such pods fit the free room at once."""
         for room in self._fitting(wanted, now=True):
             count -= min((room[r] // wanted[r] for r in RESOURCES if wanted[r]), default=count)

@@ -1,4 +1,4 @@
-"""One resource of one pod while it is being sized: what may move, and how limits follow requests."""
+"""The solver's input for one resource of one pod: which requests may change, and within what bounds."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ Requests = Mapping[str, Amount]
 
 
 class ContainerBounds(Struct):
-    """A container whose request may move, or the pod-level budget."""
+    """The wanted request of one container, or of the pod-level resources, and how its limit follows."""
 
     present: Size
     original: Size
@@ -27,7 +27,7 @@ class ContainerBounds(Struct):
     lowest_limit: Amount = 0
     highest_limit: Amount = MAX_AMOUNT
     """Past this, the limit rises only as far as the request pushes it."""
-    wished_limit: Amount = 0
+    preferred_limit: Amount = 0
     """The limit rises to this with whatever room the requests leave."""
     max_ratio: Amount | None = None
 
@@ -35,10 +35,10 @@ class ContainerBounds(Struct):
         return min(max(request, self.least), self.most)
 
     @property
-    def is_free(self) -> bool:
-        """Whether nothing in the container itself stands between it and the wanted request."""
+    def allows_wanted(self) -> bool:
+        """Whether the container's own bounds allow the wanted request."""
         is_under_limit = self.present.limit is None or (self.limit_follows and self.present.limit != 0)
-        return is_under_limit and not self.wished_limit and self.least <= self.wanted <= self.most
+        return is_under_limit and not self.preferred_limit and self.least <= self.wanted <= self.most
 
     def limit_for(self, request: Amount) -> Amount | None:
         if not self.limit_follows or self.present.limit is None:
@@ -68,7 +68,7 @@ class ContainerBounds(Struct):
 
 @dataclass(frozen=True, slots=True)
 class Ceiling:
-    """A bound on the pod's total request or limit, which trims growth and never forces a shrink."""
+    """A bound on the pod's total request or limit, which limits growth and never forces a shrink."""
 
     side: int
     amount: Amount
@@ -76,24 +76,26 @@ class Ceiling:
     source: str
     of_containers: bool = False
     """Measures the containers even if the pod has a pod-level value."""
-    held: Layout | None = None
+    running: Layout | None = None
     """What containers still count for while a shrink is under way."""
 
     def measure(self, pod: Pod, layout: Layout) -> Amount:
-        if self.held:
-            layout = larger_of(layout, self.held)
+        if self.running:
+            layout = larger_of(layout, self.running)
         return (container_total if self.of_containers else pod_total)(pod, layout, self.side)
 
 
-def larger_of(layout: Layout, held: Layout) -> Layout:
+def larger_of(layout: Layout, other: Layout) -> Layout:
     larger = dict(layout)
-    for name, size in held.items():
+    for name, size in other.items():
         request, limit = layout[name]
         larger[name] = Size(max(request or 0, size.request or 0), max(limit or 0, size.limit or 0))
     return larger
 
 
 class ResourceProblem(Struct):
+    """One resource of one pod. Only the containers in `containers` may change."""
+
     pod: Pod
     resource: str
     present: Layout
@@ -102,8 +104,8 @@ class ResourceProblem(Struct):
     budget: ContainerBounds | None = None
     """The pod-level request and limit, where they move with the containers."""
     ceilings: list[Ceiling] = field(default_factory=list)
-    is_settled: bool = False
-    """The pod runs, so a trim that leaves little to gain is no reason to resize it."""
+    is_running: bool = False
+    """A running pod is left as it is if the bounds allow only a small change."""
 
     def add(self, name: str, wanted: Amount, *, limit_follows: bool) -> ContainerBounds:
         bounds = self.containers[name] = ContainerBounds(

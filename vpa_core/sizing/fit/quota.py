@@ -22,7 +22,7 @@ _BARE_REQUESTS = (CPU, MEMORY, "ephemeral-storage", "hugepages-")
 def quota_ceilings(
     pod: Pod,
     resource: str,
-    surroundings: SizingContext,
+    context: SizingContext,
     *,
     existing: Pod | None,
     resize: bool,
@@ -34,7 +34,7 @@ def quota_ceilings(
     With `share`, the pod gets an even part of what the workload could have. That part depends on how
     many pods are wanted, not on how many exist, so it stays put while they come and go.
     """
-    for quota in surroundings.quotas:
+    for quota in context.quotas:
         if not applies(quota, pod, best_effort=False):
             continue
         for name in _hard_names(quota):
@@ -44,25 +44,25 @@ def quota_ceilings(
             room = _remaining(quota, name) + (usage(existing, name) if existing else 0)
             source = f"ResourceQuota {quota.metadata.name} ({name} {describe(resource, _hard(quota, name))}"
             if share:
-                room, pods = _share(room, quota, name, pod, existing, surroundings)
+                room, pods = _share(room, quota, name, pod, existing, context)
                 source += f", with room kept for {pods} pods" if pods > 1 else ""
             if overlaps and usage(pod, name) <= _remaining(quota, name):
                 # It is admitted at once, beside the terminating pod, and so has only what is left now.
                 room = min(room, _remaining(quota, name))
             amount = room - (pod.spec.overhead.exact(resource) or 0)
-            held = _held(pod, resource) if resize else None
-            yield Ceiling(counted[1], amount, Reason.RESOURCE_QUOTA, source + ")", held=held)
+            running = _running_sizes(pod, resource) if resize else None
+            yield Ceiling(counted[1], amount, Reason.RESOURCE_QUOTA, source + ")", running=running)
 
 
 def _share(
-    room: Amount, quota: ResourceQuota, name: str, pod: Pod, existing: Pod | None, surroundings: SizingContext
+    room: Amount, quota: ResourceQuota, name: str, pod: Pod, existing: Pod | None, context: SizingContext
 ) -> tuple[Amount, int]:
     own = existing.metadata.name if existing else None
-    others = [other for other in surroundings.pods if not other.is_finished and other.metadata.name != own]
+    others = [other for other in context.pods if not other.is_finished and other.metadata.name != own]
     live = 1 + sum(other.is_live for other in others)
-    pods = max(surroundings.replicas + surroundings.surge, live)
+    pods = max(context.replicas + context.surge, live)
     even = (room + _total_usage(others, quota, name)) // pods
-    # Siblings may hold more than their part. Those yet to come need only match this pod's present size,
+    # Siblings may have more than their part. Those yet to come need only match this pod's present size,
     # and will have what terminating pods give back.
     leaving = _total_usage([other for other in others if not other.is_live], quota, name)
     spare = room + leaving - (pods - live) * min(usage(pod, name), max(even, 0))
@@ -74,10 +74,10 @@ def _total_usage(pods: list[Pod], quota: ResourceQuota, name: str) -> Amount:
 
 
 def quota_refusal(
-    pod: Pod, surroundings: SizingContext, *, existing: Pod | None, resize: bool
+    pod: Pod, context: SizingContext, *, existing: Pod | None, resize: bool
 ) -> Adjustment | None:
     """Why a quota would refuse the pod: as a resize of `existing`, or as a new pod once that is gone."""
-    for quota in surroundings.quotas:
+    for quota in context.quotas:
         if not applies(quota, pod):
             continue
         source = f"ResourceQuota {quota.metadata.name}"
@@ -129,7 +129,7 @@ def usage(pod: Pod, name: str) -> Amount:
     return footprint(pod, resource, limits=side == LIMIT)
 
 
-def _held(pod: Pod, resource: str) -> Layout:
+def _running_sizes(pod: Pod, resource: str) -> Layout:
     """The sizes that containers run with, which a quota counts until a shrink is done."""
     statuses = ((c.name, pod.status_of(c.name)) for c in pod.long_running)
     return {name: size_in(s.resources, resource) for name, s in statuses if s and s.resources is not None}

@@ -1,4 +1,4 @@
-"""From the requests that a column wants to the nearest that every bound allows."""
+"""The search for the sizes nearest to the wanted ones that every bound allows."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,40 +12,44 @@ from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, S
 from vpa_core.sizing.result import Adjustment, Reason
 
 _STEPS = 1024
-_SETTLED_PERCENT = 5
+_NEAR_PERCENT = 5
 
 
-def fit(problem: ResourceProblem, limit_ranges: Sequence[LimitRange], notes: list[Adjustment]) -> Layout:
+def fit(
+    problem: ResourceProblem, limit_ranges: Sequence[LimitRange], adjustments: list[Adjustment]
+) -> Layout:
     """The sizes that change. If no valid size is found, none does."""
     if not problem.containers:
         return {}
     if not limit_ranges and (sizes := _as_wanted(problem)) is not None:
         return sizes
-    fitting = _Fitting(problem, limit_ranges, notes)
-    requests = fitting.requests()
-    layout = fitting.widen_limits(problem.layout(requests), requests)
+    search = _Search(problem, limit_ranges, adjustments)
+    requests = search.requests()
+    layout = search.widen_limits(problem.layout(requests), requests)
     return {name: size for name, size in layout.items() if size != problem.present[name]}
 
 
 def _as_wanted(problem: ResourceProblem) -> Layout | None:
-    """None unless the pod has nothing to fit into. Most have not, and each new pod waits for the answer."""
+    """The fast path for most new pods: the wanted sizes, or None if any bound applies."""
     if problem.ceilings or POD in problem.present:
         return None
     sizes = {}
     for name, bounds in problem.containers.items():
-        if not bounds.is_free:
+        if not bounds.allows_wanted:
             return None
         if (size := Size(bounds.wanted, bounds.limit_for(bounds.wanted))) != bounds.present:
             sizes[name] = size
     return sizes
 
 
-class _Fitting:
+class _Search:
+    """Solves one problem: first the requests, then the limits with the room that is left."""
+
     def __init__(
-        self, problem: ResourceProblem, limit_ranges: Sequence[LimitRange], notes: list[Adjustment]
+        self, problem: ResourceProblem, limit_ranges: Sequence[LimitRange], adjustments: list[Adjustment]
     ) -> None:
         self.problem = problem
-        self.notes = notes
+        self.adjustments = adjustments
         self.per_container = rules_for(limit_ranges, "Container", problem.resource)
         self.per_pod = rules_for(limit_ranges, "Pod", problem.resource)
 
@@ -54,44 +58,44 @@ class _Fitting:
         requests: Requests = {name: request for name, request in bounded.items() if request is not None}
         if not self.problem.ceilings and self.per_container is NO_RULES and self.per_pod is NO_RULES:
             return requests
-        untrimmed = requests
+        unconstrained = requests
         if self.per_pod.most:
             requests = self._under_pod_max(requests, self.per_pod.most)
         for ceiling in self.problem.ceilings:
             requests = self._under_ceiling(requests, ceiling)
         if self.per_pod.least:
             requests = self._over_pod_min(requests, self.per_pod.least)
-        if objection := self._objection(self.problem.layout(requests)):
-            requests = self._retreat(requests, objection)
-        if requests != untrimmed and self.problem.is_settled and self._is_near_present(requests):
+        if violation := self._violation(self.problem.layout(requests)):
+            requests = self._retreat(requests, violation)
+        if requests != unconstrained and self.problem.is_running and self._is_near_present(requests):
             return {}
         return requests
 
     def widen_limits(self, layout: Layout, requests: Requests) -> Layout:
-        """Raises limits towards what is wished for them, as far as every bound allows."""
-        wished = {
+        """Raises limits towards their preferred values, as far as every bound allows."""
+        preferred = {
             name: self._widest_limit(name, layout)
             for name in requests
-            if self.problem.containers[name].wished_limit
+            if self.problem.containers[name].preferred_limit
         }
-        if not wished:
+        if not preferred:
             return layout
         step = STEP[self.problem.resource]
 
         def at(position: int) -> Layout:
             widened = dict(layout)
-            for name, wish in wished.items():
+            for name, goal in preferred.items():
                 request, limit = layout[name]
-                if limit is not None and wish > limit:
-                    share = wish if position == _STEPS else wish * position // (_STEPS * step) * step
+                if limit is not None and goal > limit:
+                    share = goal if position == _STEPS else goal * position // (_STEPS * step) * step
                     widened[name] = Size(request, max(limit, share))
             return widened
 
-        return at(_last_true(_STEPS, lambda position: not self._objection(at(position))))
+        return at(_last_true(_STEPS, lambda position: not self._violation(at(position))))
 
     def _widest_limit(self, name: str, layout: Layout) -> Amount:
         bounds, rules = self.problem.containers[name], self.per_container
-        tops = [bounds.wished_limit if bounds.limit_follows else 0, bounds.highest_limit]
+        tops = [bounds.preferred_limit if bounds.limit_follows else 0, bounds.highest_limit]
         if rules.most:
             tops.append(rules.most.amount)
         if rules.ratio:
@@ -101,7 +105,7 @@ class _Fitting:
         return min(tops)
 
     def _bound(self, name: str, bounds: ContainerBounds) -> Amount | None:
-        """Narrows the slot to what one container may have; None if that leaves nothing."""
+        """Narrows a container's bounds by limits and LimitRanges. Returns its request, if any fits."""
         rules, resource = self.per_container, self.problem.resource
         bounds.max_ratio = rules.ratio.amount if rules.ratio else None
         floors = [(rules.least.amount, Reason.LIMIT_RANGE, rules.least.source)] if rules.least else []
@@ -128,7 +132,7 @@ class _Fitting:
             if amount == (bounds.most if request is None else request) != bounds.wanted:
                 got = describe(resource, bounds.present.request if request is None else request)
                 wanted = describe(resource, bounds.wanted)
-                self.notes.append(
+                self.adjustments.append(
                     Adjustment(reason, f"{source} holds {name} at {resource} {got}, not {wanted}")
                 )
                 break
@@ -141,7 +145,7 @@ class _Fitting:
             if total <= rule.amount:
                 continue
             moving = self._moving(requests, side)
-            # If it can be helped, no container pays for another's growth with what it asked for and needs.
+            # Growth is given up first: back to the submitted size, then the present one, then below.
             for sizes in (self.problem.original, self.problem.present, dict.fromkeys(moving, NO_SIZE)):
                 floors = self._without_growth(requests, moving, sizes)
                 if self._measure(ceiling, {**requests, **floors}) <= rule.amount:
@@ -175,7 +179,7 @@ class _Fitting:
     def _scale_down(self, requests: Requests, floors: Requests, ceiling: Ceiling, most: Fraction) -> Requests:
         """Gives each container the same share of its request, up to `most`, but no less than its floor.
 
-        The share does not depend on the floors, so a pod that has been trimmed is trimmed alike again.
+        The share does not depend on the floors, so scaling the result again changes nothing.
         """
         step = STEP[self.problem.resource]
         steps = math.ceil(max((requests[name] for name in floors), default=0) / step) or 1
@@ -186,9 +190,9 @@ class _Fitting:
 
         # Where the floors already overshoot, as a large init container can make them, that much is free.
         allowed = max(ceiling.amount, self._measure(ceiling, at(0)))
-        trimmed = at(_last_true(steps, lambda position: self._measure(ceiling, at(position)) <= allowed))
-        self._note(ceiling.reason, ceiling.source, requests, trimmed)
-        return trimmed
+        scaled = at(_last_true(steps, lambda position: self._measure(ceiling, at(position)) <= allowed))
+        self._record_changes(ceiling.reason, ceiling.source, requests, scaled)
+        return scaled
 
     def _over_pod_min(self, requests: Requests, rule: Rule) -> Requests:
         containers, pod = self.problem.containers, self.problem.pod
@@ -204,7 +208,7 @@ class _Fitting:
             fixed = sum(layout[c.name][side] or 0 for c in pod.long_running) - moving
             factor = Fraction(rule.amount - fixed) / moving
             raised.update({name: containers[name].clamp(math.ceil(raised[name] * factor)) for name in free})
-        self._note(Reason.LIMIT_RANGE, rule.source, requests, raised)
+        self._record_changes(Reason.LIMIT_RANGE, rule.source, requests, raised)
         return raised
 
     def _is_near_present(self, requests: Requests) -> bool:
@@ -212,12 +216,12 @@ class _Fitting:
         for name in requests:
             for side in (REQUEST, LIMIT):
                 was, now = present[name][side] or 0, layout[name][side] or 0
-                tolerance = max(was * _SETTLED_PERCENT // 100, STEP[self.problem.resource]) if was else 0
+                tolerance = max(was * _NEAR_PERCENT // 100, STEP[self.problem.resource]) if was else 0
                 if not was - tolerance <= now <= was + tolerance:
                     return False
-        return not self._objection(present)
+        return not self._violation(present)
 
-    def _objection(self, layout: Layout) -> tuple[str, str] | None:
+    def _violation(self, layout: Layout) -> tuple[str, str] | None:
         pod = self.problem.pod
         if rule := broken_rule(pod, layout, self.per_container, self.per_pod):
             return Reason.LIMIT_RANGE, rule.source
@@ -227,18 +231,18 @@ class _Fitting:
                 return ceiling.reason, ceiling.source
         return None
 
-    def _retreat(self, requests: Requests, objection: tuple[str, str]) -> Requests:
-        """Goes as far towards the requests as is valid, from a size that is."""
+    def _retreat(self, requests: Requests, violation: tuple[str, str]) -> Requests:
+        """Starts from a valid size, and goes as far towards the requests as stays valid."""
         containers = self.problem.containers
         reached: Requests = {}
         # The submitted size leads where a new pod would go, but only a LimitRange may force a shrink.
-        origins = [self.problem.original] if objection[0] == Reason.LIMIT_RANGE else []
+        origins = [self.problem.original] if violation[0] == Reason.LIMIT_RANGE else []
         for layout in (*origins, self.problem.present):
             start = {name: containers[name].clamp(layout[name].request or 0) for name in requests}
-            if not self._objection(self.problem.layout(start)):
+            if not self._violation(self.problem.layout(start)):
                 reached = self._advance(start, requests)
                 break
-        self._note(*objection, requests, reached)
+        self._record_changes(*violation, requests, reached)
         return reached
 
     def _advance(self, start: Requests, end: Requests) -> Requests:
@@ -248,18 +252,18 @@ class _Fitting:
             share = Fraction(position, _STEPS * step)
             return {name: start[name] + int((end[name] - start[name]) * share) * step for name in end}
 
-        return at(_last_true(_STEPS, lambda position: not self._objection(self.problem.layout(at(position)))))
+        return at(_last_true(_STEPS, lambda position: not self._violation(self.problem.layout(at(position)))))
 
     def _measure(self, ceiling: Ceiling, requests: Requests) -> Amount:
         return ceiling.measure(self.problem.pod, self.problem.layout(requests))
 
-    def _note(self, reason: str, source: str, before: Requests, after: Requests) -> None:
+    def _record_changes(self, reason: str, source: str, before: Requests, after: Requests) -> None:
         resource = self.problem.resource
         for name, wanted in before.items():
             got = after.get(name, self.problem.present[name].request)
             if got != wanted:
                 amounts = f"{describe(resource, got)}, not {describe(resource, wanted)}"
-                self.notes.append(Adjustment(reason, f"{source} holds {name} at {resource} {amounts}"))
+                self.adjustments.append(Adjustment(reason, f"{source} holds {name} at {resource} {amounts}"))
 
 
 def _least_request(limit: Amount, ratio: Amount) -> Amount:

@@ -1,4 +1,4 @@
-"""A pod on its way to a new size: the steps that creation, boost and resize share."""
+"""The solver that fits wanted requests into a pod's bounds, for creation, boost and resize alike."""
 
 from collections.abc import Callable, Iterable
 
@@ -18,12 +18,12 @@ from vpa_core.sizing.result import Adjustment, Reason
 
 
 class ResourceSolver:
-    """Callers add a slot for each value that may move, then `finish`."""
+    """Holds a problem for each resource. Callers add containers and bounds to them, then call `finish`."""
 
-    def __init__(self, start: Pod, submitted: Pod, surroundings: SizingContext) -> None:
-        self.surroundings = surroundings
-        self.start = with_defaults(start, surroundings.limit_ranges)
-        original = self.start if submitted is start else with_defaults(submitted, surroundings.limit_ranges)
+    def __init__(self, start: Pod, submitted: Pod, context: SizingContext) -> None:
+        self.context = context
+        self.start = with_defaults(start, context.limit_ranges)
+        original = self.start if submitted is start else with_defaults(submitted, context.limit_ranges)
         self.problems: dict[str, ResourceProblem] = {}
         for resource in RESOURCES:
             present = layout_of(self.start, resource)
@@ -33,12 +33,14 @@ class ResourceSolver:
     def bound_by_quota(
         self, existing: Pod | None, *, resize: bool = False, share: bool = True, overlaps: bool = False
     ) -> None:
-        for problem in self.problems.values() if self.surroundings.quotas else ():
+        if not self.context.quotas:
+            return
+        for problem in self.problems.values():
             if problem.containers:
                 problem.ceilings += quota_ceilings(
                     self.start,
                     problem.resource,
-                    self.surroundings,
+                    self.context,
                     existing=existing,
                     resize=resize,
                     share=share,
@@ -50,8 +52,10 @@ class ResourceSolver:
 
         `limit_follows` says for a resource whether the pod-level limit moves in ratio with the request.
         """
-        version = self.surroundings.server_version
-        for problem in self.problems.values() if self.start.spec.resources else ():
+        if not self.start.spec.resources:
+            return
+        version = self.context.server_version
+        for problem in self.problems.values():
             present = problem.present.get(POD, NO_SIZE)
             if present == NO_SIZE or not problem.containers:
                 continue
@@ -62,7 +66,7 @@ class ResourceSolver:
                 # Every container depends on this limit, and no history says what the pod as a whole needs.
                 problem.budget.lowest_limit = min(original.limit or 0, present.limit or 0)
                 if not limit_follows(problem.resource):
-                    hold_pod_limit(problem)
+                    fix_pod_limit(problem)
             elif most is not None:
                 problem.ceilings.append(_pod_level_ceiling(problem, most))
 
@@ -72,36 +76,38 @@ class ResourceSolver:
             if size.is_learning and (budget := self.problems[size.resource].budget):
                 budget.least = max(budget.least, min(budget.present.request or 0, budget.most))
 
-    def finish(self, notes: list[Adjustment]) -> Pod:
-        limit_ranges = self.surroundings.limit_ranges
-        sizes = {resource: fit(problem, limit_ranges, notes) for resource, problem in self.problems.items()}
+    def finish(self, adjustments: list[Adjustment]) -> Pod:
+        limit_ranges = self.context.limit_ranges
+        sizes = {
+            resource: fit(problem, limit_ranges, adjustments) for resource, problem in self.problems.items()
+        }
         sized = with_sizes(self.start, sizes)
         if qos_class(sized) == GUARANTEED and qos_class(self.start) == BURSTABLE:
-            return self._just_burstable(sized, notes)
+            return self._just_burstable(sized, adjustments)
         return sized
 
-    def _just_burstable(self, sized: Pod, notes: list[Adjustment]) -> Pod:
+    def _just_burstable(self, sized: Pod, adjustments: list[Adjustment]) -> Pod:
         """Puts one request a step under its limit, since a Guaranteed pod could never shrink it in place."""
         for resource, problem in self.problems.items():
             layout = layout_of(sized, resource)
             for name in problem.containers:
                 request, limit = (layout[name].request or 0) - STEP[resource], layout[name].limit
                 nearby = with_sizes(sized, {resource: {name: Size(request, limit)}})
-                if request > 0 and not limit_range_refusal(nearby, self.surroundings.limit_ranges):
+                if request > 0 and not limit_range_refusal(nearby, self.context.limit_ranges):
                     message = (
                         f"{name} requests just under its {resource} limit, so that the pod stays Burstable"
                     )
-                    notes.append(Adjustment(Reason.QOS_CLASS_KEPT, message))
+                    adjustments.append(Adjustment(Reason.QOS_CLASS_KEPT, message))
                     return nearby
         return sized
 
 
 def controls_pod_limit(pod: Pod, vpa: Vpa) -> bool:
-    """The pod-level limit bounds every container, so one RequestsOnly policy is enough to hold it."""
+    """The pod-level limit bounds every container, so one RequestsOnly policy is enough to fix it."""
     return all(vpa.policy_for(container.name).controls_limits for container in pod.long_running)
 
 
-def hold_pod_limit(problem: ResourceProblem) -> None:
+def fix_pod_limit(problem: ResourceProblem) -> None:
     """Keeps the pod-level limit where it is. The pod-level request may still move under it."""
     budget = problem.budget
     if budget is None or budget.present.limit is None:
