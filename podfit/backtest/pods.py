@@ -17,7 +17,7 @@ from vpa_core.api.meta import Annotations, Condition
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amounts
 from vpa_core.api.sizing_context import SizingContext
-from vpa_core.api.vpa import ADAPTIVE, UpdateMode, UpdatePolicy, Vpa, VpaSpec
+from vpa_core.api.vpa import UpdateMode, UpdatePolicy, Vpa, VpaSpec
 from vpa_core.policy.resolve import DEFAULTS
 from vpa_core.sizing.originals import originals_to_record
 from vpa_core.sizing.running_pod import size_running_pod
@@ -31,7 +31,6 @@ BOUNDS_TOLERANCE: Final = 0.1
 
 _POLICY: Final = Policy()
 _SURROUNDINGS: Final = SizingContext()
-_IS_ADAPTIVE: Final = Condition(ADAPTIVE, "True", "CPUAndMemory")
 
 
 class ReplayedPod:
@@ -66,11 +65,10 @@ class ReplayedPod:
 class ReplayedVpa:
     """Its status changes when the recommender would write it."""
 
-    def __init__(self, pods: Sequence[ReplayedPod], *, is_adaptive: bool) -> None:
+    def __init__(self, pods: Sequence[ReplayedPod]) -> None:
         self._pods = pods
         self._vpa = Vpa(spec=VpaSpec(update_policy=UpdatePolicy(UpdateMode.IN_PLACE)))
         self._templates = templates_of(replayed.pod for replayed in pods)
-        self._lasting = [_IS_ADAPTIVE] if is_adaptive else []
         self._hints: ContainerHints = {}
         self._targets: list[int] = []
         self._conditions: list[Condition] = []
@@ -85,7 +83,7 @@ class ReplayedVpa:
         targets = [result.target for result in recommendation[CONTAINER].values()]
         if hints != self._hints or targets != self._targets:
             self._hints, self._targets = hints, targets
-            self._conditions = [*self._lasting, *status.hint_conditions(recommendation, hints)]
+            self._conditions = list(status.hint_conditions(recommendation, hints))
         if written := status.plan_status(self._vpa, recommendation, self._conditions, BOUNDS_TOLERANCE, now):
             self._vpa = replace(self._vpa, status=written)
         for pod in self._pods:

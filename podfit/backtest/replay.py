@@ -38,7 +38,7 @@ def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[s
     history = History(TUNING)
     histories = {CONTAINER: history}
     twins = {name: (ReplayedPod(started), ReplayedPod(started, limit)) for name in algorithms}
-    vpas = {name: ReplayedVpa(pods, is_adaptive=name == ADAPTIVE) for name, pods in twins.items()}
+    vpas = {name: ReplayedVpa(pods) for name, pods in twins.items()}
     state = steering.start(history, started) if ADAPTIVE in vpas else None
     in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in vpas}
     working_set = 0

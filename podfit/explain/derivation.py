@@ -14,6 +14,7 @@ from recommender.history.histogram import Histogram
 from recommender.history.tuning import Rules
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.state.hints import Hint, read_hints
 
 
 class Bucket(Data, frozen=True):
@@ -62,6 +63,7 @@ def derive(
     assessment: Assessment, histories: Mapping[str, History], rules: Mapping[str, Rules]
 ) -> list[Derivation]:
     vpa, derivations = assessment.vpa, []
+    hints = read_hints(vpa)
     for container, own_rules in rules.items():
         entry, history = vpa.recommendation_for(container), histories.get(container)
         derivations += [
@@ -71,7 +73,7 @@ def derive(
                 **asdict(assessment.goals.sizes(container, resource)),
                 lower_bound=entry.lower_bound.get(resource) if entry else None,
                 upper_bound=entry.upper_bound.get(resource) if entry else None,
-                is_adaptive=resource in vpa.adaptive_resources,
+                is_adaptive=hints.get(container, {}).get(resource, Hint()).in_place_only,
                 calculation=_calculate(history, resource, own_rules, len(rules)) if history else None,
             )
             for resource in own_rules.resources

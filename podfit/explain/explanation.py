@@ -8,10 +8,10 @@ from podfit.survey.outlook import PodState, pod_state_of
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.rules import Remark
 from podfit.survey.survey import Assessment
+from recommender.estimators.adaptive.explain import ADAPTIVE
 from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
-from vpa_core.api.vpa import ADAPTIVE
 from vpa_core.state.hints import SIZING_HINTS
 
 _ACTIONS: dict[type[Step], str] = {

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
 from recommender.estimators import percentile as estimate
+from recommender.estimators.adaptive.explain import ADAPTIVE
 from recommender.estimators.percentile import Cap, Estimate
 from recommender.history.aggregate import History
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
 from vpa_core.api.vpa import (
-    ADAPTIVE,
-    OOM_FLOOR,
-    OOM_FLOOR_PREFIX,
     ContainerPolicy,
     ContainerRecommendation,
     Recommendation,
@@ -25,6 +23,7 @@ PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
 UNSUPPORTED: Final = "ConfigUnsupported"
 OOM_GROWTH_CAPPED: Final = "OOMGrowthCapped"
+OOM_FLOOR: Final = "OOMFloor"
 LOW_CONFIDENCE: Final = "LowConfidence"
 _UPSTREAMS: Final = (PROVIDED, NO_PODS, UNSUPPORTED, LOW_CONFIDENCE, "ConfigDeprecated")
 _OWNED: Final = frozenset((*_UPSTREAMS, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, SIZING_HINTS))
@@ -72,13 +71,14 @@ def growth_capped(
 
 
 def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
-    """Tells sizing which memory targets come from a limit that was hit, so that it adds no ratio on top."""
+    """Names the containers whose memory target comes from a limit that was hit."""
     names = [
         name
         for name in sorted(recommendation)
-        if (result := recommendation[name].get(MEMORY)) and result.oom_floor > result.with_margin
+        if (result := recommendation[name].get(MEMORY)) and result.is_oom_floor
     ]
-    return Condition(OOM_FLOOR, "True", "OOMKilled", OOM_FLOOR_PREFIX + ", ".join(names)) if names else None
+    message = f"An OOM kill sets the memory target of: {', '.join(names)}"
+    return Condition(OOM_FLOOR, "True", "OOMKilled", message) if names else None
 
 
 def hint_conditions(recommendation: estimate.Recommendation, hints: ContainerHints) -> Iterator[Condition]:

@@ -65,6 +65,10 @@ def plan_hints(
                 is_capped=result.cap in (Cap.MAX_ALLOWED, Cap.GLOBAL_MAX),
                 template=template,
                 raised_at=raised_at if is_relearning else 0,
+                is_oom_floor=result.is_oom_floor,
+                in_place_only=result.in_place_only,
+                skips_budget=result.skips_budget,
+                limit_covers_upper_bound=result.limit_covers_upper_bound,
             )
     return hints
 

@@ -9,6 +9,7 @@ import msgspec
 from recommender.history.aggregate import History
 from recommender.history.tuning import MAX_AMOUNT, ResourceTuning, Rules, amount, with_margin
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.api.vpa import AllowedRange
 
 
 class Cap(StrEnum):
@@ -35,25 +36,26 @@ class Estimate(msgspec.Struct, frozen=True, gc=False):
     target: int
     upper: int
 
-    def at_least(self, bound: int, cap: Cap) -> "Estimate":
-        if self.lower >= bound and self.target >= bound and self.upper >= bound:
-            return self
-        return msgspec.structs.replace(
-            self,
-            cap=cap if self.target < bound else self.cap,
-            lower=max(self.lower, bound),
-            target=max(self.target, bound),
-            upper=max(self.upper, bound),
-        )
+    # How the target is to be applied. These are published as the hints of the same names.
+    in_place_only: bool = False
+    skips_budget: bool = False
+    limit_covers_upper_bound: bool = False
 
-    def at_most(self, bound: int, cap: Cap) -> "Estimate":
-        return msgspec.structs.replace(
-            self,
-            cap=cap if self.target > bound else self.cap,
-            lower=min(self.lower, bound),
-            target=min(self.target, bound),
-            upper=min(self.upper, bound),
-        )
+    @property
+    def is_oom_floor(self) -> bool:
+        return self.oom_floor > self.with_margin
+
+    def clamped(self, allowed: AllowedRange, maximum: Cap) -> "Estimate":
+        """`maximum` says where the range's maximum comes from."""
+        if allowed.least <= 0 and allowed.most <= 0:
+            return self
+        target, cap = allowed.clamp(self.target), self.cap
+        if allowed.is_above_maximum(self.target):
+            cap = maximum
+        elif target > self.target:
+            cap = Cap.MIN_ALLOWED
+        lower, upper = allowed.clamp(self.lower), allowed.clamp(self.upper)
+        return msgspec.structs.replace(self, cap=cap, lower=lower, target=target, upper=upper)
 
 
 Recommendation = dict[str, dict[str, Estimate]]
@@ -107,19 +109,13 @@ def estimate(history: History, resource: str, rules: Rules, containers: int = 1)
     )
     # A leak also raises the percentile, so the day's ceiling has to hold the whole target.
     if floor and floor.ceiling and target > floor.ceiling:
-        result = result.at_most(floor.ceiling, Cap.DAILY_GROWTH)
+        result = result.clamped(AllowedRange(0, floor.ceiling), Cap.DAILY_GROWTH)
     return apply_policy(result, resource, rules)
 
 
 def apply_policy(result: Estimate, resource: str, rules: Rules) -> Estimate:
-    """Raise to minAllowed, then lower to maxAllowed or, without one, to the global maximum."""
-    if least := rules.min_allowed.get(resource):
-        result = result.at_least(least, Cap.MIN_ALLOWED)
-    if most := rules.max_allowed.get(resource):
-        return result.at_most(most, Cap.MAX_ALLOWED)
-    if most := rules.global_max.get(resource):
-        return result.at_most(most, Cap.GLOBAL_MAX)
-    return result
+    maximum = Cap.MAX_ALLOWED if rules.max_allowed.get(resource) else Cap.GLOBAL_MAX
+    return result.clamped(rules.allowed(resource), maximum)
 
 
 def as_uncapped_target(value: int, resource: str, rules: Rules, containers: int) -> int:

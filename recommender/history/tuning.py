@@ -8,6 +8,7 @@ from typing import Final
 from msgspec import Struct, field
 
 from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.vpa import AllowedRange
 
 MIB: Final = 1024 * 1024
 DAY: Final = 86400.0
@@ -69,3 +70,8 @@ class Rules(Struct, frozen=True):
     max_allowed: Mapping[str, int] = field(default_factory=dict)
     global_max: Mapping[str, int] = field(default_factory=dict)
     whole_cores: bool = False
+
+    def allowed(self, resource: str) -> AllowedRange:
+        """The global maximum applies where the VPA sets no maxAllowed."""
+        most = self.max_allowed.get(resource) or self.global_max.get(resource, 0)
+        return AllowedRange(self.min_allowed.get(resource, 0), most)

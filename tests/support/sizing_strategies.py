@@ -6,9 +6,13 @@ Amounts come from short lists whose values meet each other, since bounds matter 
 import os
 
 from hypothesis import strategies as st
+from msgspec import to_builtins
 
 from podfit.sandbox import objects
+from tests.support.hints import ADAPTIVE, hinted
+from vpa_core.api.codec import convert
 from vpa_core.api.quantity import RESOURCES, parse_quantity
+from vpa_core.api.vpa import Vpa
 
 DEPTH = int(os.environ.get("PODFIT_TEST_DEPTH", "1"))
 """Multiplies the number of examples."""
@@ -118,9 +122,11 @@ def vpas(draw, boost=None):
     ]
     spec = {"startupBoost": draw(boosts)} if boost or (boost is None and draw(st.booleans())) else {}
     mode = "Off" if draw(one_in(10)) else "InPlaceOrRecreate"
-    conditions = [{"type": "Adaptive", "status": "True", "reason": "CPUAndMemory"}] * draw(one_in(6))
-    status = {"recommendation": draw(recommendations()), "conditions": conditions}
-    return objects.vpa("web", mode, policies=policies, **spec) | {"status": status}
+    status = {"recommendation": draw(recommendations())}
+    manifest = objects.vpa("web", mode, policies=policies, **spec) | {"status": status}
+    if draw(one_in(6)):
+        status["conditions"] = to_builtins(hinted(convert(manifest, Vpa), ADAPTIVE).status.conditions)
+    return manifest
 
 
 @st.composite

@@ -2,23 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Final
 
-from msgspec import field
+from msgspec import Struct, field
 
-from vpa_core.api.meta import Condition, Metadata, Object, Ref, View, find_condition, unix_time
-from vpa_core.api.quantity import CPU, MEMORY, NO_AMOUNTS, RESOURCES, Amounts, Quantity
-
-ADAPTIVE: Final = "Adaptive"
-"""A condition. While it is True, its reason names the resources that the adaptive algorithm moves."""
-ADAPTIVE_REASONS: Final[dict[str, tuple[str, ...]]] = {
-    "CPUAndMemory": (CPU, MEMORY),
-    "CPU": (CPU,),
-    "Memory": (MEMORY,),
-}
-OOM_FLOOR: Final = "OOMFloor"
-"""A condition. While it is True, its message is this prefix and container names joined by `, `."""
-OOM_FLOOR_PREFIX: Final = "An OOM kill sets the memory target of: "
+from vpa_core.api.meta import Condition, Metadata, Object, Ref, View, unix_time
+from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amount, Amounts, Quantity
 
 
 class UpdateMode(StrEnum):
@@ -70,6 +58,25 @@ class StartupBoost(View, frozen=True):
     cpu: CpuBoost | None = None
 
 
+class AllowedRange(Struct, frozen=True, gc=False):
+    """The requests that minAllowed and maxAllowed permit for one resource.
+
+    A bound of zero or less is no bound. Where the two contradict each other, the maximum wins.
+    """
+
+    least: int
+    most: int
+
+    def clamp(self, amount: int) -> int:
+        if self.least > 0 and amount < self.least:
+            amount = self.least
+        return self.most if 0 < self.most < amount else amount
+
+    def is_above_maximum(self, amount: Amount) -> bool:
+        """Whether the maximum lowers `amount`, after the minimum has raised it."""
+        return 0 < self.most < max(amount, self.least)
+
+
 class ContainerPolicy(View, frozen=True):
     container_name: str = ""
     mode: str = ""
@@ -99,6 +106,9 @@ class ContainerPolicy(View, frozen=True):
         if self.controlled_resources is None:
             return RESOURCES
         return tuple(resource for resource in RESOURCES if resource in self.controlled_resources)
+
+    def allowed(self, resource: str) -> AllowedRange:
+        return AllowedRange(self.min_allowed.get(resource, 0), self.max_allowed.get(resource, 0))
 
 
 _DEFAULT_POLICY = ContainerPolicy()
@@ -159,22 +169,6 @@ class Vpa(Object, frozen=True):
             if policy.startup_boost and policy.startup_boost.cpu:
                 return True
         return bool(self.spec.startup_boost and self.spec.startup_boost.cpu)
-
-    @property
-    def adaptive_resources(self) -> tuple[str, ...]:
-        """Those whose target is followed exactly, in place, and whose upper bound is a floor for limits."""
-        condition = find_condition(self.status.conditions, ADAPTIVE)
-        if condition is None or condition.status != "True":
-            return ()
-        return ADAPTIVE_REASONS.get(condition.reason, ())
-
-    @property
-    def oom_raised(self) -> list[str]:
-        """The containers whose memory target comes from a limit that was hit, not from their usage."""
-        condition = find_condition(self.status.conditions, OOM_FLOOR)
-        if condition is None or not condition.is_true:
-            return []
-        return condition.message.removeprefix(OOM_FLOOR_PREFIX).split(", ")
 
     def policy_for(self, container: str) -> ContainerPolicy:
         """The first entry with the container's name, else the last `*` entry."""

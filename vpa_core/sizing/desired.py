@@ -17,7 +17,7 @@ from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, submitted_resources
 from vpa_core.sizing.platform import resize_obstacle
 from vpa_core.sizing.result import Adjustment, Reason
-from vpa_core.state.hints import read_hints
+from vpa_core.state.hints import Hint, read_hints
 from vpa_core.state.overrides import read_overrides
 
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
@@ -39,6 +39,8 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
 )
 """In the order in which they apply. A later one wins."""
 
+_NO_HINT: Final = Hint()
+
 
 def desired(
     pod: Pod,
@@ -57,7 +59,7 @@ def desired(
     wrong with the recommendation itself.
     """
     facts = _facts(pod, vpa, surroundings, options, is_new=as_new is not None, is_template=is_template)
-    hints, adaptive = read_hints(vpa), vpa.adaptive_resources
+    hints = read_hints(vpa)
     left_to_hpa = yielded(vpa, surroundings.hpas)
     sizes = []
     for container in managed_containers(pod, vpa, options) if as_new is None else as_new:
@@ -80,21 +82,23 @@ def desired(
                 hint=hints.get(name, {}).get(resource),
                 is_oom_killed=name in oom_killed,
             )
-            if size := _constrained(subject, entry, notes, is_adaptive=resource in adaptive):
+            if size := _constrained(subject, entry, notes):
                 sizes.append(size)
     return sizes
 
 
 def _constrained(
-    subject: Subject, entry: ContainerRecommendation, notes: list[Adjustment] | None, *, is_adaptive: bool
+    subject: Subject, entry: ContainerRecommendation, notes: list[Adjustment] | None
 ) -> Desired | None:
-    resource, policy = subject.resource, subject.policy
+    resource, policy, hint = subject.resource, subject.policy, subject.hint or _NO_HINT
     target = entry.target[resource]
     if notes is not None and (fault := _fault_in(subject, target)):
         notes.append(fault)
-    if max(target, policy.min_allowed.get(resource, 0)) <= 0:
+    if policy.allowed(resource).clamp(target) <= 0:
         return None
-    moves_with_limit = resource == MEMORY and subject.limit_equals_request and not is_adaptive
+    moves_with_limit = (
+        resource == MEMORY and subject.limit_equals_request and not hint.limit_covers_upper_bound
+    )
     size = Desired(
         container=subject.container,
         resource=resource,
@@ -102,10 +106,12 @@ def _constrained(
         target=target,
         lower=entry.lower_bound.get(resource, 0),
         upper=entry.upper_bound.get(resource, MAX_AMOUNT),
-        in_place_only=is_adaptive,
+        in_place_only=hint.in_place_only,
+        skips_budget=hint.skips_budget,
+        is_oom_floor=hint.is_oom_floor,
         limit_follows=policy.controls_limits,
         is_tied=subject.facts.is_guaranteed or moves_with_limit,
-        wished_limit=entry.upper_bound.get(resource, 0) if is_adaptive else 0,
+        wished_limit=entry.upper_bound.get(resource, 0) if hint.limit_covers_upper_bound else 0,
     )
     for constraint in CONSTRAINTS:
         constraint(subject, size)
@@ -114,14 +120,15 @@ def _constrained(
 
 def _fault_in(subject: Subject, target: int) -> Adjustment | None:
     """A status can lag an edit of the policy, and another recommender may ignore the policy."""
-    name, resource, policy = subject.container.name, subject.resource, subject.policy
-    least, most = policy.min_allowed.get(resource, 0), policy.max_allowed.get(resource, 0)
-    if max(target, least) <= 0:
+    name, resource = subject.container.name, subject.resource
+    allowed = subject.policy.allowed(resource)
+    clamped = allowed.clamp(target)
+    if clamped <= 0:
         message = f"the {resource} target for {name} is {describe(resource, target)}, and is ignored"
         return Adjustment(Reason.INVALID_RECOMMENDATION, message)
-    if 0 < most < target or target < least:
-        bound, amount = ("maxAllowed", most) if 0 < most < max(target, least) else ("minAllowed", least)
-        amounts = f"{describe(resource, amount)}, not {describe(resource, target)}"
+    if clamped != target:
+        bound = "maxAllowed" if allowed.is_above_maximum(target) else "minAllowed"
+        amounts = f"{describe(resource, clamped)}, not {describe(resource, target)}"
         return Adjustment(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}")
     return None
 

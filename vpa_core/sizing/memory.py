@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, Amount
-from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.fit.problem import ResourceProblem
 
@@ -26,7 +25,6 @@ def safe_limit(limit: Amount, containers: Collection[str], working_set: Mapping[
 def restrain_after_oom(
     problem: ResourceProblem,
     sizes: Iterable[Desired],
-    vpa: Vpa,
     pods: Iterable[Pod],
     killed: Collection[str] = (),
 ) -> None:
@@ -40,8 +38,10 @@ def restrain_after_oom(
         bounds.limit_follows and bounds.present.limit for bounds in problem.containers.values()
     ):
         return
-    limits_hit = dict.fromkeys((*killed, *vpa.oom_raised), 0) | _limits_hit(pods)
-    capped = {size.container.name for size in sizes if size.resource == MEMORY and size.is_capped}
+    memory = {size.container.name: size for size in sizes if size.resource == MEMORY}
+    raised = [name for name, size in memory.items() if size.is_oom_floor]
+    limits_hit = dict.fromkeys((*killed, *raised), 0) | _limits_hit(pods)
+    capped = {name for name, size in memory.items() if size.is_capped}
     for name, bounds in problem.containers.items():
         if name not in limits_hit or name in capped:
             continue

@@ -62,7 +62,7 @@ def size_running_pod(
     resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
     resize.keep_pod_level_while_learning(sizes)
     memory = resize.problems[MEMORY]
-    restrain_after_oom(memory, sizes, vpa, (pod, *context.pods), oom_killed)
+    restrain_after_oom(memory, sizes, (pod, *context.pods), oom_killed)
     if memory.budget and (limit := memory.budget.present.limit):
         names = [container.name for container in pod.long_running]
         in_use = safe_limit(limit, names, {} if oom_killed else working_set)

@@ -141,7 +141,7 @@ def _fitted(
             bounds.preferred_limit = preferred
     solver.bound_by_pod_level(lambda _: controls_pod_limit(solver.start, vpa))
     solver.keep_pod_level_while_learning(wanted)
-    restrain_after_oom(solver.problems[MEMORY], wanted, vpa, new_pod.context.pods)
+    restrain_after_oom(solver.problems[MEMORY], wanted, new_pod.context.pods)
     solver.bound_by_quota(new_pod.replaces, overlaps=new_pod.overlaps)
     for resource, ceiling in ceilings.items():
         solver.problems[resource].ceilings.append(ceiling)

@@ -37,6 +37,14 @@ class Hint(View, frozen=True):
     """The largest request and limit that its pods were submitted with; 0 for none."""
     raised_at: Whole = 0
     """When those last rose, for as long as that restarts learning."""
+    is_oom_floor: bool = False
+    """The target comes from a limit that was hit, not from usage."""
+    in_place_only: bool = False
+    """Every move of the target is to be followed, but never by a restart or an eviction."""
+    skips_budget: bool = False
+    """The recommender rations this target's moves, so they do not spend the disruption budget."""
+    limit_covers_upper_bound: bool = False
+    """The limit stays at or above `upperBound`, however low the target goes."""
 
     def is_raised_by(self, request: int, limit: int) -> bool:
         if self.template is None:

@@ -10,10 +10,11 @@ from recommender.estimators.percentile import Cap, Estimate, Recommendation
 from recommender.history.aggregate import History
 from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, describe_amount
-from vpa_core.api.vpa import ADAPTIVE, ADAPTIVE_REASONS
+
+ADAPTIVE: Final = "Adaptive"
 
 _NAMES: Final = {CPU: "CPU", MEMORY: "memory"}
-_REASONS: Final = {resources: reason for reason, resources in ADAPTIVE_REASONS.items()}
+_REASONS: Final = {(CPU, MEMORY): "CPUAndMemory", (CPU,): "CPU", (MEMORY,): "Memory"}
 _NO_SAMPLES: Final = Exclusion("NoSamples", "there are no samples yet")
 _GROUNDS: Final = {
     Basis.EXPECTED: "{base} is expected from recent use and the time of day, plus {margin} headroom",

@@ -92,9 +92,4 @@ class Proposal:
             self.change = math.log(self._capped(self.amount) / self._capped(held.amount))
 
     def _capped(self, value: int) -> int:
-        rules, resource = self.rules, self.resource
-        if not (rules.min_allowed or rules.max_allowed or rules.global_max):
-            return value
-        value = max(value, rules.min_allowed.get(resource, 0))
-        most = rules.max_allowed.get(resource) or rules.global_max.get(resource)
-        return min(value, most) if most and most > 0 else value
+        return self.rules.allowed(self.resource).clamp(value)

@@ -14,6 +14,7 @@ from recommender.history.aggregate import History
 from recommender.history.tuning import DAY, DEFAULT_RESIZE_BUDGET, Rules
 from vpa_core.api.quantity import CPU
 from vpa_core.api.vpa import Vpa
+from vpa_core.state.hints import read_hints
 
 # Regret is a loss summed over time, in units of this.
 _REGRET_SECONDS: Final = 5 * MINUTE
@@ -40,10 +41,10 @@ def reconcile(histories: Mapping[str, History], vpa: Vpa, now: float) -> None:
         if state is None or not state.is_restored:
             continue
         state.is_restored = False
-        published = vpa.recommendation_for(name)
+        published, hints = vpa.recommendation_for(name), read_hints(vpa).get(name, {})
         before = dict(state.held)
         for resource, held in before.items():
-            if published and resource in vpa.adaptive_resources:
+            if published and resource in hints and hints[resource].in_place_only:
                 amount = published.uncapped_target.get(resource, 0)
                 if amount > 0 and amount != held.amount:
                     lowest = min(held.lowest, published.target.get(resource, amount))
@@ -109,7 +110,9 @@ def overlay(
             # Limits stay above the upper bound. maxAllowed is about requests, so it does not cap that.
             peaks = state.cpu_peaks if resource == CPU else state.memory_peaks
             upper = max(capped.target, result.target, rules[name].tuning.with_margin(peaks.highest))
-            estimates[resource] = msgspec.structs.replace(capped, upper=upper)
+            estimates[resource] = msgspec.structs.replace(
+                capped, upper=upper, in_place_only=True, skips_budget=True, limit_covers_upper_bound=True
+            )
     return recommendation
 
 

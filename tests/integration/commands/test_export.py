@@ -4,6 +4,7 @@ import yaml
 
 from hack.tools import run_tool
 from podfit.sandbox import objects
+from tests.support.hints import ADAPTIVE, hinted
 from tests.support.updater import manage
 from tests.support.webhook import dry_run
 from vpa_core.kube import kinds
@@ -70,8 +71,8 @@ async def test_an_adaptive_target_is_exported_at_its_upper_bound(ns, commands, t
         "upperBound": {"cpu": "900m", "memory": "1Gi"}
     }
     await ns.recommend("web", entry)
-    adaptive = {"type": "Adaptive", "status": "True", "reason": "CPU"}
-    await ns.patch(kinds.VPA, "web", {"status": {"conditions": [adaptive]}}, "status")
+    conditions = hinted(await ns.vpa("web"), ADAPTIVE, ["cpu"]).status.conditions
+    await ns.patch(kinds.VPA, "web", {"status": {"conditions": conditions}}, "status")
     result, _ = await built(commands, tmp_path, [manifest])
     (container,) = result["web"]["spec"]["template"]["spec"]["containers"]
     assert container["resources"] == objects.resources("900m", "200Mi")

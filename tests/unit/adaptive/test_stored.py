@@ -11,7 +11,7 @@ from recommender.history.oom import Kill
 from recommender.history.tuning import MIB, Tuning
 from tests.support import plans
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
-from vpa_core.api.meta import Condition
+from tests.support.hints import ADAPTIVE, hinted
 from vpa_core.api.quantity import CPU
 
 # As release 0.1 wrote it at 08:00 on the third day of `office_hours`. Every later release must read it.
@@ -94,9 +94,8 @@ def test_a_resize_that_missed_its_checkpoint_is_kept_and_charged(was_lost):
     workload = Workload().run(HOUR, cpu=200)
     target = 900 if was_lost else workload.target()
     vpa = plans.vpa(cpu=f"{target}m", bounds={"uncappedTarget": {"cpu": f"{target}m"}})
-    status = msgspec.structs.replace(vpa.status, conditions=(Condition("Adaptive", "True", "CPU"),))
     state = restart(workload).adaptive
     spent = len(state.resizes)
     for _ in range(2):
-        steering.reconcile(workload.histories, msgspec.structs.replace(vpa, status=status), workload.now)
+        steering.reconcile(workload.histories, hinted(vpa, ADAPTIVE, [CPU]), workload.now)
     assert (workload.target(), len(state.resizes)) == (target, spent + was_lost)

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import plans
+from tests.support.hints import ADAPTIVE, hinted
 from tests.support.namespace import sizes
 from tests.support.plans import NOW, condition, oom, outcomes, plan, pod, room, settled, step_for
 from updater.plan.reasons import Reason
@@ -13,9 +14,8 @@ DAY = 86400
 WIDE = {"lowerBound": {"cpu": "50m", "memory": "50Mi"}, "upperBound": {"cpu": "3", "memory": "1Gi"}}
 
 
-def adaptive(mode="InPlaceOrRecreate", reason="CPUAndMemory", **options):
-    vpa = plans.vpa(mode, bounds=WIDE, **options)
-    return replace(vpa, status=replace(vpa.status, conditions=(Condition("Adaptive", "True", reason),)))
+def adaptive(mode="InPlaceOrRecreate", resources=("cpu", "memory"), **options):
+    return hinted(plans.vpa(mode, bounds=WIDE, **options), ADAPTIVE, resources)
 
 
 def failed(cpu):
@@ -26,6 +26,12 @@ def failed(cpu):
         "requests": {"cpu": cpu},
     }
     return {"podfit/failed-resize": record}
+
+
+def test_the_condition_is_for_people_and_moves_no_pod():
+    vpa = plans.vpa(cpu="103m", bounds=WIDE)
+    status = replace(vpa.status, conditions=(Condition("Adaptive", "True", "CPUAndMemory"),))
+    assert outcomes(plan(replace(vpa, status=status), pod())) == {"a": "Settled"}
 
 
 def test_a_small_move_is_followed_at_once_even_by_a_lone_replica():
@@ -79,14 +85,16 @@ def test_after_a_rise_found_no_room_a_real_part_of_it_is_taken(free, request_aft
 @pytest.mark.parametrize(("memory", "replicas"), [("150Mi", 2), ("10Mi", 1)])
 def test_cpu_moves_alone_while_a_restart_for_memory_is_not_needed_or_not_allowed(memory, replicas):
     pods = [pod(name, memory=memory, restart_for=["memory"], age=DAY) for name in "az"[:replicas]]
-    step = step_for(plan(adaptive(reason="CPU"), *pods))
+    step = step_for(plan(adaptive(resources=["cpu"]), *pods))
     assert (sizes(step.goal)[0], sizes(step.goal, "memory")) == (200, sizes(pods[0], "memory"))
 
 
 def test_drift_in_classic_memory_does_not_turn_a_failed_cpu_move_into_an_eviction():
     shown = [condition("PodResizePending", "Infeasible", observedGeneration=2)]
     stuck = pod(cpu="200m", actual={"cpu": "100m"}, conditions=shown, age=DAY, restart_for=["memory"])
-    assert outcomes(plan(adaptive(reason="CPU", memory="150Mi"), stuck, settled()))["a"] == "CancelResize"
+    assert (
+        outcomes(plan(adaptive(resources=["cpu"], memory="150Mi"), stuck, settled()))["a"] == "CancelResize"
+    )
 
 
 def test_in_mode_in_place_too_a_deferred_rise_makes_way_for_one_that_fits():

@@ -3,6 +3,7 @@
 import pytest
 
 from podfit.sandbox import objects
+from tests.support.hints import ADAPTIVE, hinted
 from tests.support.sizing import (
     OPTIONS,
     applied,
@@ -25,7 +26,6 @@ from vpa_core.sizing.patch import resource_operations
 USUAL = target("250m", "200Mi")
 LIMITED = box("100m/150m", "100Mi/200Mi")
 REQUESTS_ONLY = {"controlledValues": "RequestsOnly"}
-ADAPTIVE = [{"type": "Adaptive", "status": "True", "reason": "CPUAndMemory"}]
 
 
 def sized(submitted, autoscaler, *things, options=OPTIONS, **fields):
@@ -82,7 +82,7 @@ ONE_CONTAINER = {
     ),
     "an adaptive limit covers the upper bound": (
         LIMITED,
-        vpa(target("50m", "200Mi", upperBound={"cpu": "1", "memory": "300Mi"}), conditions=ADAPTIVE),
+        hinted(vpa(target("50m", "200Mi", upperBound={"cpu": "1", "memory": "300Mi"})), ADAPTIVE),
         "50m/1 200Mi/400Mi",
     ),
 }
@@ -182,7 +182,7 @@ LIMIT_RANGES = {
     ),
     "an adaptive limit stays under the max": (
         [LIMITED],
-        vpa(target("250m", upperBound={"cpu": "9"}), conditions=ADAPTIVE),
+        hinted(vpa(target("250m", upperBound={"cpu": "9"})), ADAPTIVE),
         limit_range(max={"cpu": "300m"}),
         "200m/300m 100Mi/200Mi",
     ),

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from podfit.sandbox import objects
+from tests.support.hints import hinted
 from tests.support.sizing import (
     LIMITS_TOO,
     MIB,
@@ -26,6 +27,7 @@ from vpa_core.sizing.create import size_new_pod, size_replacement
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.running_pod import size_running_pod, with_requests
+from vpa_core.state.hints import Hint
 
 USUAL = vpa(target("200m", "200Mi"))
 WITH_LIMITS = vpa(target("200m", "200Mi"), policy=LIMITS_TOO)
@@ -281,10 +283,9 @@ def test_the_ratio_does_not_come_back_through_a_later_resize_a_sibling_or_a_new_
         assert shapes(sizing.pod) == "100m 1200Mi/1200Mi"
 
 
-@pytest.mark.parametrize(("named", "limit"), [("app, other", "1200Mi"), ("other", "12000Mi")])
+@pytest.mark.parametrize(("named", "limit"), [(["app", "other"], "1200Mi"), (["other"], "12000Mi")])
 def test_once_the_killed_pod_is_gone_the_vpa_tells(named, limit):
-    message = f"An OOM kill sets the memory target of: {named}"
-    autoscaler = vpa(BUMPED, conditions=[{"type": "OOMFloor", "status": "True", "message": message}])
+    autoscaler = hinted(vpa(BUMPED), Hint(is_oom_floor=True), ["memory"], named)
     assert shapes(born(LEAKY, autoscaler)) == f"100m 1200Mi/{limit}"
 
 

@@ -7,7 +7,7 @@ from vpa_core.sizing.result import Reason
 
 
 def template_suits_the_peak(subject: Subject, size: Desired) -> None:
-    """An adaptive target suits this hour only. Whole mebibytes are for whoever reviews the template."""
+    """A template outlasts a target that follows the load. It is rounded, because people review it."""
     if subject.facts.is_template:
         size.target = size.rounded_up(max(size.target, size.wished_limit))
 
@@ -32,7 +32,7 @@ def learn_before_shrinking(subject: Subject, size: Desired) -> None:
         return
     size.is_learning = True
     size.keep_request(subject.present.request, Reason.LEARNING, why)
-    if not 0 < subject.policy.max_allowed.get(subject.resource, 0) < (subject.present.request or 0):
+    if not 0 < subject.policy.allowed(subject.resource).most < (subject.present.request or 0):
         size.keep_limit(subject.present.limit, Reason.LEARNING, why)
 
 
@@ -42,11 +42,11 @@ def no_less_after_a_kill(subject: Subject, size: Desired) -> None:
 
 
 def resource_policy(subject: Subject, size: Desired) -> None:
-    """A bound of zero or less is no bound. Where the two contradict each other, maxAllowed wins."""
-    if (least := subject.policy.min_allowed.get(subject.resource, 0)) > 0:
-        size.keep_request(least, Reason.RESOURCE_POLICY, "that is minAllowed")
-    if (most := subject.policy.max_allowed.get(subject.resource, 0)) > 0:
-        size.cap_request(most, Reason.RESOURCE_POLICY, "that is maxAllowed")
-    size.is_capped = 0 < most <= size.target or bool(subject.hint and subject.hint.is_capped)
+    allowed = subject.policy.allowed(subject.resource)
+    if allowed.least > 0:
+        size.keep_request(allowed.least, Reason.RESOURCE_POLICY, "that is minAllowed")
+    if allowed.most > 0:
+        size.cap_request(allowed.most, Reason.RESOURCE_POLICY, "that is maxAllowed")
+    size.is_capped = 0 < allowed.most <= size.target or bool(subject.hint and subject.hint.is_capped)
     if size.is_capped and subject.is_oom_killed:
         size.highest_limit = MAX_AMOUNT  # the request can no longer push the limit up

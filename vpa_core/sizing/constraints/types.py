@@ -77,7 +77,9 @@ class Desired(Struct, kw_only=True):
     upper: Amount
     """A running pod whose request is within the bounds can wait."""
     in_place_only: bool
-    """The recommender times and counts this target's moves, so each is followed, but only in place."""
+    skips_budget: bool
+    is_oom_floor: bool
+    """These three are as in `Hint`."""
     limit_follows: bool
     """The limit keeps its submitted ratio to the request. Otherwise it stays."""
     is_tied: bool
