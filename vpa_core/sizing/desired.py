@@ -35,7 +35,7 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     overrides.ceilings,
     limits.keep_guaranteed_class,
     overrides.floors,
-    overrides.people_win,
+    overrides.manual_resize_wins,
 )
 """In the order in which they apply. A later one wins."""
 
@@ -45,22 +45,22 @@ _NO_HINT: Final = Hint()
 def desired(
     pod: Pod,
     vpa: Vpa,
-    surroundings: SizingContext,
+    context: SizingContext,
     options: SizingOptions,
     *,
     as_new: Collection[Container] | None = None,
     is_template: bool = False,
     oom_killed: Collection[str] = (),
-    notes: list[Adjustment] | None = None,
+    adjustments: list[Adjustment] | None = None,
 ) -> list[Desired]:
     """One for each container and resource that the VPA sizes, whatever its update mode.
 
-    For a pod that does not exist yet, `as_new` holds the containers that may be sized. `notes` gets what is
+    For a pod that does not exist yet, `as_new` holds the containers that may be sized. `adjustments` gets what is
     wrong with the recommendation itself.
     """
-    facts = _facts(pod, vpa, surroundings, options, is_new=as_new is not None, is_template=is_template)
+    facts = _facts(pod, vpa, context, options, is_new=as_new is not None, is_template=is_template)
     hints = read_hints(vpa)
-    left_to_hpa = yielded(vpa, surroundings.hpas)
+    left_to_hpa = yielded(vpa, context.hpas)
     sizes = []
     for container in managed_containers(pod, vpa, options) if as_new is None else as_new:
         name, policy = container.name, vpa.policy_for(container.name)
@@ -82,18 +82,18 @@ def desired(
                 hint=hints.get(name, {}).get(resource),
                 is_oom_killed=name in oom_killed,
             )
-            if size := _constrained(subject, entry, notes):
+            if size := _constrained(subject, entry, adjustments):
                 sizes.append(size)
     return sizes
 
 
 def _constrained(
-    subject: Subject, entry: ContainerRecommendation, notes: list[Adjustment] | None
+    subject: Subject, entry: ContainerRecommendation, adjustments: list[Adjustment] | None
 ) -> Desired | None:
     resource, policy, hint = subject.resource, subject.policy, subject.hint or _NO_HINT
     target = entry.target[resource]
-    if notes is not None and (fault := _fault_in(subject, target)):
-        notes.append(fault)
+    if adjustments is not None and (fault := _fault_in(subject, target)):
+        adjustments.append(fault)
     if policy.allowed(resource).clamp(target) <= 0:
         return None
     moves_with_limit = (
@@ -111,7 +111,7 @@ def _constrained(
         is_oom_floor=hint.is_oom_floor,
         limit_follows=policy.controls_limits,
         is_tied=subject.facts.is_guaranteed or moves_with_limit,
-        wished_limit=entry.upper_bound.get(resource, 0) if hint.limit_covers_upper_bound else 0,
+        preferred_limit=entry.upper_bound.get(resource, 0) if hint.limit_covers_upper_bound else 0,
     )
     for constraint in CONSTRAINTS:
         constraint(subject, size)
@@ -136,7 +136,7 @@ def _fault_in(subject: Subject, target: int) -> Adjustment | None:
 def _facts(
     pod: Pod,
     vpa: Vpa,
-    surroundings: SizingContext,
+    context: SizingContext,
     options: SizingOptions,
     *,
     is_new: bool,
@@ -147,10 +147,10 @@ def _facts(
     may_be_pinned = is_guaranteed and (
         _asks_for_whole_cores(pod) if settings.static_cpu_manager is None else settings.static_cpu_manager
     )
-    can_resize = options.boost and not is_template and resize_obstacle(pod, surroundings) is None
+    can_resize = options.boost and not is_template and resize_obstacle(pod, context) is None
     return PodFacts(
         pod=pod,
-        siblings=surroundings.pods,
+        siblings=context.pods,
         mode=vpa.mode,
         settings=settings,
         overrides=read_overrides(vpa),

@@ -38,7 +38,7 @@ def size_running_pod(
     """
     resize = Resize(pod, context)
     boosted = boosted_containers(pod)
-    sizes = desired(pod, vpa, context, options, oom_killed=oom_killed, notes=resize.adjustments)
+    sizes = desired(pod, vpa, context, options, oom_killed=oom_killed, adjustments=resize.adjustments)
     # Where a LimitRange forbids the submitted limits, aiming for them would block every resize.
     may_regain = not context.limit_ranges or not limit_range_refusal(as_submitted(pod), context.limit_ranges)
     for size in sizes:
@@ -124,8 +124,8 @@ def _ask(resize: Resize, size: Desired, working_set: Mapping[str, int] | None, i
     if bounds is None:
         return
     bounds.highest_limit = size.highest_limit
-    bounds.preferred_limit = 0 if resize.requests_equal_limits else size.wished_limit
-    otherwise = max(bounds.limit_in_ratio(size.target), size.wished_limit, size.lowest_limit)
+    bounds.preferred_limit = 0 if resize.requests_equal_limits else size.preferred_limit
+    otherwise = max(bounds.limit_in_ratio(size.target), size.preferred_limit, size.lowest_limit)
     if bounds.limit_follows and not is_after_oom and otherwise < in_use:
         known = working_set and container.name in working_set
         why = "to stay clear of its working set" if known else "until its working set is known"

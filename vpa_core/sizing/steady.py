@@ -113,7 +113,13 @@ def _desired(
     pod = with_defaults(new_pod.submitted, context.limit_ranges)
     containers = [container for container in pod.long_running if container.name in names]
     return desired(
-        pod, vpa, context, options, as_new=containers, is_template=new_pod.is_template, notes=adjustments
+        pod,
+        vpa,
+        context,
+        options,
+        as_new=containers,
+        is_template=new_pod.is_template,
+        adjustments=adjustments,
     )
 
 
@@ -135,7 +141,7 @@ def _fitted(
         bounds.lowest_limit = min(size.lowest_limit, bounds.present.limit or 0) if is_valid else 0
         bounds.highest_limit = size.highest_limit
         preferred = max(
-            size.wished_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0
+            size.preferred_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0
         )
         if preferred and is_valid and qos_class(solver.start) != GUARANTEED:
             bounds.preferred_limit = preferred

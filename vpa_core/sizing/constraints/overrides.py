@@ -1,4 +1,4 @@
-"""Sizes that outrank the VPA's own policy: those that the updater holds after harm, and a person's."""
+"""Constraints that outrank the VPA's own policy: the updater's overrides, and a person's resize."""
 
 from vpa_core.sizing.constraints.types import Desired, Subject, smaller
 from vpa_core.sizing.layout import size_in
@@ -9,7 +9,7 @@ from vpa_core.state.overrides import Override
 
 def ceilings(subject: Subject, size: Desired) -> None:
     """A ceiling stops growth. It is no reason to shrink a pod that has found room above it."""
-    for override in _holds(subject, "ceiling"):
+    for override in _overrides(subject, "ceiling"):
         running = 0 if subject.facts.is_new else subject.present.request or 0
         most = max(override.requests[subject.resource], running)
         if override.is_refused:
@@ -19,7 +19,7 @@ def ceilings(subject: Subject, size: Desired) -> None:
 
 
 def floors(subject: Subject, size: Desired) -> None:
-    for override in _holds(subject, "floor"):
+    for override in _overrides(subject, "floor"):
         least = override.requests[subject.resource]
         if override.is_refused:
             size.keep_request(least, Reason.REPLACEMENT_REFUSED, "a smaller pod was not created")
@@ -29,14 +29,14 @@ def floors(subject: Subject, size: Desired) -> None:
             size.keep_request(least, Reason.SHRINK_UNDONE, "a smaller size did harm")
 
 
-def people_win(subject: Subject, size: Desired) -> None:
+def manual_resize_wins(subject: Subject, size: Desired) -> None:
     record = None if subject.facts.is_new else manual_resize(subject.facts.pod)
     if record and (resources := record.containers.get(subject.container.name)):
         theirs, spec = (size_in(r, subject.resource) for r in (resources, subject.container.resources))
         size.keep(smaller(theirs, spec), Reason.MANUAL_RESIZE, "someone resized this pod in the last day")
 
 
-def _holds(subject: Subject, bound: str) -> list[Override]:
+def _overrides(subject: Subject, bound: str) -> list[Override]:
     return [
         override
         for override in subject.facts.overrides

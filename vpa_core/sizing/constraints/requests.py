@@ -9,7 +9,7 @@ from vpa_core.sizing.result import Reason
 def template_suits_the_peak(subject: Subject, size: Desired) -> None:
     """A template outlasts a target that follows the load. It is rounded, because people review it."""
     if subject.facts.is_template:
-        size.target = size.rounded_up(max(size.target, size.wished_limit))
+        size.target = size.rounded_up(max(size.target, size.preferred_limit))
 
 
 def no_growth_without_need(subject: Subject, size: Desired) -> None:

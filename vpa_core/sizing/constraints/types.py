@@ -90,7 +90,7 @@ class Desired(Struct, kw_only=True):
     lowest_limit: Amount = 0
     highest_limit: Amount = MAX_AMOUNT
     """Past this, the limit rises only as far as the request pushes it."""
-    wished_limit: Amount = 0
+    preferred_limit: Amount = 0
     """What the limit should cover, as far as there is room."""
     reason: Adjustment | None = None
     """Why the target is not the recommended one."""
@@ -105,19 +105,19 @@ class Desired(Struct, kw_only=True):
         if amount > self.target:
             self.target = amount
             self.upper = max(self.upper, amount + amount * tolerance // 100)
-            self.reason = self._note(reason, "request", amount, why)
+            self.reason = self._adjustment(reason, "request", amount, why)
 
     def cap_request(self, amount: Amount, reason: Reason, why: str) -> None:
         self.lower, self.upper = min(self.lower, amount), min(self.upper, amount)
         if amount < self.target:
             self.target = amount
-            self.reason = self._note(reason, "request", amount, why)
+            self.reason = self._adjustment(reason, "request", amount, why)
 
     def keep_limit(self, amount: Amount | None, reason: Reason, why: str, tolerance: int = 0) -> None:
         if not amount or not self.limit_follows or amount <= self.lowest_limit:
             return
         self.lowest_limit = amount
-        self.limit_reason = self._note(reason, "limit", amount, why)
+        self.limit_reason = self._adjustment(reason, "limit", amount, why)
         if self.is_tied:
             self.keep_request(amount, reason, why, tolerance)
 
@@ -128,7 +128,7 @@ class Desired(Struct, kw_only=True):
     def rounded_up(self, amount: Amount) -> Amount:
         return -(-amount // STEP[self.resource]) * STEP[self.resource]
 
-    def _note(self, reason: Reason, side: str, amount: Amount, why: str) -> Adjustment:
+    def _adjustment(self, reason: Reason, side: str, amount: Amount, why: str) -> Adjustment:
         return _kept(self.container.name, self.resource, side, amount, reason, why)
 
 
