@@ -18,8 +18,8 @@ from admission.rules.review import (
     remove_annotation,
 )
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
-from vpa_core.api.annotations import BOOST_PREFIX, TRIMS
-from vpa_core.api.codec import decode, encode
+from vpa_core.api.annotations import BOOST_PREFIX
+from vpa_core.api.codec import decode
 from vpa_core.api.meta import Key, Metadata, View
 from vpa_core.api.pod import Pod, PodSpec
 from vpa_core.api.quantity import format_amounts
@@ -29,9 +29,10 @@ from vpa_core.log import get_logger
 from vpa_core.runtime.component import Dependencies
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import ORIGINALS_ANNOTATION, is_sized_already
 from vpa_core.sizing.patch import resource_operations
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
+from vpa_core.state.adjustments import ADJUSTMENTS_ANNOTATION, format_adjustments
+from vpa_core.state.originals import ORIGINALS_ANNOTATION, is_sized_already
 
 log = get_logger(__name__)
 
@@ -161,11 +162,11 @@ def _read_pod(request: Request) -> Pod:
 def _patch(pod: Pod, sizing: Sizing) -> list[Operation]:
     annotations = dict(sizing.annotations)
     if sizing.notes:
-        annotations[TRIMS] = encode(_trims(sizing)).decode()
+        annotations[ADJUSTMENTS_ANNOTATION] = format_adjustments(_trims(sizing))
     patch = [*resource_operations(pod, sizing.pod), *annotation_operations(pod.metadata, annotations)]
     for name in pod.metadata.annotations:
         # Left by an earlier look at this pod, or by the pod that it was copied from.
-        if name not in annotations and (name == TRIMS or name.startswith(BOOST_PREFIX)):
+        if name not in annotations and (name == ADJUSTMENTS_ANNOTATION or name.startswith(BOOST_PREFIX)):
             patch.append(remove_annotation(name))
     return patch
 

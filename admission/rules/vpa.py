@@ -11,8 +11,8 @@ from admission.rules.validation import annotation_problems, spec_problems
 from vpa_core.api.annotations import PROBE, PROBE_ANSWER, PROBE_QUESTION
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.meta import Metadata, View
-from vpa_core.api.migration import MIGRATED_MODE, OPT_OUT_LABEL, PREVIOUS_MODE_ANNOTATION, mode_to_replace
 from vpa_core.api.vpa import UpdateMode, UpdatePolicy, Vpa, VpaSpec
+from vpa_core.state.migration import MIGRATED_MODE, OPT_OUT_LABEL, PREVIOUS_MODE_ANNOTATION, mode_to_replace
 
 LARGEST_SPEC = 128 * 2**10
 

@@ -6,8 +6,8 @@ from typing import Final
 
 from vpa_core.api.attachment import ATTACHED_LABEL, MODE_LABEL, NO_VPA
 from vpa_core.api.meta import Metadata, Ref
-from vpa_core.api.migration import OPT_OUT_LABEL
 from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.state.migration import OPT_OUT_LABEL
 
 _LONGEST_NAME: Final = 253
 _CHOICES: Final = {**{mode.lower(): mode for mode in UpdateMode}, NO_VPA: None}

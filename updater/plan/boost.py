@@ -12,10 +12,10 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.originals import read_originals
 from vpa_core.sizing.result import Adjustment
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted_containers, unboost
+from vpa_core.state.originals import read_originals
 from vpa_core.state.records import first_ready
 
 

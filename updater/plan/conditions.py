@@ -6,13 +6,13 @@ from typing import Final
 from updater.plan.actions import Plan, Wait
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Snapshot
-from vpa_core.api.annotations import TRIMS
 from vpa_core.api.meta import Condition, api_time, unix_time
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.sizing.hpa import hpa_conflicts
-from vpa_core.sizing.result import Adjustment, trims_at_birth
+from vpa_core.sizing.result import Adjustment
 from vpa_core.sizing.result import Reason as SizingReason
+from vpa_core.state.adjustments import ADJUSTMENTS_ANNOTATION, read_adjustments
 from vpa_core.state.overrides import Override
 from vpa_core.state.records import unreadable_records
 
@@ -58,10 +58,10 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
 
 def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
     """What the webhook withheld from the newest pod, where no plan for a running pod would show it."""
-    if not any(TRIMS in pod.metadata.annotations for pod in snapshot.pods):
+    if not any(ADJUSTMENTS_ANNOTATION in pod.metadata.annotations for pod in snapshot.pods):
         return []
     newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
-    notes, vpa = trims_at_birth(newest), snapshot.vpa
+    notes, vpa = read_adjustments(newest), snapshot.vpa
     of_boost = (SizingReason.BOOST_TRIMMED, SizingReason.BOOST_SKIPPED)
     # Anyone who may create a pod can write this annotation, so only known reasons become labels.
     shown = {*(of_boost if vpa.has_boost else ())}

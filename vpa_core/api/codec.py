@@ -60,6 +60,14 @@ def decode(data: bytes | bytearray | str | msgspec.Raw, model: type[T]) -> T:
     return decoded
 
 
+def decode_or_none(text: str | None, model: type[T]) -> T | None:
+    """For stored text, which anyone may have edited: what does not decode counts as absent."""
+    try:
+        return decode(text, model) if text else None
+    except Malformed:
+        return None
+
+
 def convert(value: object, model: type[T]) -> T:
     """As `decode`, from dicts and lists."""
     return msgspec.convert(value, model, dec_hook=read_custom)

@@ -10,17 +10,17 @@ from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import add_boost
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import (
-    ORIGINALS_ANNOTATION,
-    as_submitted,
-    format_boost_annotation,
-    format_originals,
-    is_sized_already,
-    observed_containers,
-    observed_names,
-)
+from vpa_core.sizing.originals import as_submitted, observed_containers
 from vpa_core.sizing.result import Sizing
 from vpa_core.sizing.steady import NewPod, replacement_of, steady_size
+from vpa_core.state.originals import (
+    ORIGINALS_ANNOTATION,
+    format_boost_annotation,
+    format_observed,
+    format_originals,
+    is_sized_already,
+    observed_names,
+)
 
 _REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
 
@@ -49,7 +49,7 @@ def size_new_pod(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOpti
             annotations[BOOST_PREFIX + container.name] = format_boost_annotation(container.resources)
     if changes := _changes(submitted, sized):
         annotations[UPDATES] = f"Pod resources updated by {vpa.metadata.name}: {changes}"
-    annotations[OBSERVED_CONTAINERS] = ", ".join([container.name for container in containers])
+    annotations[OBSERVED_CONTAINERS] = format_observed(containers)
     unboosted = _ends_of_boosts(containers, boosted, steady.pod) if boosted else None
     annotations[ORIGINALS_ANNOTATION] = format_originals(submitted, given=sized, unboosted=unboosted)
     return Sizing(sized, tuple(adjustments), annotations)

@@ -1,107 +1,26 @@
-"""What a pod asked for before it was sized, kept in its annotations, and which containers are ours."""
+"""A pod as it was submitted and as it really runs, and which of its containers podfit sizes."""
 
-import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import Final
 
-from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED, OBSERVED_CONTAINERS, UPDATES
-from vpa_core.api.codec import Malformed, decode, encode
-from vpa_core.api.meta import View
+from vpa_core.api.annotations import IN_PLACE_UPDATED, UPDATES
 from vpa_core.api.pod import Container, Pod, Resources
-from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amounts
+from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_resources, with_sizes
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.state.manual_resize import size_checksum
-
-ORIGINALS_ANNOTATION: Final = "podfit/original-resources"
-
-_CONTAINER_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-
-
-class Originals(View, frozen=True):
-    containers: dict[str, Resources]
-    pod: Resources | None = None
-    node_name: str = ""
-    """Set if the pod named its node itself, as its replacement then will."""
-    unboosted: dict[str, Amounts] | None = None
-    """For boosted containers that came with no CPU request: where to return if the VPA is gone."""
-    given: int = 0
-    """A checksum of the CPU and memory that the webhook gave these containers."""
-
-
-def read_originals(pod: Pod) -> Originals | None:
-    text = pod.metadata.annotations.get(ORIGINALS_ANNOTATION)
-    return _decode_originals(text) if text else None
-
-
-@lru_cache(maxsize=1024)
-def _decode_originals(text: str) -> Originals | None:
-    try:
-        originals = decode(text, Originals)
-    except Malformed:
-        return None
-    parts = [*originals.containers.values(), originals.pod or Resources()]
-    return originals if all(map(_is_valid, parts)) else None
-
-
-def format_originals(
-    submitted: Pod, *, given: Pod | None = None, unboosted: dict[str, Amounts] | None = None
-) -> str:
-    """`given` is the pod as it leaves the webhook."""
-    containers = {c.name: _cpu_and_memory(c.resources) for c in submitted.long_running}
-    originals = Originals(
-        containers,
-        pod=submitted.spec.resources and _cpu_and_memory(submitted.spec.resources),
-        node_name=given.spec.node_name if given else "",
-        unboosted=unboosted or None,
-        given=size_checksum(given, containers) if given else 0,
-    )
-    return encode(originals).decode()
-
-
-def is_sized_already(pod: Pod) -> bool:
-    """Whether a new pod has been through the webhook, and is not an edited copy of one that has."""
-    originals = read_originals(pod)
-    return originals is not None and originals.given == size_checksum(pod, originals.containers)
+from vpa_core.state.originals import (
+    ORIGINALS_ANNOTATION,
+    format_originals,
+    observed_names,
+    only_cpu_and_memory,
+    read_boost_annotation,
+    read_originals,
+)
 
 
 def originals_to_record(pod: Pod) -> dict[str, str]:
     """The annotation that a running pod needs before its first resize."""
     return {} if read_originals(pod) else {ORIGINALS_ANNOTATION: format_originals(as_submitted(pod))}
-
-
-def read_boost_annotation(pod: Pod, container: str) -> Resources | None:
-    """None if it is absent or malformed."""
-    text = pod.metadata.annotations.get(BOOST_PREFIX + container)
-    try:
-        resources = decode(text, Resources) if text else None
-    except Malformed:
-        return None
-    return resources if resources and _is_valid(resources) else None
-
-
-def format_boost_annotation(submitted: Resources) -> str:
-    """Upstream's format, which always has both keys."""
-    kept = _cpu_and_memory(submitted)
-    return encode({"requests": kept.requests, "limits": kept.limits}).decode()
-
-
-def _is_valid(resources: Resources) -> bool:
-    sizes = (size_in(resources, resource) for resource in RESOURCES)
-    return all(0 <= (request or 0) <= (request or 0 if limit is None else limit) for request, limit in sizes)
-
-
-def _cpu_and_memory(resources: Resources) -> Resources:
-    return Resources(_only_cpu_and_memory(resources.requests), _only_cpu_and_memory(resources.limits))
-
-
-def _only_cpu_and_memory(amounts: Amounts) -> Amounts:
-    written = amounts.as_written()
-    if not (kept := written.keys() & RESOURCES):
-        return NO_AMOUNTS  # the encoder leaves out a field that is its default itself
-    return amounts if len(kept) == len(written) else Amounts.parse({r: written[r] for r in sorted(kept)})
 
 
 def submitted_resources(pod: Pod, container: Container) -> Resources:
@@ -146,7 +65,7 @@ def as_submitted(pod: Pod) -> Pod:
 def _restored(present: Resources, recorded: Resources) -> Resources:
     def merged(now: Amounts, then: Amounts) -> Amounts:
         others = {name: text for name, text in now.as_written().items() if name not in RESOURCES}
-        return Amounts.parse(_only_cpu_and_memory(then).as_written() | others)
+        return Amounts.parse(only_cpu_and_memory(then).as_written() | others)
 
     return Resources(merged(present.requests, recorded.requests), merged(present.limits, recorded.limits))
 
@@ -163,18 +82,6 @@ def as_running(pod: Pod) -> Pod:
                 request = min(spec.request, STEP[resource])
             sizes[resource][container.name] = Size(request, spec.limit if limit is None else limit)
     return with_sizes(pod, sizes)
-
-
-def observed_names(pod: Pod) -> frozenset[str] | None:
-    """The containers that the webhook saw; None if the pod does not say, or not legibly."""
-    text = pod.metadata.annotations.get(OBSERVED_CONTAINERS)
-    return None if text is None else _split_names(text)
-
-
-@lru_cache(maxsize=1024)
-def _split_names(text: str) -> frozenset[str] | None:
-    names = text.split(", ") if text else []
-    return frozenset(names) if all(map(_CONTAINER_NAME.fullmatch, names)) else None
 
 
 def observed_containers(pod: Pod, options: SizingOptions) -> tuple[Container, ...]:

@@ -1,14 +1,13 @@
 """What every sizing function returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 
 from msgspec import Struct, field
 
-from vpa_core.api.annotations import TRIMS
-from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.pod import Pod
+from vpa_core.state.adjustments import Adjustment as Adjustment
+from vpa_core.state.adjustments import read_adjustments
 
 
 class Reason(StrEnum):
@@ -49,14 +48,6 @@ class Reason(StrEnum):
     MANUAL_RESIZE = "ManualResize"
 
 
-@dataclass(frozen=True, slots=True)
-class Adjustment:
-    """Why a size differs from the one that was asked for."""
-
-    reason: str
-    message: str
-
-
 class Sizing(Struct, frozen=True):
     """A pod at its new size."""
 
@@ -68,13 +59,5 @@ class Sizing(Struct, frozen=True):
     obstacle: Adjustment | None = None
 
 
-def trims_at_birth(pod: Pod) -> list[Adjustment]:
-    """What the webhook withheld from the pod. Anyone who may create a pod can write these."""
-    try:
-        return decode(pod.metadata.annotations.get(TRIMS, "[]"), list[Adjustment])
-    except Malformed:
-        return []
-
-
 def was_left_unsized(pod: Pod) -> bool:
-    return any(adjustment.reason == Reason.SIZE_REFUSED for adjustment in trims_at_birth(pod))
+    return any(adjustment.reason == Reason.SIZE_REFUSED for adjustment in read_adjustments(pod))

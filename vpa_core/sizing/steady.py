@@ -22,9 +22,10 @@ from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
 from vpa_core.sizing.layout import REQUEST, layout_of, pod_total
 from vpa_core.sizing.memory import restrain_after_oom
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import as_running, as_submitted, observed_containers, read_originals
+from vpa_core.sizing.originals import as_running, as_submitted, observed_containers
 from vpa_core.sizing.platform import POD_LEVEL_RESOURCES
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
+from vpa_core.state.originals import read_originals
 
 
 class NewPod(Struct, frozen=True):

@@ -10,10 +10,11 @@ from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.constraints.types import smaller
 from vpa_core.sizing.layout import POD, Layout, Size, layout_of
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.originals import as_submitted, originals_to_record, read_boost_annotation, read_originals
+from vpa_core.sizing.originals import as_submitted, originals_to_record
 from vpa_core.sizing.resize import Resize
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.sizing.steady import replacement_of, steady_size
+from vpa_core.state.originals import read_boost_annotation, read_originals
 
 
 def boosted_containers(pod: Pod) -> frozenset[str]:

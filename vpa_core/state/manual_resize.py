@@ -2,17 +2,15 @@
 
 import zlib
 from collections.abc import Collection
-from typing import Final, TypeVar
+from typing import Final
 
-from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import View, Whole
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import CPU, MEMORY
 
 GIVEN_ANNOTATION: Final = "podfit/given-size"
 MANUAL_ANNOTATION: Final = "podfit/manual-resize"
-
-T = TypeVar("T")
 
 
 class GivenSize(View, frozen=True):
@@ -31,11 +29,11 @@ class ManualResize(View, frozen=True):
 
 
 def given_size(pod: Pod) -> GivenSize | None:
-    return _read(pod, GIVEN_ANNOTATION, GivenSize)
+    return decode_or_none(pod.metadata.annotations.get(GIVEN_ANNOTATION), GivenSize)
 
 
 def manual_resize(pod: Pod) -> ManualResize | None:
-    return _read(pod, MANUAL_ANNOTATION, ManualResize)
+    return decode_or_none(pod.metadata.annotations.get(MANUAL_ANNOTATION), ManualResize)
 
 
 def given_size_to_record(pod: Pod, goal: Pod) -> dict[str, str]:
@@ -55,11 +53,3 @@ def size_checksum(pod: Pod, names: Collection[str] | None = None) -> int:
             requests, limits = container.resources.requests, container.resources.limits
             amounts += requests.get(CPU), requests.get(MEMORY), limits.get(CPU), limits.get(MEMORY)
     return zlib.crc32(encode(amounts))
-
-
-def _read(pod: Pod, annotation: str, model: type[T]) -> T | None:
-    text = pod.metadata.annotations.get(annotation)
-    try:
-        return decode(text, model) if text else None
-    except Malformed:
-        return None

@@ -1,4 +1,4 @@
-"""Holds: sizes at which the updater pins a workload after its recommendation did harm.
+"""Overrides: sizes at which the updater pins a workload after its recommendation did harm.
 
 They are kept in an annotation on the VPA, so that the webhook obeys them too and a restart forgets none.
 Only the updater sets and releases them.
@@ -9,7 +9,7 @@ from typing import Final, Literal
 
 from msgspec.structs import replace
 
-from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Annotations, View, Whole
 from vpa_core.api.quantity import Amounts
 from vpa_core.api.vpa import Vpa
@@ -27,7 +27,7 @@ class Override(View, frozen=True):
     nodes: str = ""
     """For a ceiling: a fingerprint of the nodes that had no room."""
     is_refused: bool = False
-    """The other size was never created, so the nodes have no say in this hold."""
+    """The other size was never created, so a change of nodes does not end this override."""
     is_submitted: bool = False
     """The floor is each pod's submitted size, limit included. `requests` is that of the harmed pod."""
     until: Whole = 0
@@ -35,12 +35,8 @@ class Override(View, frozen=True):
 
 
 def read_overrides(vpa: Vpa) -> tuple[Override, ...]:
-    """An annotation that does not decode holds nothing; the updater reports and replaces it."""
-    text = vpa.metadata.annotations.get(OVERRIDES_ANNOTATION)
-    try:
-        return decode(text, tuple[Override, ...]) if text else ()
-    except Malformed:
-        return ()
+    """An annotation that does not decode counts as none; the updater reports and replaces it."""
+    return decode_or_none(vpa.metadata.annotations.get(OVERRIDES_ANNOTATION), tuple[Override, ...]) or ()
 
 
 def format_overrides(overrides: Sequence[Override]) -> str | None:
@@ -48,6 +44,6 @@ def format_overrides(overrides: Sequence[Override]) -> str | None:
 
 
 def with_overrides(vpa: Vpa, overrides: Sequence[Override]) -> Vpa:
-    """The VPA as it will be once these holds are stored."""
+    """The VPA as it will be once these overrides are stored."""
     annotations = {**vpa.metadata.annotations, OVERRIDES_ANNOTATION: format_overrides(overrides) or ""}
     return replace(vpa, metadata=replace(vpa.metadata, annotations=Annotations.kept(annotations)))

@@ -1,11 +1,8 @@
-"""What the updater writes down in annotations, so that a restart forgets nothing.
+"""The annotations in which the updater records its resizes and evictions, so that they outlive it."""
 
-These are stored formats: fields may be added, but never removed or given another meaning.
-"""
+from typing import Any, Final
 
-from typing import Any, Final, TypeVar
-
-from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Metadata, View, Whole, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import NO_AMOUNTS, Amounts
@@ -19,8 +16,6 @@ FAILURE_ANNOTATION: Final = "podfit/failed-resize"
 READY_ANNOTATION: Final = "podfit/first-ready"
 EVICTION_ANNOTATION: Final = "podfit/last-eviction"
 
-T = TypeVar("T")
-
 
 class LastResize(View, frozen=True):
     """On a pod. It is written before the resize, and means nothing while the spec still equals `before`."""
@@ -28,7 +23,7 @@ class LastResize(View, frozen=True):
     at: Whole
     before: Sizes
     watched: bool = False
-    """The pod was Ready, so harm that follows is held against the resize."""
+    """The pod was Ready, so harm that follows is blamed on the resize."""
     restarts_at_rescue: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
 
@@ -55,10 +50,10 @@ class LastEviction(View, frozen=True):
     peers: tuple[str, ...] = ()
     """How the UIDs of the pods created in that second begin."""
     strikes: Whole = 0
-    """How many evictions before this one, in a row, came to nothing."""
+    """How many evictions before this one, in a row, did not help."""
     same_size_helps: bool = False
     is_confirmed: bool = False
-    """A changed replacement has come. What happens to the workload later is not laid on this eviction."""
+    """A changed replacement has come. What happens to the workload later is not blamed on this eviction."""
     gone_at: Whole = 0
     """When the pod was first seen to have gone with no replacement."""
     unsized: Sizes | None = None
@@ -66,7 +61,7 @@ class LastEviction(View, frozen=True):
 
 
 def last_resize(pod: Pod) -> LastResize | None:
-    record = _read(pod.metadata, RESIZE_ANNOTATION, LastResize)
+    record = decode_or_none(pod.metadata.annotations.get(RESIZE_ANNOTATION), LastResize)
     return record if record and record.before != Sizes.of(pod) else None
 
 
@@ -76,15 +71,15 @@ def unchanged_since(pod: Pod, now: float) -> float:
 
 
 def failed_resize(pod: Pod) -> FailedResize | None:
-    return _read(pod.metadata, FAILURE_ANNOTATION, FailedResize)
+    return decode_or_none(pod.metadata.annotations.get(FAILURE_ANNOTATION), FailedResize)
 
 
 def first_ready(pod: Pod) -> int | None:
-    return _read(pod.metadata, READY_ANNOTATION, Whole)
+    return decode_or_none(pod.metadata.annotations.get(READY_ANNOTATION), Whole)
 
 
 def last_eviction(vpa: Vpa) -> LastEviction | None:
-    return _read(vpa.metadata, EVICTION_ANNOTATION, LastEviction)
+    return decode_or_none(vpa.metadata.annotations.get(EVICTION_ANNOTATION), LastEviction)
 
 
 def format_record(record: View) -> str:
@@ -103,14 +98,7 @@ def unreadable_records(metadata: Metadata) -> list[str]:
         OVERRIDES_ANNOTATION: tuple[Override, ...],
     }
     return [
-        key for key in metadata.annotations if key in models and _read(metadata, key, models[key]) is None
+        key
+        for key, text in metadata.annotations.items()
+        if key in models and decode_or_none(text, models[key]) is None
     ]
-
-
-def _read(metadata: Metadata, annotation: str, model: type[T]) -> T | None:
-    if annotation not in metadata.annotations:
-        return None
-    try:
-        return decode(metadata.annotations[annotation], model)
-    except Malformed:
-        return None

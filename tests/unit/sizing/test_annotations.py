@@ -5,9 +5,12 @@ import pytest
 from podfit.sandbox import objects
 from tests.support.sizing import OPTIONS, around, box, pod, running, shape, shapes, sidecar, target, vpa
 from vpa_core.sizing.create import size_new_pod
-from vpa_core.sizing.originals import as_submitted, is_sized_already
+from vpa_core.sizing.originals import as_submitted
+from vpa_core.sizing.result import was_left_unsized
 from vpa_core.sizing.running_pod import size_running_pod
 from vpa_core.sizing.unboost import unboost
+from vpa_core.state.adjustments import format_adjustments, read_adjustments
+from vpa_core.state.originals import is_sized_already
 
 SAMPLE = {
     "vpaCpuStartupBoost/app": '{"requests":{"cpu":"100m","memory":"100Mi"},"limits":{"memory":"200Mi"}}',
@@ -46,6 +49,14 @@ def test_the_annotations_are_read_as_ever():
     assert shape(as_submitted(stored).spec.resources) == "2 -"
     ended = unboost(running(stored), ["app", "bare"], None, CONTEXT, OPTIONS).pod
     assert shapes(ended) == "100m 200Mi/400Mi, 30m -, 20m 10Mi"
+
+
+def test_adjustments_are_read_and_written_as_ever():
+    text = '[{"reason":"LimitRange","message":"too large"},{"reason":"SizeRefused","message":"not created"}]'
+    stored = pod(box("100m"), annotations={"podfit/trims": text})
+    assert was_left_unsized(stored)
+    assert format_adjustments(read_adjustments(stored)) == text
+    assert read_adjustments(pod(box("100m"), annotations={"podfit/trims": "[1]"})) == []
 
 
 def test_a_pod_older_than_podfit_gets_its_originals_before_its_first_resize():

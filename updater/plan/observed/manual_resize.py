@@ -4,7 +4,6 @@ from updater.plan.actions import Annotate
 from updater.plan.reasons import Reason
 from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
-from vpa_core.sizing.originals import is_sized_already
 from vpa_core.state.manual_resize import (
     MANUAL_ANNOTATION,
     ManualResize,
@@ -14,6 +13,7 @@ from vpa_core.state.manual_resize import (
     manual_resize,
     size_checksum,
 )
+from vpa_core.state.originals import is_sized_already
 from vpa_core.state.records import RESIZE_ANNOTATION, format_record
 from vpa_core.state.sizes import Sizes
 
