@@ -10,9 +10,7 @@ from recommender.estimators.hints import plan_hints, templates_of
 from recommender.estimators.percentile import Recommendation
 from recommender.history.aggregate import History
 from recommender.history.tuning import Rules
-from updater.plan.drift import ResourceDiff, assess
-from updater.plan.policy import Policy
-from updater.plan.sizes import diffs_of
+from updater.explain import Policy, ResourceDiff, assess, diffs_of
 from vpa_core.api.meta import Annotations, Condition
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import CPU, MEMORY, Amounts

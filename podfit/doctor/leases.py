@@ -7,7 +7,7 @@ from podfit.doctor.install import Deployment, Install
 from podfit.doctor.results import Result, failed, ok, skipped
 from podfit.kubectl.output import rough_duration
 from podfit.kubectl.session import Session
-from updater.controller.webhook_health import read_lease_problem
+from updater.explain import read_lease_problem
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.kube import kinds
 from vpa_core.kube.lease import Lease

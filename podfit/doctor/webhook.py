@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, skipped, warning
 from podfit.kubectl.session import Session
-from updater.controller.webhook_health import probe_webhook
+from updater.explain import probe_webhook
 from vpa_core.api.annotations import PROBE, PROBE_ANSWER, PROBE_QUESTION
 from vpa_core.api.pod import Pod
 from vpa_core.kube import kinds

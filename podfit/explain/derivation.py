@@ -6,8 +6,8 @@ from datetime import datetime
 from msgspec.structs import asdict
 
 from podfit.kubectl.output import Data
+from podfit.survey.cluster_view import Assessment
 from podfit.survey.sizes import Sizes
-from podfit.survey.survey import Assessment
 from recommender.estimators.percentile import estimate
 from recommender.history.aggregate import History
 from recommender.history.histogram import Histogram

@@ -4,12 +4,12 @@ from datetime import datetime
 
 from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
-from podfit.survey.outlook import PodState, pod_state_of
+from podfit.survey.cluster_view import Assessment
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
+from podfit.survey.pod_state import PodState, pod_state_of
 from podfit.survey.rules import Remark
-from podfit.survey.survey import Assessment
 from recommender.estimators.adaptive.explain import ADAPTIVE
-from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Step, Unboost
+from updater.explain import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.state.hints import SIZING_HINTS
@@ -97,7 +97,7 @@ def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
         found["ConfigUnsupported"] = assessment.target_problem
     if winner := assessment.overridden_by:
         found["Overridden"] = f"VPA {winner.metadata.name} controls these pods, so this one changes none"
-    for condition in (*assessment.findings, *assessment.vpa.status.conditions):
+    for condition in (*assessment.conditions, *assessment.vpa.status.conditions):
         is_for_people = condition.message and condition.type != SIZING_HINTS
         if is_for_people and (condition.is_true or condition.type == ADAPTIVE):
             name = condition.type if condition.type == ADAPTIVE else condition.reason or condition.type

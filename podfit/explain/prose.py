@@ -10,7 +10,7 @@ from podfit.explain.chart import chart
 from podfit.explain.derivation import Calculation, Derivation
 from podfit.explain.explanation import Explanation, PodPlan
 from podfit.kubectl.output import columns, counted, rough_duration, text, time_between
-from podfit.survey.outlook import NO_UPDATER, STATE_STYLES
+from podfit.survey.pod_state import NO_UPDATER, STATE_STYLES
 from podfit.survey.rules import learning_left
 from podfit.survey.words import amount, request_and_limit
 from recommender.estimators.percentile import Cap

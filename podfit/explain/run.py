@@ -7,8 +7,8 @@ from podfit.explain.derivation import Derivation, derive
 from podfit.explain.explanation import explain
 from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
+from podfit.survey.cluster_view import Assessment, ClusterView
 from podfit.survey.installs import Installs
-from podfit.survey.survey import Assessment, ClusterView
 from recommender.controller.registry import containers_of
 from recommender.history import checkpoint
 from recommender.policy import Defaults

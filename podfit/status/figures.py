@@ -7,10 +7,10 @@ from datetime import datetime
 from msgspec.structs import asdict
 
 from podfit.kubectl.output import Data
-from podfit.survey.outlook import STATE_STYLES, PodState, pod_state_of
+from podfit.survey.cluster_view import Assessment, Usage
 from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
+from podfit.survey.pod_state import STATE_STYLES, PodState, pod_state_of
 from podfit.survey.sizes import Sizes, mean
-from podfit.survey.survey import Assessment, Usage
 from vpa_core.api.meta import Key, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES

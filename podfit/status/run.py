@@ -13,7 +13,7 @@ from podfit.kubectl.output import created, remark, show, show_data, text
 from podfit.kubectl.session import Session
 from podfit.status import report, table
 from podfit.status.figures import Status, summarize
-from podfit.survey.survey import ClusterView
+from podfit.survey.cluster_view import ClusterView
 from vpa_core.api.quantity import CPU, MEMORY
 
 _FRAME_SECONDS = 1.0

@@ -7,7 +7,7 @@ from rich.text import Text
 from podfit.kubectl.output import columns, text, time_between
 from podfit.status import details
 from podfit.status.figures import Row, Status
-from podfit.survey.outlook import STATE_STYLES
+from podfit.survey.pod_state import STATE_STYLES
 from podfit.survey.rules import learning_left
 from podfit.survey.words import amount
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES

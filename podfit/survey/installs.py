@@ -7,7 +7,7 @@ from typing import Generic
 
 from podfit.kubectl.session import Session
 from recommender import published as recommender
-from updater import published as updater
+from updater import explain as updater
 from vpa_core.api.codec import Malformed
 from vpa_core.api.meta import Key
 from vpa_core.api.vpa import Vpa

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from podfit.kubectl.output import Data
 from podfit.survey.sizes import moment
-from updater.plan.sizes import changes, describe
+from updater.explain import changes, describe
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import manual_resize

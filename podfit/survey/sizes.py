@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from podfit.kubectl.output import Data
 from podfit.survey.rules import Remark, hpa_rule, rules_behind
-from updater.plan.observed.oom import recent_kills
-from updater.plan.observed.progress import as_judged
+from updater.explain import as_judged, recent_kills
 from vpa_core.api.meta import api_time, unix_time
 from vpa_core.api.pod import Container, Pod, PodSpec, PodStatus, Resources
 from vpa_core.api.quantity import CPU, Amount
@@ -50,12 +49,12 @@ class Goal:
 
 
 class Goals:
-    """The desired size of each of a VPA's pods. `vpa` carries the holds of the present plan."""
+    """The desired size of each of a VPA's pods. `vpa` carries the overrides of the present plan."""
 
     def __init__(
-        self, vpa: Vpa, pods: Sequence[Pod], surroundings: SizingContext, options: SizingOptions, now: float
+        self, vpa: Vpa, pods: Sequence[Pod], context: SizingContext, options: SizingOptions, now: float
     ) -> None:
-        self._vpa, self._surroundings, self._options = vpa, surroundings, options
+        self._vpa, self._context, self._options = vpa, context, options
         self._hints = read_hints(vpa)
         self.live = [self._of_running(pod, now) for pod in pods if pod.is_live]
         self._shown = self.live or [self._of_new(_next_pod(vpa, pods))]
@@ -69,7 +68,7 @@ class Goals:
             if (size := goal.sizes.get((container, resource)))
         ]
         rules = [rule for size, resources in wanted for rule in rules_behind(size, resources)]
-        rules += hpa_rule(self._vpa, self._surroundings.hpas, container, resource)
+        rules += hpa_rule(self._vpa, self._context.hpas, container, resource)
         entry = self._vpa.recommendation_for(container)
         hint = self._hints.get(container, {}).get(resource, Hint())
         return Sizes(
@@ -87,9 +86,7 @@ class Goals:
 
     def _of_running(self, pod: Pod, now: float) -> Goal:
         kills = recent_kills(pod, now)
-        sizes = _by_name(
-            desired(as_judged(pod), self._vpa, self._surroundings, self._options, oom_killed=kills)
-        )
+        sizes = _by_name(desired(as_judged(pod), self._vpa, self._context, self._options, oom_killed=kills))
         if boosted := boosted_containers(pod):
             # A rule that keeps the present size would take the boost for it.
             steady = self._of_new(pod).sizes
@@ -99,9 +96,7 @@ class Goals:
     def _of_new(self, pod: Pod) -> Goal:
         new = replace(as_submitted(pod), status=PodStatus())
         containers = managed_containers(new, self._vpa, self._options)
-        return Goal(
-            new, _by_name(desired(new, self._vpa, self._surroundings, self._options, as_new=containers))
-        )
+        return Goal(new, _by_name(desired(new, self._vpa, self._context, self._options, as_new=containers)))
 
 
 def mean(amounts: Iterable[Amount | None]) -> int | None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from updater.controller.snapshot import controlled_pods, read_working_set, take_snapshot
+from updater.controller.snapshot import controlled_pods, take_snapshot
 from updater.controller.webhook_health import WebhookMonitor
 from updater.controller.writes import Writes
 from updater.plan.actions import Plan
@@ -18,6 +18,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
+from vpa_core.usage.metrics_api import read_pod_usage, working_set
 
 log = get_logger(__name__)
 
@@ -43,7 +44,15 @@ class Planner:
         while vpa := self.cluster.vpas.get(key):
             with self.metrics.latency.labels("ListPods").time():
                 webhook = self.webhook.state() if self.webhook else Webhook()
-                snapshot = take_snapshot(self.cluster, self.writes.expectations, vpa, webhook, working_sets)
+                known = self.writes.expectations
+                ours = [known.pod(pod) for pod in controlled_pods(self.cluster, vpa)]
+                snapshot = take_snapshot(
+                    self.cluster, known.vpa(vpa), ours, webhook, working_sets, known.has_unseen_write
+                )
+                backoffs = {
+                    uid: known.backoffs[uid] for pod in ours if (uid := pod.metadata.uid) in known.backoffs
+                }
+                snapshot = replace(snapshot, backoffs=backoffs, queued_since=known.queued_since)
             with self.metrics.latency.labels("FilterPods").time():
                 plan = plan_workload(snapshot, self.policy, time.time(), self.enough_actions)
             if any(step.is_urgent for step in plan.actions):
@@ -76,7 +85,7 @@ class Planner:
     async def _working_set(self, pod: Pod, is_urgent: bool) -> dict[str, int]:
         client = self.writes.client.urgent() if is_urgent else self.writes.client
         try:
-            return await read_working_set(client.within(_USAGE_SECONDS), pod)
+            return working_set(await read_pod_usage(client.within(_USAGE_SECONDS), pod.key))
         except ApiError as error:
             advice = " Grant get on pods.metrics.k8s.io." if error.is_unauthorized else ""
             log.warning(

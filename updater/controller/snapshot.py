@@ -1,22 +1,17 @@
-"""Taking a VPA's snapshot from the caches, and reading the usage that a plan asks for."""
+"""Takes the snapshot of one VPA from the caches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 from msgspec.structs import replace
 
-from updater.controller.expectations import Expectations
 from updater.plan.snapshot import Neighbour, Snapshot, Webhook
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MEMORY
 from vpa_core.api.sizing_context import SizingContext
-from vpa_core.api.usage import PodUsage
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.lookups import watched_kind
-from vpa_core.kube import kinds
-from vpa_core.kube.client import KubeClient
 
 WorkingSets = Mapping[str, Mapping[str, int]]
 
@@ -34,16 +29,20 @@ def controlled_pods(cluster: Cluster, vpa: Vpa) -> list[Pod]:
 
 
 def take_snapshot(
-    cluster: Cluster, expectations: Expectations, vpa: Vpa, webhook: Webhook, working_sets: WorkingSets
+    cluster: Cluster,
+    vpa: Vpa,
+    pods: Sequence[Pod],
+    webhook: Webhook,
+    working_sets: WorkingSets,
+    has_unseen_write: Callable[[Pod], bool] = lambda _: False,
 ) -> Snapshot:
-    """Good until the next await."""
+    """It reads the caches lazily, so it is valid only until the next await."""
     namespace = vpa.metadata.namespace
-    pods = [expectations.pod(pod) for pod in controlled_pods(cluster, vpa)]
     surroundings = cluster.surroundings(pods[0], vpa) if pods else SizingContext(hpas=cluster.hpas_of(vpa))
     owners = {pod.metadata.controller for pod in pods}
     group_names = {pod.spec.scheduling_group.pod_group_name for pod in pods}
     return Snapshot(
-        vpa=expectations.vpa(vpa),
+        vpa=vpa,
         pods=pods,
         surroundings=replace(surroundings, pods=pods),
         wanted=_replicas(cluster, namespace, cluster.owners.target_of(vpa)),
@@ -54,21 +53,8 @@ def take_snapshot(
         },
         webhook=webhook,
         working_sets=working_sets,
-        backoffs={
-            uid: expectations.backoffs[uid]
-            for pod in pods
-            if (uid := pod.metadata.uid) in expectations.backoffs
-        },
-        queued_since=expectations.queued_since,
-        neighbours=cache(partial(_neighbours, cluster, expectations)),
+        neighbours=cache(partial(_neighbours, cluster, has_unseen_write)),
     )
-
-
-async def read_working_set(client: KubeClient, pod: Pod) -> dict[str, int]:
-    """By container; empty if the metrics API has nothing on the pod."""
-    usage = await client.find(kinds.POD_METRICS.path(*pod.key), PodUsage)
-    containers = (usage and usage.containers) or ()
-    return {container.name: container.usage[MEMORY] for container in containers if MEMORY in container.usage}
 
 
 def _replicas(cluster: Cluster, namespace: str, owner: Ref | None) -> int | None:
@@ -79,11 +65,11 @@ def _replicas(cluster: Cluster, namespace: str, owner: Ref | None) -> int | None
     return workload.replicas
 
 
-def _neighbours(cluster: Cluster, expectations: Expectations, node: str) -> list[Neighbour]:
+def _neighbours(cluster: Cluster, has_unseen_write: Callable[[Pod], bool], node: str) -> list[Neighbour]:
     pods = filter(None, map(cluster.pods.get, cluster.node_load.pods_on(node)))
     claimed = ((pod, controlling_vpa(cluster.pods.vpas_of(pod))) for pod in pods if pod.is_live)
     return [
-        Neighbour(pod, vpa, expectations.has_unseen_write(pod), cluster.hpas_of(vpa))
+        Neighbour(pod, vpa, has_unseen_write(pod), cluster.hpas_of(vpa))
         for pod, vpa in claimed
         if vpa and vpa.mode.resizes
     ]

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from podfit.survey.cluster_view import Assessment
 from podfit.survey.liveness import Liveness
 from podfit.survey.sizes import Goals
-from podfit.survey.survey import Assessment
 from tests.support.plans import NOW, plan
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.options import SizingOptions

@@ -14,9 +14,9 @@ from podfit.kubectl.output import rough_duration
 from podfit.sandbox import objects
 from podfit.status import report, table
 from podfit.status.figures import summarize
+from podfit.survey.cluster_view import Assessment
 from podfit.survey.liveness import Liveness
 from podfit.survey.sizes import Goals
-from podfit.survey.survey import Assessment
 from recommender.history.aggregate import History
 from recommender.history.oom import Kill
 from recommender.history.tuning import MIB, Rules, Tuning

@@ -1,6 +1,5 @@
-"""Reads the cluster, and runs the updater's own planning on it."""
+"""A command's view of the cluster: its objects, and what the updater would do with each VPA."""
 
-import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,34 +10,21 @@ from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs, find_installs
 from podfit.survey.liveness import Liveness, Signs, read_signs
 from podfit.survey.sizes import Goals
-from updater.controller.expectations import Expectations
-from updater.controller.snapshot import take_snapshot
-from updater.controller.webhook_health import read_lease_problem
-from updater.plan.actions import Step
-from updater.plan.boost import plan_unboost, ready_since
-from updater.plan.conditions import UPDATE_HELD, conditions_of
-from updater.plan.planner import plan_workload
-from updater.plan.policy import Policy
-from updater.plan.reasons import Reason
-from updater.plan.snapshot import Webhook
-from vpa_core.api.codec import Malformed, decode
-from vpa_core.api.meta import Condition, Key, find_condition
+from updater.explain import Policy, Step, explain, read_lease_problem
+from vpa_core.api.meta import Condition, Key
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MEMORY, Amounts
 from vpa_core.api.scope import Scope
-from vpa_core.api.usage import PodUsage
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster, Extras
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.log import get_logger
-from vpa_core.state.overrides import with_overrides
+from vpa_core.usage.metrics_api import PodUsage, list_pod_usage
 
 log = get_logger(__name__)
 
-Usage = Mapping[Key, Mapping[str, Amounts]]
-"""By pod, then container."""
+Usage = Mapping[Key, PodUsage]
 
 # Looking for upstream's updater lists every Deployment.
 _SIGNS_SECONDS = 30
@@ -51,12 +37,14 @@ _ABOUT_THE_UPDATER = {
 
 @dataclass(frozen=True)
 class Assessment:
+    """One VPA, its pods and the updater's plan for them."""
+
     vpa: Vpa
     pods: list[Pod]
     """The live ones under its target, whichever VPA controls them."""
     steps: list[Step]
     """One for each of those that it controls."""
-    findings: list[Condition]
+    conditions: list[Condition]
     target_problem: str | None
     overridden_by: Vpa | None
     goals: Goals
@@ -64,6 +52,8 @@ class Assessment:
 
 
 class ClusterView:
+    """The caches that the updater would have, filled with the user's own permissions."""
+
     def __init__(self, session: Session, selection: Selection, installs: Installs) -> None:
         self._session = session
         self.selection = selection
@@ -71,19 +61,18 @@ class ClusterView:
         self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SURROUNDINGS | Extras.PDBS)
         self.usage: Usage = {}
         self._signs = Signs(installs)
-        self._expectations = Expectations(self.cluster)
         self._lease_problems: dict[Key, str] = {}
         self._lasting_notes: list[str] = []
         self._passing_notes: list[str] = []
 
     @classmethod
     async def read(cls, session: Session) -> Self:
-        survey = cls(session, await Selection.read(session), await find_installs(session))
-        if denied := await survey.cluster.load():
+        view = cls(session, await Selection.read(session), await find_installs(session))
+        if denied := await view.cluster.load():
             names = ", ".join(map(str, denied))
-            survey._lasting_notes.append(f"Not allowed to read {names}; the updater may decide otherwise.")
-        await survey.refresh()
-        return survey
+            view._lasting_notes.append(f"Not allowed to read {names}; the updater may decide otherwise.")
+        await view.refresh()
+        return view
 
     async def count_other_tenants(self) -> None:
         """The pods of other namespaces take room on the nodes too."""
@@ -110,7 +99,8 @@ class ClusterView:
         for state, reason in dict.fromkeys(
             map(self._signs.liveness, sorted({v.metadata.namespace for v in needy}))
         ):
-            notes += [_ABOUT_THE_UPDATER[state].format(reason)] if state != "running" else []
+            if state != "running":
+                notes.append(_ABOUT_THE_UPDATER[state].format(reason))
         if assumed := updaters.count(None):
             subject = "this VPA" if len(updaters) == 1 else f"{assumed} of these VPAs"
             why = self.installs.why_assumed("updater", subject)
@@ -131,49 +121,26 @@ class ClusterView:
         policy = found.settings.policy if found else Policy()
         all_pods = cluster.pods.pods_of(vpa)
         pods = [pod for pod in all_pods if pod.is_live]
-        # The updater's probe is a write, so its result is taken from the condition that it leaves.
-        held = find_condition(vpa.status.conditions, UPDATE_HELD)
-        webhook = Webhook(
-            problem=self._lease_problems.get(found.source, "") if found else "",
-            is_reached=not (held and held.is_true and held.reason == Reason.WEBHOOK_DOWN),
-        )
-        working_sets = {pod.metadata.name: self._working_set(pod) for pod in pods}
-        snapshot = take_snapshot(cluster, self._expectations, vpa, webhook, working_sets)
-        plan = plan_workload(snapshot, policy, now)
-        steps: list[Step] = [
-            plan_unboost(step.pod, vpa, snapshot.surroundings, policy, ready_since(step.pod), now)
-            if step.reason is Reason.BOOSTED
-            else step
-            for step in plan.steps
-        ]
+        lease_problem = self._lease_problems.get(found.source, "") if found else ""
+        preview = explain(cluster, vpa, policy, self.usage, lease_problem, now)
+        steps = preview.steps
         return Assessment(
             vpa=vpa,
             pods=pods,
             steps=steps,
-            findings=conditions_of(snapshot, plan),
+            conditions=preview.conditions,
             target_problem=cluster.owners.target_problem(vpa),
             overridden_by=controlling_vpa(cluster.pods.vpas_of(pods[0])) if pods and not steps else None,
-            goals=Goals(
-                with_overrides(vpa, plan.overrides), all_pods, snapshot.surroundings, policy.sizing, now
-            ),
+            goals=Goals(preview.vpa, all_pods, preview.context, policy.sizing, now),
             updater=self._signs.liveness(vpa.metadata.namespace),
         )
 
-    def _working_set(self, pod: Pod) -> dict[str, int]:
-        return {name: used[MEMORY] for name, used in self.usage.get(pod.key, {}).items() if MEMORY in used}
-
     async def _read_usage(self) -> list[str]:
-        usage = {}
         try:
-            async for page in self._session.client.pages(kinds.POD_METRICS.path(self._session.namespace)):
-                for item in page.items or ():
-                    with contextlib.suppress(Malformed):
-                        pod = decode(item, PodUsage)
-                        usage[pod.key] = {entry.name: entry.usage for entry in pod.containers or ()}
+            self.usage = await list_pod_usage(self._session.client, self._session.namespace)
         except ApiError as error:
+            self.usage = {}
             return [f"Cannot read usage from metrics.k8s.io: {error}"]
-        finally:
-            self.usage = usage
         return []
 
     async def _read_signs(self) -> list[str]:

@@ -4,10 +4,7 @@ from datetime import datetime
 
 from podfit.kubectl.output import Data
 from podfit.survey.liveness import Liveness
-from updater.plan.actions import CancelResize, Evict, Step, Unboost, Wait
-from updater.plan.observed.oom import dying_containers
-from updater.plan.reasons import Reason
-from updater.status.states import state_of
+from updater.explain import CancelResize, Evict, Reason, Step, Unboost, Wait, dying_containers, state_of
 from vpa_core.api.meta import api_time
 
 NO_UPDATER = "NoUpdater"

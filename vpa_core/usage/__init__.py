@@ -1,0 +1,1 @@
+"""What running containers use, as the metrics API reports it."""
