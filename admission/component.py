@@ -7,14 +7,14 @@ from admission.certificates.files import CertificatePaths, FileCertificates
 from admission.certificates.secret import SecretCertificates
 from admission.certificates.tls import ServingTls
 from admission.metrics import Metrics
-from admission.registration import Registration
-from admission.reviewer import Reviewer
-from admission.rules.configuration import ClientConfig, Service, WebhookPlan, parse_labels
+from admission.registration.configuration import ClientConfig, Service, WebhookPlan, parse_labels
+from admission.registration.registrar import Registrar
+from admission.registration.status_lease import keep_renewing
 from admission.rules.vpa import VpaRules
 from admission.server.handler import Handler
 from admission.server.listener import listen
+from admission.server.reviewer import Reviewer
 from admission.settings import Settings
-from admission.status_lease import keep_renewing
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.log import get_logger
@@ -37,7 +37,7 @@ class Admission:
         self._handler = Handler(reviewer, metrics)
         self._tls = ServingTls(settings.min_tls_version, settings.tls_ciphers, metrics.certificate_expiry)
         name = settings.own_name(settings.webhook_config_name)
-        self._registration = Registration(self._client, name, _plan(settings), metrics)
+        self._registrar = Registrar(self._client, name, _plan(settings), metrics)
 
     async def run(self) -> None:
         settings = self._settings
@@ -48,13 +48,13 @@ class Admission:
             asyncio.TaskGroup() as tasks,
         ):
             if settings.register_webhook:
-                await self._registration.register(ca_bundle, _labels(settings))
+                await self._registrar.register(ca_bundle, _labels(settings))
             lease = Key(
                 settings.status_lease_namespace or own_namespace(),
                 settings.own_name(settings.status_lease_name),
             )
             tasks.create_task(certificates.keep_fresh())
-            tasks.create_task(self._registration.monitor())
+            tasks.create_task(self._registrar.monitor())
             tasks.create_task(keep_renewing(self._client, lease, settings.status_lease_update_interval))
             self.is_ready = True
             log.info("Answering reviews", port=settings.port)
@@ -65,7 +65,7 @@ class Admission:
         if not self.is_ready:
             return
         if self._settings.unregister_on_exit:
-            await self._registration.unregister()
+            await self._registrar.unregister()
         else:
             await asyncio.sleep(self._settings.shutdown_delay)
 
@@ -73,12 +73,10 @@ class Admission:
         settings = self._settings
         if settings.tls_secret:
             secret = Key(own_namespace(), settings.tls_secret)
-            return SecretCertificates(
-                self._client, secret, settings.tls_lifetime, self._tls, self._registration
-            )
+            return SecretCertificates(self._client, secret, settings.tls_lifetime, self._tls, self._registrar)
         ca = Path(settings.client_ca_file) if settings.register_webhook else None
         paths = CertificatePaths(Path(settings.tls_cert_file), Path(settings.tls_private_key), ca)
-        return FileCertificates(paths, self._tls, self._registration, reload=settings.reload_cert)
+        return FileCertificates(paths, self._tls, self._registrar, reload=settings.reload_cert)
 
 
 def _plan(settings: Settings) -> WebhookPlan:

@@ -44,7 +44,7 @@ class Metrics:
         self.boosted_pods = Tally(
             "podfit_admission_boosted_pods_total", "New pods that were given a CPU boost.", [], registry
         )
-        self.trims = Tally(
+        self.adjustments = Tally(
             "podfit_admission_trims_total",
             "New pods whose recommendation or boost was trimmed or skipped, by reason.",
             ["reason"],

@@ -7,8 +7,8 @@ from pathlib import Path
 from cryptography import x509
 
 from admission.certificates.tls import ServingTls
-from admission.patience import ProblemLog
-from admission.registration import Registration
+from admission.registration.registrar import Registrar
+from admission.retry import ProblemLog
 from vpa_core.failure import Fatal
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
@@ -30,11 +30,11 @@ class CertificatePaths:
 
 class FileCertificates:
     def __init__(
-        self, paths: CertificatePaths, tls: ServingTls, registration: Registration, *, reload: bool
+        self, paths: CertificatePaths, tls: ServingTls, registrar: Registrar, *, reload: bool
     ) -> None:
         self._paths = paths
         self._tls = tls
-        self._registration = registration
+        self._registrar = registrar
         self._reload = reload
         self._ca_bundle = b""
 
@@ -58,7 +58,7 @@ class FileCertificates:
                 self._tls.serve(self._read_pair())
                 # Only on a change: replicas see new files at different times, and must not undo each other.
                 if (ca_bundle := self._read_ca_bundle()) != self._ca_bundle:
-                    await self._registration.publish(await self._registration.read(), ca_bundle)
+                    await self._registrar.publish(await self._registrar.read(), ca_bundle)
                     self._ca_bundle = ca_bundle
 
     def _read_pair(self) -> KeyPair:

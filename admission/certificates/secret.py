@@ -11,8 +11,8 @@ from msgspec import field
 
 from admission.certificates.renewal import Keyring, renewed
 from admission.certificates.tls import ServingTls
-from admission.patience import ProblemLog, insist, pause
-from admission.registration import Registration
+from admission.registration.registrar import Registrar
+from admission.retry import ProblemLog, insist, pause
 from vpa_core.api.meta import Key, Object
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
@@ -32,14 +32,14 @@ class _Secret(Object, frozen=True):
 
 class SecretCertificates:
     def __init__(
-        self, client: KubeClient, secret: Key, lifetime: float, tls: ServingTls, registration: Registration
+        self, client: KubeClient, secret: Key, lifetime: float, tls: ServingTls, registrar: Registrar
     ) -> None:
         self._client = client
         self._key = secret
         self._lifetime = timedelta(seconds=lifetime)
         self._settling = min(_LONGEST_SETTLING, lifetime / 120)
         self._tls = tls
-        self._registration = registration
+        self._registrar = registrar
         self._published = b""
         self._published_at = math.inf
 
@@ -49,7 +49,7 @@ class SecretCertificates:
         return keyring.ca_bundle
 
     async def keep_fresh(self) -> None:
-        changed = self._registration.changes()
+        changed = self._registrar.changes()
         permission = f"{_PERMISSION}, and get and patch on the webhook configuration"
         problems = ProblemLog(log, "Cannot keep the certificate and caBundle up to date", permission)
         while True:
@@ -61,9 +61,9 @@ class SecretCertificates:
 
     async def _sync(self) -> None:
         # Read in this order, a bundle from an outdated Secret can never overwrite a newer one.
-        configuration = await self._registration.read()
+        configuration = await self._registrar.read()
         ca_bundle = (await self._sync_secret()).ca_bundle
-        was_published = await self._registration.publish(configuration, ca_bundle)
+        was_published = await self._registrar.publish(configuration, ca_bundle)
         if not was_published:
             self._published = b""
         elif ca_bundle != self._published:
@@ -75,7 +75,7 @@ class SecretCertificates:
         has_settled = time.monotonic() - self._published_at >= self._settling
         keyring = renewed(
             stored,
-            self._registration.host,
+            self._registrar.host,
             self._lifetime,
             datetime.now(UTC),
             trusted_bundle=self._published if has_settled else b"",

@@ -8,8 +8,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from admission.metrics import Failure, Metrics
-from admission.reviewer import Reviewer, Unreviewable
 from admission.rules.review import UNCHANGED, Request, Review, Verdict, encode_answer
+from admission.server.reviewer import Reviewer, Unreviewable
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.duration import parse_duration
 from vpa_core.kube.ratelimit import TokenBucket

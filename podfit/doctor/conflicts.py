@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from admission.rules.configuration import ClientConfig, Configuration, WebhookPlan
+from admission.registration.configuration import ClientConfig, Configuration, WebhookPlan
 from podfit.doctor.install import Deployment, Install
 from podfit.doctor.results import Result, failed, ok, warning
 from podfit.kubectl.output import counted

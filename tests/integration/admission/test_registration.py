@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from admission.rules.configuration import ClientConfig, WebhookPlan
+from admission.registration.configuration import ClientConfig, WebhookPlan
 from podfit.sandbox import objects
 from podfit.sandbox.credentials import kubeconfig as make_kubeconfig
 from tests.support.namespace import Scratch, sizes

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from admission.rules.configuration import (
+from admission.registration.configuration import (
     ClientConfig,
     Configuration,
     Rule,

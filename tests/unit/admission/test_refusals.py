@@ -1,6 +1,6 @@
 import pytest
 
-from admission.refusals import Refusals
+from admission.rules.refusals import Refusals
 from tests.support.plans import pod
 
 UNSIZED = pod(annotations={"podfit/trims": [{"reason": "SizeRefused", "message": "why"}]})

@@ -1,4 +1,4 @@
-"""Reviews a request against the caches, and reports what was decided."""
+"""The reviewer, which decides on a request from the caches and reports what it decided."""
 
 import asyncio
 import time
@@ -7,15 +7,13 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from admission.metrics import Failure, Metrics
-from admission.refusals import Refusals
 from admission.rules.advice import warnings_for
+from admission.rules.pod import distinct_adjustments, patch_for
+from admission.rules.refusals import Refusals
 from admission.rules.review import (
     UNCHANGED,
-    Operation,
     Request,
     Verdict,
-    annotation_operations,
-    remove_annotation,
 )
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
 from vpa_core.api.annotations import BOOST_PREFIX
@@ -29,9 +27,7 @@ from vpa_core.log import get_logger
 from vpa_core.runtime.component import Dependencies
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
-from vpa_core.sizing.patch import resource_operations
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
-from vpa_core.state.adjustments import ADJUSTMENTS_ANNOTATION, format_adjustments
 from vpa_core.state.originals import ORIGINALS_ANNOTATION, is_sized_already
 
 log = get_logger(__name__)
@@ -118,7 +114,7 @@ class Reviewer:
         is_attempt = not (request.dry_run or self.dry_run or ORIGINALS_ANNOTATION in pod.metadata.annotations)
         if is_attempt and sizing.pod is not pod and self._refusals.leaves_unsized(pod, time.monotonic()):
             sizing = Sizing(pod, (_REFUSED,))
-        patch = _patch(pod, sizing)
+        patch = patch_for(pod, sizing)
         # The API server asks a second time if a later webhook changes the pod; that is not news.
         if patch and not request.dry_run:
             self._report(pod, vpa, sizing)
@@ -141,10 +137,11 @@ class Reviewer:
         is_boosted = any(name.startswith(BOOST_PREFIX) for name in sizing.annotations)
         if is_boosted and not is_sized_already(pod):
             self._metrics.boosted_pods.inc()
-        for note in _trims(sizing) if sizing.notes else ():
-            self._metrics.trims.inc(reason=note.reason)
-            if self._events.record(kinds.VPA, vpa, note.reason, note.message, "Warning", topic=note.reason):
-                log.info("Trimmed a new pod's size", vpa=vpa.key, reason=note.reason, why=note.message)
+        for adjustment in distinct_adjustments(sizing):
+            reason, message = adjustment.reason, adjustment.message
+            self._metrics.adjustments.inc(reason=reason)
+            if self._events.record(kinds.VPA, vpa, reason, message, "Warning", topic=reason):
+                log.info("Trimmed a new pod's size", vpa=vpa.key, reason=reason, why=message)
         if self.dry_run:
             requests = {c.name: format_amounts(c.resources.requests) for c in sizing.pod.long_running}
             log.info("Would size a pod", pod=_name(sizing.pod), vpa=vpa.key, requests=requests)
@@ -157,23 +154,6 @@ def _read_pod(request: Request) -> Pod:
     if len(new.spec.containers) + len(new.spec.init_containers) > MOST_CONTAINERS:
         raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {MOST_CONTAINERS} containers is not sized")
     return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
-
-
-def _patch(pod: Pod, sizing: Sizing) -> list[Operation]:
-    annotations = dict(sizing.annotations)
-    if sizing.notes:
-        annotations[ADJUSTMENTS_ANNOTATION] = format_adjustments(_trims(sizing))
-    patch = [*resource_operations(pod, sizing.pod), *annotation_operations(pod.metadata, annotations)]
-    for name in pod.metadata.annotations:
-        # Left by an earlier look at this pod, or by the pod that it was copied from.
-        if name not in annotations and (name == ADJUSTMENTS_ANNOTATION or name.startswith(BOOST_PREFIX)):
-            patch.append(remove_annotation(name))
-    return patch
-
-
-def _trims(sizing: Sizing) -> list[Adjustment]:
-    """One for each reason."""
-    return list({note.reason: note for note in sizing.notes}.values())
 
 
 def _name(pod: Pod) -> Key:

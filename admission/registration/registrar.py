@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping
 
 from admission.metrics import Metrics
-from admission.patience import insist, pause
-from admission.rules.configuration import Configuration, WebhookPlan
+from admission.registration.configuration import Configuration, WebhookPlan
+from admission.retry import insist, pause
 from vpa_core.api.meta import Object
 from vpa_core.kube.client import STRATEGIC_PATCH, KubeClient
 from vpa_core.kube.errors import ApiError
@@ -20,7 +20,7 @@ _CHECK_SECONDS = 60.0
 _PERMISSION = "get, create and patch on mutatingwebhookconfigurations, or pass --register-webhook=false"
 
 
-class Registration:
+class Registrar:
     def __init__(self, client: KubeClient, name: str, plan: WebhookPlan, metrics: Metrics) -> None:
         self.host = plan.address.host
         self._client = client

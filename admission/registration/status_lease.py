@@ -4,7 +4,7 @@ import asyncio
 import math
 import socket
 
-from admission.patience import ProblemLog
+from admission.retry import ProblemLog
 from vpa_core.api.meta import Key
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient

@@ -1,0 +1,1 @@
+"""How others find the webhook: its MutatingWebhookConfiguration and its status Lease."""
