@@ -56,7 +56,6 @@ demo-picture: $(VENV)/.dev
 
 manifests: $(VENV)/.dev
 	$(BIN)/python -m hack.manifests
-	$(BIN)/python -m podfit.help.generate
 
 image:
 	docker build -t $(IMAGE) .

@@ -4,29 +4,17 @@ import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from podfit.help import path_of
-
 if TYPE_CHECKING:
     from vpa_core.runtime.component import ComponentSpec
     from vpa_core.runtime.settings import CommonSettings
 
 COMPONENTS = ("recommender", "updater", "admission")
-
-
-def recommender(arguments: Sequence[str]) -> int:
-    return _serve("recommender", arguments)
-
-
-def updater(arguments: Sequence[str]) -> int:
-    return _serve("updater", arguments)
-
-
-def admission(arguments: Sequence[str]) -> int:
-    return _serve("admission", arguments)
-
-
-def run(arguments: Sequence[str]) -> int:
-    return _serve("run", arguments)
+SUMMARIES = {
+    "recommender": "Turn usage into CPU and memory targets.",
+    "updater": "Move running pods to their targets.",
+    "admission": "Serve the webhook that sizes and boosts new pods.",
+    "run": "Run all three components in one process.",
+}
 
 
 def components_of(command: str) -> tuple[str, ...]:
@@ -43,11 +31,7 @@ def specs_of(command: str) -> "list[ComponentSpec]":
     return [importlib.import_module(f"{name}.component").SPEC for name in components_of(command)]
 
 
-def _serve(command: str, arguments: Sequence[str]) -> int:
-    if "--help" in arguments or "-h" in arguments:
-        print(path_of(command).read_text(encoding="utf-8"), end="")
-        return 0
-
+def serve(command: str, arguments: Sequence[str]) -> int:
     import asyncio
 
     from vpa_core.runtime.flags import read_flags

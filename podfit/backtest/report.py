@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Sequence
-from html import escape
 from typing import Final
 
 import numpy as np
@@ -13,19 +12,13 @@ from matplotlib.figure import Figure
 from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.scores import DAY, MEASURES, Results, comparison, scope
 from podfit.backtest.usage import Workload
-from podfit.html_page import page, table
+from podfit.html_page import render_page
 
 _COLOURS: Final = {CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
 _USAGE_COLOUR: Final = "#a0a7b0"
 _PANELS: Final = (("cpu", "CPU (millicores)", 1), ("memory", "Memory (MiB)", 2**20))
 # Earlier times are taken to count from the start of a recording.
 _EARLIEST_DATE: Final = 10**9
-
-_KEY: Final = (
-    "Reserved is requests over use. Slack is the share of requests that lay idle. Shortfall is how often "
-    "use was above the request. The limit is that of a twin whose memory limit equals its request, and so "
-    "may fall. Every workload counts the same, however large."
-)
 
 
 def render(
@@ -37,26 +30,23 @@ def render(
 ) -> str:
     """Plots the `plots` workloads that use the most CPU, and lists them all."""
     largest = sorted(zip(workloads, replays, strict=True), key=lambda pair: -pair[0].cpu.mean())[:plots]
-    parts = [
-        f"<h1>Backtest of {escape(source)}</h1><p>{escape(scope(results))}</p>",
-        table(comparison(results.algorithms)),
-        f'<p class="note">{_KEY}</p><h2>Usage and requests</h2>',
-    ]
-    if len(largest) < len(workloads):
-        parts.append(f'<p class="note">The {len(largest)} that use the most CPU; --plots shows more.</p>')
-    for workload, replay in largest:
-        name = escape(workload.name)
-        image = base64.b64encode(_plot(workload, replay, results.warm_up_seconds)).decode()
-        parts.append(
-            f'<h3>{name}</h3><img alt="Usage and requests of {name}" src="data:image/svg+xml;base64,{image}">'
-        )
-    parts.append(f"<h2>Each workload</h2><p>Cells are {' / '.join(results.algorithms)}.</p>")
-    rows = (
-        [name, *(" / ".join(map(measure.text, scores.values())) for measure in MEASURES[:-1])]
-        for name, scores in results.by_workload.items()
+    measures = MEASURES[:-1]
+    return render_page(
+        "backtest.html",
+        source=source,
+        scope=scope(results),
+        comparison=list(comparison(results.algorithms)),
+        plots={
+            workload.name: base64.b64encode(_plot(workload, replay, results.warm_up_seconds)).decode()
+            for workload, replay in largest
+        },
+        algorithms=results.algorithms,
+        measures=[measure.title for measure in measures],
+        rows=[
+            [name, *(" / ".join(map(measure.text, scores.values())) for measure in measures)]
+            for name, scores in results.by_workload.items()
+        ],
     )
-    parts.append(table([["Workload", *(measure.title for measure in MEASURES[:-1])], *rows]))
-    return page(f"podfit backtest: {source}", parts)
 
 
 def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> bytes:

@@ -1,6 +1,5 @@
 """Reads the usage, replays it on every core, and writes what was asked for."""
 
-import argparse
 import asyncio
 import multiprocessing
 import os
@@ -17,30 +16,33 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from podfit.backtest.csv_files import read_usage, write_requests
+from podfit.backtest.options import Options
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Results, comparison, judge, scope
 from podfit.backtest.usage import Workload
 from podfit.kubectl.output import created, show_data
+from vpa_core.policy.fields import ALGORITHMS
 
 # With fewer, starting a process takes longer than it saves.
 _SAMPLES_PER_PROCESS: Final = 20_000
 _MOST_PROCESSES: Final = 8
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: Options) -> None:
+    algorithms = [options.algorithm] if options.algorithm else ALGORITHMS
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Reading", total=None)
         workloads = _read(options)
         progress.update(task, description="Replaying", total=sum(len(w.times) for w in workloads))
         replays = []
-        for index, requests in enumerate(replay_all(workloads, options.algorithms, options.resize_budget)):
+        for index, requests in enumerate(replay_all(workloads, algorithms, options.resize_budget)):
             replays.append(requests)
             progress.advance(task, len(workloads[index].times))
         results = judge(workloads, replays)
 
         progress.update(task, description="Writing")
-        if options.requests_out:
+        if options.requests_out and options.algorithm:
             with created(options.requests_out) as file:
                 write_requests(file, workloads, [requests[options.algorithm] for requests in replays])
         if options.html:
@@ -83,7 +85,7 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _read(options: argparse.Namespace) -> list[Workload]:
+def _read(options: Options) -> list[Workload]:
     if options.file:
         return read_usage(options.file)
     from podfit.backtest.prometheus import fetch_usage

@@ -1,1 +1,1 @@
-"""What the commands for people share: kubectl's flags, connection, output and completion."""
+"""What the commands for a cluster share: the connection, the selection of VPAs and the output."""

@@ -1,8 +1,8 @@
 """Names from the cluster and the kubeconfig, for completion."""
 
-import argparse
 import asyncio
 
+from podfit.kubectl.options import Options
 from podfit.kubectl.session import Session
 from vpa_core.api.meta import Object
 from vpa_core.failure import Fatal
@@ -11,24 +11,19 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.credentials import context_names, load_credentials
 from vpa_core.kube.errors import ApiError
 
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
-def look_up(what: str, arguments: list[str]) -> list[str]:
-    """Empty on any trouble: there is nowhere to report it while a command is being typed."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for spellings in (["--kubeconfig"], ["--context"], ["-n", "--namespace"]):
-        parser.add_argument(*spellings, nargs="?", default="")
-    parser.add_argument("-A", "--all-namespaces", action="store_true")
-    options, _ = parser.parse_known_args(arguments)
+def look_up(what: str, options: Options) -> list[str]:
+    """Empty on any failure: there is nowhere to report it while a command is being typed."""
     try:
         return context_names(options.kubeconfig) if what == "context" else asyncio.run(_list(what, options))
     except (Fatal, ApiError, TimeoutError):
         return []
 
 
-async def _list(what: str, options: argparse.Namespace) -> list[str]:
-    async with asyncio.timeout(_PATIENCE_SECONDS):
+async def _list(what: str, options: Options) -> list[str]:
+    async with asyncio.timeout(_TIMEOUT_SECONDS):
         credentials = await load_credentials(options.kubeconfig, options.context)
         async with KubeClient.connect(credentials) as client:
             session = Session(client, options)

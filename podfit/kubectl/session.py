@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from argparse import Namespace as Options
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from podfit.kubectl.options import Options
 from podfit.kubectl.output import remark
 from vpa_core.api.meta import Object
 from vpa_core.failure import Fatal, first_of

@@ -27,16 +27,16 @@ class Outcome(Data, frozen=True):
     message: str
 
 
-async def run(session: Session) -> int:
+async def run(session: Session, *, apply: bool, rollback: bool) -> int:
     options = session.options
     selection = await Selection.read(session)
     remark(*selection.problems())
-    plan = plan_rollback if options.rollback else plan_migration
+    plan = plan_rollback if rollback else plan_migration
     outcomes = []
     try:
         for vpa in selection.vpas():
             if move := plan(vpa):
-                outcome = await _settle(session, vpa, move, plan)
+                outcome = await _settle(session, vpa, move, plan, apply=apply)
                 outcomes.append(outcome)
                 if not options.output:
                     _print(outcome)
@@ -45,13 +45,13 @@ async def run(session: Session) -> int:
         if options.output:
             show_data({"items": outcomes}, options.output)
     results = Counter(outcome.result for outcome in outcomes)
-    remark(_summary(session, results))
+    remark(_summary(session, results, "roll back" if rollback else "migrate"))
     return 1 if results["failed"] else 0
 
 
-async def _settle(session: Session, vpa: Vpa, move: Move, plan: Planner) -> Outcome:
+async def _settle(session: Session, vpa: Vpa, move: Move, plan: Planner, *, apply: bool) -> Outcome:
     result, message = ("skipped", move.obstacle) if move.obstacle else ("planned", "")
-    if result == "planned" and session.options.apply:
+    if result == "planned" and apply:
         try:
             result, message = await _make(session.client, vpa, move, plan)
         except ApiError as error:
@@ -99,9 +99,9 @@ def _print(outcome: Outcome) -> None:
     show([text("") + text(f"{outcome.result:<9}", _STYLES[outcome.result]) + text(change)])
 
 
-def _summary(session: Session, results: Counter[str]) -> str:
+def _summary(session: Session, results: Counter[str], verb: str) -> str:
     if not results:
-        return f"Nothing to {'roll back' if session.options.rollback else 'migrate'} in {session.place}."
+        return f"Nothing to {verb} in {session.place}."
     tally = ", ".join(f"{count} {result}" for result, count in results.items())
     advice = " Nothing was changed; add --apply." if results["planned"] else ""
     return f"{counted(results.total(), 'VPA')}: {tally}.{advice}"

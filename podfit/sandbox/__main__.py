@@ -1,12 +1,14 @@
 """`python -m podfit.sandbox KUBECONFIG`: a sandbox that stays up until it is interrupted."""
 
-import argparse
 import asyncio
 import contextlib
 import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import click
 
 from podfit.sandbox import DEFAULT_VERSION, SandboxError, objects
 from podfit.sandbox.cluster import Sandbox, open_sandbox
@@ -14,34 +16,29 @@ from podfit.sandbox.processes import cancel_on_signals
 from vpa_core.log import configure_logging
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m podfit.sandbox", description="Run a local cluster.")
-    parser.add_argument("kubeconfig", type=Path, help="a new path, linked to the kubeconfig once it is ready")
-    parser.add_argument("--kubernetes-version", default=DEFAULT_VERSION)
-    parser.add_argument("--audit-log", type=Path, help="record every write in this file")
-    parser.add_argument("--no-controllers", action="store_true", help="no controller manager or scheduler")
-    parser.add_argument("--no-simulator", action="store_true", help="no kubelets or metrics API")
-    arguments = parser.parse_args()
-    if arguments.kubeconfig.exists():
-        parser.error(f"{arguments.kubeconfig} exists already")
+@click.command()
+@click.argument("kubeconfig", type=click.Path(path_type=Path))
+@click.option("--kubernetes-version", "version", default=DEFAULT_VERSION, show_default=True)
+@click.option("--audit-log", type=click.Path(path_type=Path), help="Record every write in this file.")
+@click.option("--controllers/--no-controllers", default=True, help="Run a controller manager and scheduler.")
+@click.option("--simulator/--no-simulator", default=True, help="Simulate kubelets and the metrics API.")
+def main(kubeconfig: Path, **options: Any) -> None:
+    """Run a local cluster. KUBECONFIG is a new path, which is linked to its kubeconfig once it is ready."""
+    if kubeconfig.exists():
+        raise click.UsageError(f"{kubeconfig} exists already")
     configure_logging(logging.INFO, as_json=False)
     try:
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_serve(arguments))
+            asyncio.run(_serve(kubeconfig, options))
     except SandboxError as error:
         sys.exit(str(error))
 
 
-async def _serve(arguments: argparse.Namespace) -> None:
+async def _serve(link: Path, options: dict[str, Any]) -> None:
     cancel_on_signals()
-    async with open_sandbox(
-        [objects.node(name, "256", "1Ti", pods=2000) for name in ("node-1", "node-2")],
-        version=arguments.kubernetes_version,
-        controllers=not arguments.no_controllers,
-        simulator=not arguments.no_simulator,
-        audit_log=arguments.audit_log,
-    ) as sandbox:
-        with _announced(sandbox, arguments.kubeconfig):
+    nodes = [objects.node(name, "256", "1Ti", pods=2000) for name in ("node-1", "node-2")]
+    async with open_sandbox(nodes, **options) as sandbox:
+        with _announced(sandbox, link):
             await sandbox.control_plane.supervise()
 
 

@@ -101,12 +101,11 @@ def test_one_sample_is_enough_to_run(tmp_path, capsys):
         ("a.csv --requests-out=b.csv", "needs --algorithm"),
         ("a.csv --algorithm=classic --requests-out=./a.csv", "must be different files"),
         ("a.csv --html=absent/b.html", "there is no folder absent"),
-        ("a.csv --resize-budget=0", "above 0"),
+        ("a.csv --resize-budget=0", "x>=1"),
     ],
 )
 def test_a_wrong_command_line_is_refused_before_any_work(arguments, complaint, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main(["backtest", *arguments.split()])
+    assert main(["backtest", *arguments.split()]) == 2
     assert complaint in capsys.readouterr().err
 
 

@@ -1,0 +1,1 @@
+"""The command line. Each module declares one command, and imports its work only when it runs."""

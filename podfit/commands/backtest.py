@@ -1,0 +1,82 @@
+"""The command line of `podfit backtest`."""
+
+import importlib.util
+from typing import Any
+
+import click
+
+from podfit.backtest.options import Options
+from podfit.commands.options import FILE, Subcommand, names_of
+from recommender.history.tuning import DEFAULT_RESIZE_BUDGET
+from vpa_core.api.duration import parse_prometheus_duration
+from vpa_core.failure import Fatal
+from vpa_core.policy.fields import ALGORITHMS
+
+
+def _duration(text: str) -> int:
+    seconds = parse_prometheus_duration(text)
+    if not 1 <= seconds <= 10**9:
+        raise ValueError(f"{text!r} must be from 1s to 30y")
+    return int(seconds)
+
+
+@click.command(cls=Subcommand)
+@click.argument("file", type=FILE, required=False)
+@click.option("--prometheus", default="", metavar="URL", help="Read cAdvisor's series from this server.")
+@click.option(
+    "-n",
+    "--namespace",
+    default="",
+    shell_complete=names_of("namespace"),
+    help="The namespace to read from Prometheus.",
+)
+@click.option(
+    "--period",
+    type=_duration,
+    default="7d",
+    show_default=True,
+    metavar="DURATION",
+    help="How far back to read from Prometheus.",
+)
+@click.option(
+    "--step",
+    type=_duration,
+    default="5m",
+    show_default=True,
+    metavar="DURATION",
+    help="The time between Prometheus samples.",
+)
+@click.option("--algorithm", type=click.Choice(ALGORITHMS), help="Replay only this one.")
+@click.option(
+    "--resize-budget",
+    type=click.IntRange(1),
+    default=DEFAULT_RESIZE_BUDGET,
+    show_default=True,
+    metavar="N",
+    help="Adaptive resizes in any 24 hours.",
+)
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", help="How to print.")
+@click.option("--requests-out", type=FILE, metavar="FILE", help="Write one algorithm's requests as CSV.")
+@click.option("--html", type=FILE, metavar="FILE", help="Write a report that plots usage against requests.")
+@click.option(
+    "--plots",
+    type=click.IntRange(1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many workloads to plot.",
+)
+def backtest(**flags: Any) -> None:
+    """Replay past usage through both algorithms.
+
+    FILE is a CSV or gzipped CSV with the columns workload,timestamp_s,cpu_millicores,memory_bytes.
+    """
+    options = Options(**flags)
+    if problem := options.problem():
+        raise click.UsageError(problem)
+    if options.html and not importlib.util.find_spec("matplotlib"):
+        raise Fatal("--html needs matplotlib: in podfit's folder, pip install '.[report]'")
+
+    from podfit.backtest.run import run
+
+    run(options)
