@@ -12,7 +12,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class NotSeen(Exception):
@@ -27,7 +27,7 @@ class Stage:
 
     async def see(self, what: str, app: str, where: Callable[[Pod], bool]) -> Pod:
         """Waits for a live pod of `app` that passes `where`."""
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
         with self.narrator.waiting_for(what):
             while True:
                 for pod in self.narrator.pods:
@@ -36,7 +36,7 @@ class Stage:
                 await self._pause(what, deadline)
 
     async def see_vpa(self, what: str, name: str, where: Callable[[Vpa], bool]) -> Vpa:
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
         with self.narrator.waiting_for(what):
             while True:
                 if (vpa := self.narrator.vpas.get(Key(self.namespace.name, name))) and where(vpa):
@@ -44,13 +44,13 @@ class Stage:
                 await self._pause(what, deadline)
 
     async def see_counted(self, metric: str, **labels: str) -> None:
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
         while self.podfit.process.poll() is not None or not await self.podfit.metric(metric, **labels):
             await self._pause(f"{metric} to count {labels}", deadline)
 
     async def see_event(self, pod: Pod, reason: str) -> None:
         """Waits for the pod's Event that gives `reason`, and prints it."""
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
         while True:
             for event in await self.namespace.items(kinds.EVENT):
                 if event["involvedObject"].get("uid") == pod.metadata.uid and reason in event["message"]:
@@ -62,5 +62,5 @@ class Stage:
         if (status := self.podfit.process.poll()) is not None:
             raise NotSeen(f"podfit exited with status {status} while the demo waited for {what}.")
         if asyncio.get_running_loop().time() > deadline:
-            raise NotSeen(f"Waited {PATIENCE_SECONDS} s in vain for {what}.")
+            raise NotSeen(f"Waited {TIMEOUT_SECONDS} s in vain for {what}.")
         await asyncio.sleep(0.05)

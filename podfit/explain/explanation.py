@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
 from podfit.survey.cluster_view import Assessment
@@ -32,7 +34,7 @@ class PodPlan(PodState, frozen=True, kw_only=True):
     restarts: dict[str, Restarts]
     resizes: list[Happening]
     action: str
-    trims: list[Remark]
+    adjustments: list[Remark] = field(name="trims")
 
 
 class Explanation(Data, frozen=True):
@@ -45,7 +47,7 @@ class Explanation(Data, frozen=True):
     last_eviction: datetime | None
     targets: list[Derivation]
     pods: list[PodPlan]
-    findings: list[Remark]
+    conditions: list[Remark] = field(name="findings")
     notes: list[str]
 
 
@@ -62,12 +64,12 @@ def explain(assessment: Assessment, targets: list[Derivation], notes: list[str],
         last_eviction=last_evicted(vpa, assessment.pods),
         targets=targets,
         pods=pods,
-        findings=_findings(assessment, pods),
+        conditions=_conditions(assessment, pods),
         notes=notes,
     )
 
 
-def _pod_plan(step: Step, outlook: PodState) -> PodPlan:
+def _pod_plan(step: Step, pod_state: PodState) -> PodPlan:
     pod = step.pod
     in_force = {container.name: pod.effective_resources(container) for container in pod.long_running}
     return PodPlan(
@@ -78,11 +80,11 @@ def _pod_plan(step: Step, outlook: PodState) -> PodPlan:
         restarts={name: restarts_of([pod], name) for name in in_force},
         resizes=resizes_of(pod),
         action=_ACTIONS.get(type(step), "wait"),
-        state=outlook.state,
-        reason=outlook.reason,
-        message=outlook.message,
-        until=outlook.until,
-        trims=[Remark(reason=str(note.reason), message=note.message) for note in step.notes],
+        state=pod_state.state,
+        reason=pod_state.reason,
+        message=pod_state.message,
+        until=pod_state.until,
+        adjustments=[Remark(reason=str(each.reason), message=each.message) for each in step.notes],
     )
 
 
@@ -90,8 +92,8 @@ def _cpu_and_memory(amounts: Amounts) -> dict[str, int]:
     return {resource: amounts[resource] for resource in RESOURCES if resource in amounts}
 
 
-def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
-    """The plan's findings, and those in the VPA's status: only the updater knows what it was refused."""
+def _conditions(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
+    """The plan's conditions, and those in the VPA's status: only the updater knows what it was refused."""
     found: dict[str, str] = {}
     if assessment.target_problem:
         found["ConfigUnsupported"] = assessment.target_problem
@@ -102,5 +104,5 @@ def _findings(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
         if is_for_people and (condition.is_true or condition.type == ADAPTIVE):
             name = condition.type if condition.type == ADAPTIVE else condition.reason or condition.type
             found.setdefault(str(name), condition.message)
-    said = {pod.reason for pod in pods} | {trim.reason for pod in pods for trim in pod.trims}
+    said = {pod.reason for pod in pods} | {each.reason for pod in pods for each in pod.adjustments}
     return [Remark(reason=reason, message=message) for reason, message in found.items() if reason not in said]

@@ -34,8 +34,8 @@ _AT_THE_DEADLINE = {
 def lines(explanation: Explanation) -> Iterator[Text]:
     name = f"{explanation.namespace}/{explanation.name}"
     yield text(f"VPA {name}: {explanation.workload}, mode {explanation.mode}", "bold")
-    for finding in explanation.findings:
-        yield text("  ") + text(finding.reason, "yellow") + text(f": {finding.message}")
+    for condition in explanation.conditions:
+        yield text("  ") + text(condition.reason, "yellow") + text(f": {condition.message}")
     if evicted := explanation.last_eviction:
         yield text(f"  A pod was last evicted {time_between(evicted, explanation.time)} ago.")
     for derivation in explanation.targets:
@@ -135,9 +135,13 @@ def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
     yield (
         text("    ") + text(verdict, STATE_STYLES[pod.state]) + text(f" ({pod.reason}): {pod.message}{when}")
     )
-    for trim in pod.trims:
-        if trim.message not in pod.message:
-            yield text("    ") + text("trimmed", "yellow") + text(f" ({trim.reason}): {trim.message}")
+    for adjustment in pod.adjustments:
+        if adjustment.message not in pod.message:
+            yield (
+                text("    ")
+                + text("trimmed", "yellow")
+                + text(f" ({adjustment.reason}): {adjustment.message}")
+            )
     for name, restarts in pod.restarts.items():
         if restarts.count or restarts.last_time:
             ended = restarts.last_time

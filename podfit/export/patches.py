@@ -47,19 +47,19 @@ class Templated(Object, frozen=True):
 
 
 def patch_for(
-    kind: Kind, workload: Templated, vpa: Vpa, surroundings: SizingContext, now: float
+    kind: Kind, workload: Templated, vpa: Vpa, context: SizingContext, now: float
 ) -> tuple[Json | None, list[str]]:
     """A strategic merge patch, and why its values are not the recommended ones.
 
     It names only the template's containers, so never an injected one.
     """
-    start = with_defaults(_with_implied_requests(workload.pod), surroundings.limit_ranges)
-    wanted = desired(start, vpa, surroundings, SizingOptions(), as_new=start.long_running, is_template=True)
-    sizing = size_template(start, vpa, surroundings)
+    start = with_defaults(_with_implied_requests(workload.pod), context.limit_ranges)
+    wanted = desired(start, vpa, context, SizingOptions(), as_new=start.long_running, is_template=True)
+    sizing = size_template(start, vpa, context)
     sized = sizing.pod
     remarks = [
-        *why_kept(start, vpa, wanted, surroundings.hpas, now),
-        *(note.message for note in sizing.notes),
+        *why_kept(start, vpa, wanted, context.hpas, now),
+        *(adjustment.message for adjustment in sizing.notes),
     ]
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):

@@ -55,10 +55,10 @@ async def run(session: Session) -> int:
         elif hpas is None and _yields(vpa):
             remark(f"Skipping {vpa.key}: it yields to HPAs, which you may not list.")
         else:
-            surroundings = SizingContext(
+            context = SizingContext(
                 limit_ranges=tuple(limit_ranges.in_namespace(namespace)), hpas=_scaling(hpas, vpa)
             )
-            patch, reasons = patch_for(kind, workload, vpa, surroundings, time.time())
+            patch, reasons = patch_for(kind, workload, vpa, context, time.time())
             remark(*(f"{vpa.key}: {reason}" for reason in reasons))
             if patch:
                 patches.append(_entry(patch, "" if session.namespace else namespace))
@@ -88,9 +88,11 @@ async def _read_hpas(session: Session) -> Store[Hpa] | None:
 
 
 def _scaling(hpas: Store[Hpa] | None, vpa: Vpa) -> list[Hpa]:
+    if not hpas:
+        return []
     return [
         hpa
-        for hpa in (hpas.in_namespace(vpa.metadata.namespace) if hpas else ())
+        for hpa in hpas.in_namespace(vpa.metadata.namespace)
         if (hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name)
         == (vpa.target.kind, vpa.target.name)
     ]

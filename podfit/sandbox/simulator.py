@@ -89,8 +89,9 @@ class Simulator:
                 self._queue.add(pod.key)
 
     def _on_namespace(self, old: _Whole | None, new: _Whole | None) -> None:
-        for pod in self._pods.in_namespace(new.metadata.name) if new else ():
-            self._queue.add(pod.key)
+        if new:
+            for pod in self._pods.in_namespace(new.metadata.name):
+                self._queue.add(pod.key)
 
     def _retry_deferred(self) -> None:
         """In the kubelet's order: by priority, then Guaranteed first, then longest waiting."""

@@ -38,11 +38,13 @@ def cells(row: Row, now: datetime) -> list[str]:
 
 
 def rules(status: Status, *, with_namespaces: bool) -> list[str]:
-    """A line for each rule, since on the first day one rule holds for every container."""
+    """A line for each rule, since on the first day one rule applies to every container."""
     subjects: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for row in status.items:
+        if row.state == "overridden":
+            continue
         resources: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-        for resource in RESOURCES if row.state != "overridden" else ():
+        for resource in RESOURCES:
             for rule in row.sizes(resource).rules:
                 resources[rule.reason, _why(rule)][resource] = None
         name = f"{f'{row.namespace}/' if with_namespaces else ''}{row.vpa}/{row.container}"

@@ -102,7 +102,7 @@ def _row(
 ) -> Row:
     vpa = assessment.vpa
     pods = [pod for pod in assessment.pods if any(c.name == container for c in pod.long_running)]
-    outlook, pods_in_state = _outlook(assessment, container, pods, now)
+    pod_state, pods_in_state = _most_pressing(assessment, container, pods, now)
     resizes = (resize for pod in pods for resize in resizes_of(pod, container))
     return Row(
         namespace=vpa.metadata.namespace,
@@ -115,15 +115,17 @@ def _row(
         restarts=restarts_of(pods, container),
         last_resize=max(resizes, key=lambda resize: resize.time, default=None),
         updater=assessment.updater.state,
-        state=outlook.state,
+        state=pod_state.state,
         pods_in_state=pods_in_state,
-        reason=outlook.reason,
-        message=outlook.message,
-        until=outlook.until,
+        reason=pod_state.reason,
+        message=pod_state.message,
+        until=pod_state.until,
     )
 
 
-def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod], now: float) -> tuple[PodState, int]:
+def _most_pressing(
+    assessment: Assessment, container: str, pods: Sequence[Pod], now: float
+) -> tuple[PodState, int]:
     """The most pressing state among the pods, and how many are in it."""
     vpa, keys = assessment.vpa, {pod.key for pod in pods}
     if problem := assessment.target_problem:
@@ -131,18 +133,18 @@ def _outlook(assessment: Assessment, container: str, pods: Sequence[Pod], now: f
     if winner := assessment.overridden_by:
         message = f"VPA {winner.metadata.name} controls these pods"
         return PodState(state="overridden", message=message), len(pods)
-    outlooks = [
+    states = [
         pod_state_of(step, assessment.updater, now) for step in assessment.steps if step.pod.key in keys
     ]
-    if not outlooks:
+    if not states:
         return PodState(state="idle", message="the target has no pods"), 0
-    first = min(outlooks, key=lambda outlook: _URGENCY[outlook.state])
+    first = min(states, key=lambda pod_state: _URGENCY[pod_state.state])
     if first.state != "failing" and not any(container in boosted_containers(pod) for pod in pods):
         if vpa.policy_for(container).is_off:
             return PodState(state="off", message="the container's policy has mode Off"), len(pods)
         if vpa.recommendation_for(container) is None:
             return PodState(state="learning", message="there is no recommendation yet"), len(pods)
-    return first, sum(outlook.state == first.state for outlook in outlooks)
+    return first, sum(pod_state.state == first.state for pod_state in states)
 
 
 def _figures(
@@ -155,12 +157,12 @@ def _figures(
 ) -> Figures:
     """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
     surpluses = []
-    for goal in assessment.goals.live if not assessment.overridden_by else ():
+    for goal in assessment.goals.live:
         pod, size = goal.pod, goal.sizes.get((container, resource))
         # A boost is given back anyway, so it is no saving.
         is_boost = resource == CPU and container in boosted_containers(pod)
         key = (pod.key, container, resource)
-        if size and not (is_boost or key in counted):
+        if size and not (is_boost or assessment.overridden_by or key in counted):
             counted.add(key)
             surpluses.append((_request(pod, container, resource) or 0) - math.ceil(size.target))
     used = [usage.get(pod.key, {}).get(container) for pod in pods]

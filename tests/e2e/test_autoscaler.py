@@ -129,10 +129,10 @@ async def test_an_oom_crash_loop_ends_with_the_pod_ready(ns, podfit, deploy):
     await ns.wait_pods("web", 1, lambda pod: (app := pod.status_of("app")) and app.oom_kill, timeout=120)
 
     await ns.create(objects.vpa("web", policies=[memory_only]))
-    rescued = await the_pod(ns, timeout=200)
-    assert 100 * 2**20 < sizes(rescued, "memory")[1] <= 512 * 2**20
+    recovered = await the_pod(ns, timeout=200)
+    assert 100 * 2**20 < sizes(recovered, "memory")[1] <= 512 * 2**20
 
     async def still_running():
-        return (await ns.pod(rescued.metadata.name)).status_of("app") == rescued.status_of("app")
+        return (await ns.pod(recovered.metadata.name)).status_of("app") == recovered.status_of("app")
 
     await stays(still_running, seconds=3)

@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.usefixtures("metrics_api"), pytest.mark.timeout(1200)]
 
 COMPONENTS = ("recommender", "updater", "admission")
 QUICK = {"recommender": {"extraArgs": ["--recommender-interval=3s"]}}
-PATIENCE = 180
+TIMEOUT = 180
 SUCCESS_RATE = "In-place success rate by VPA: {{vpa_namespace}}/{{vpa_name}}"
 ONLY_AFTER_HARM = {
     'podfit_updater_crash_looping_pods{job="podfit"}',
@@ -51,7 +51,7 @@ async def deploy(ns, name, **size):
 
 
 async def the_pod(ns, name, where=lambda pod: True):
-    (pod,) = await ns.wait_pods(name, 1, lambda pod: pod.is_ready and where(pod), PATIENCE)
+    (pod,) = await ns.wait_pods(name, 1, lambda pod: pod.is_ready and where(pod), TIMEOUT)
     return pod
 
 
@@ -74,7 +74,7 @@ async def assert_resized_in_place(ns, original, request, limit):
         assert await cgroup_millicores(ns, pod) == limit
         return pod
 
-    assert (await eventually(in_force, PATIENCE)).status_of("app").restart_count == 0
+    assert (await eventually(in_force, TIMEOUT)).status_of("app").restart_count == 0
 
 
 async def boost_and_unboost(ns):
@@ -110,7 +110,7 @@ async def assert_monitored(prometheus, ns):
         assert empty == ONLY_AFTER_HARM
         return True
 
-    await eventually(every_query_has_data, PATIENCE)
+    await eventually(every_query_has_data, TIMEOUT)
 
     # This workload's one fallback gave its series their first value, and increase() must see it.
     async def only_the_fallback_alerts():
@@ -170,7 +170,7 @@ async def test_install_work_upgrade_fail_and_uninstall(installation, ns, kubecon
         assert replacement.key != pods["best-effort"].key
         await assert_monitored(prometheus, ns)
         await print_cost(prometheus)
-    await installation.assert_untroubled()
+    await installation.assert_healthy()
 
     # An upgrade replaces every pod, and the webhook answers every request meanwhile.
     answering = background(stays(lambda: is_reached(ns), seconds=3600))
@@ -179,7 +179,7 @@ async def test_install_work_upgrade_fail_and_uninstall(installation, ns, kubecon
     answering.cancel()
     await ns.patch(kinds.VPA, "web", {"spec": pinned_vpa("web", "InPlaceOrRecreate", "150m")["spec"]})
     await assert_resized_in_place(ns, pods["web"], 150, 300)
-    await installation.assert_untroubled()
+    await installation.assert_healthy()
 
     await installation.upgrade(replicas(0))
     await dry_run(ns, objects.pod("while-podfit-is-down"))
@@ -193,7 +193,7 @@ async def test_install_work_upgrade_fail_and_uninstall(installation, ns, kubecon
 
     await eventually(others_are_refused)
     await installation.upgrade({"admission": {"replicas": 1}})
-    await installation.assert_untroubled()
+    await installation.assert_healthy()
 
     # The count of denials does see one.
     with pytest.raises(ToolError, match="Forbidden"):
@@ -230,7 +230,7 @@ async def test_one_deployment_in_one_namespace_with_a_supplied_certificate(insta
     await boost_and_unboost(ns)
     await assert_resized_in_place(ns, pods["web"], 100, 200)
     await the_pod(ns, "best-effort", lambda pod: runs_with(pod, cpu="30m"))
-    await installation.assert_untroubled()
+    await installation.assert_healthy()
 
 
 async def test_shards_and_attaching_by_label(installation, ns, kubeconfig):
@@ -257,7 +257,7 @@ async def test_shards_and_attaching_by_label(installation, ns, kubeconfig):
         sys.executable, "-m", "podfit", "doctor", "--kubeconfig", kubeconfig
     )
     assert await doctor.wait() == 0
-    await installation.assert_untroubled()
+    await installation.assert_healthy()
 
 
 async def test_a_dry_run_decides_and_changes_nothing(installation, ns, kubeconfig):
@@ -277,4 +277,4 @@ async def test_a_dry_run_decides_and_changes_nothing(installation, ns, kubeconfi
 
     await eventually(decided)
     await stays(unchanged, seconds=5)
-    await installation.assert_untroubled()
+    await installation.assert_healthy()

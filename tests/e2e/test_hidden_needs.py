@@ -16,7 +16,7 @@ from vpa_core.kube import kinds
 pytestmark = [pytest.mark.usefixtures("metrics_api"), pytest.mark.timeout(600)]
 
 MEBIBYTE = 2**20
-PATIENCE = 120
+TIMEOUT = 120
 
 
 def touch_memory(mebibytes):
@@ -41,7 +41,7 @@ async def start_with_idle_history(ns, podfit, container):
     await ns.create(upstream_checkpoint("web", cpu=2, memory=100 * MEBIBYTE), objects.vpa("web"))
     running = await podfit.spawn("run", "--recommender-interval=2s")
     await eventually(lambda: is_reached(ns))
-    (pod,) = await ns.wait_pods("web", 1, lambda pod: sizes(pod)[0] < 100, PATIENCE)
+    (pod,) = await ns.wait_pods("web", 1, lambda pod: sizes(pod)[0] < 100, TIMEOUT)
     return running, pod
 
 
@@ -65,7 +65,7 @@ async def test_a_pod_too_small_to_start_gets_its_submitted_size_back_in_one_step
     started = {"exec": {"command": ["test", "-e", "/tmp/started"]}, "periodSeconds": 1}
     container = busybox(script, cpu="100m", memory="1500Mi/1500Mi", readinessProbe=started)
     running, original = await start_with_idle_history(ns, podfit, container)
-    await ns.wait_pods("web", 1, lambda pod: memory_limit(pod) < 1200, PATIENCE)
+    await ns.wait_pods("web", 1, lambda pod: memory_limit(pod) < 1200, TIMEOUT)
 
     await ns.delete(kinds.POD, original.metadata.name)
 
@@ -80,7 +80,7 @@ async def test_a_pod_too_small_to_start_gets_its_submitted_size_back_in_one_step
     assert restored.status_of("app").restart_count <= 1
     assert "OOMKilled (137)" in log.deaths("web")
 
-    (ready,) = await ns.wait_pods("web", 1, timeout=PATIENCE)
+    (ready,) = await ns.wait_pods("web", 1, timeout=TIMEOUT)
     assert memory_limit(ready) >= 1500
     # A kubelet that leaves the pod's own cgroup at the old limit costs one more pod.
     assert len(log.lives("web")) <= 3

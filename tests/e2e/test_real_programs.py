@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.usefixtures("metrics_api"), pytest.mark.timeout(900)]
 
 BURSTABLE = (BURSTY_SERVER, REDIS, FIXED_HEAP, HEAP_BY_SHARE)
 PROGRAMS = (*BURSTABLE, SLOW_STARTER)
-PATIENCE = 120
+TIMEOUT = 120
 
 
 def submitted(program):
@@ -47,7 +47,7 @@ def describe(resources):
     )
 
 
-class Trial:
+class Comparison:
     """Runs each program twice, once under a VPA. It goes on after a fault, so that one run shows them all."""
 
     def __init__(self, ns, kubeconfig, podfit):
@@ -66,7 +66,7 @@ class Trial:
                 await self.ns.create(objects.deployment(app, program.container(), **options))
         await asyncio.gather(*(measured_idle(self.ns, program.name) for program in PROGRAMS))
         for program in PROGRAMS:
-            await self.ns.wait_pods(program.twin, 1, timeout=PATIENCE)
+            await self.ns.wait_pods(program.twin, 1, timeout=TIMEOUT)
         await self.ns.create(*(objects.vpa(program.name, **program.vpa_fields) for program in PROGRAMS))
         self.running = await self._podfit.spawn("run", "--recommender-interval=2s")
         await eventually(lambda: is_reached(self.ns))
@@ -102,7 +102,7 @@ class Trial:
             }
             began = time.monotonic()
             await self.ns.patch(kinds.DEPLOYMENT, app, {"spec": {"template": template}}, "", STRATEGIC_PATCH)
-            await self.ns.wait_pods(app, 1, lambda pod: pod.is_ready and pod.key not in old, PATIENCE)
+            await self.ns.wait_pods(app, 1, lambda pod: pod.is_ready and pod.key not in old, TIMEOUT)
             print(f"{app} rolled out in {time.monotonic() - began:.0f} s")
 
         await asyncio.gather(*(self.attempt(app, "rollout", roll_out_one(app)) for app in apps_of(programs)))
@@ -142,14 +142,14 @@ class Trial:
             )
             if cpu_limit := submitted(program).limits.get("cpu"):
                 self.expect_at_least(program, "limits", "cpu", cpu_limit)
-            for life in self.log.lives(program.name) if program.is_jvm else ():
+            for life in self.log.lives(program.name):
                 limits = [sizes(pod, "memory")[1] for pod in life]
-                if min(limits) < limits[0]:
+                if program.is_jvm and min(limits) < limits[0]:
                     self.faults.append(f"{program.name}: a running JVM's memory limit was lowered")
         self.expect_at_least(SLOW_STARTER, "requests", "cpu", submitted(SLOW_STARTER).requests["cpu"])
 
     def assert_no_harm(self):
-        """The twins are held to the same standard: if one suffers, the trial proves nothing."""
+        """The twins are held to the same standard: if one suffers, the comparison proves nothing."""
         self.expect_safe_sizes()
         for app, rollouts in self._rollouts.items():
             lives = self.log.lives(app)
@@ -168,13 +168,13 @@ def apps_of(programs):
 
 
 @pytest.fixture
-async def trial(ns, kubeconfig, podfit, background):
-    trial = Trial(ns, kubeconfig, podfit)
-    background(trial.log.follow())
-    return trial
+async def comparison(ns, kubeconfig, podfit, background):
+    comparison = Comparison(ns, kubeconfig, podfit)
+    background(comparison.log.follow())
+    return comparison
 
 
-async def test_with_no_history_nothing_is_lowered(ns, trial):
+async def test_with_no_history_nothing_is_lowered(ns, comparison):
     async def is_tempted_but_learning(program):
         request = submitted(program).requests["cpu"]
         await recommended(ns, program.name, lambda entry: 0 < entry.target.get("cpu", 0) < request)
@@ -182,32 +182,32 @@ async def test_with_no_history_nothing_is_lowered(ns, trial):
         assert learning, "no LowConfidence"
         assert learning.is_true
 
-    await trial.start()
+    await comparison.start()
     await asyncio.gather(
-        *(trial.attempt(program.name, "idle", is_tempted_but_learning(program)) for program in PROGRAMS)
+        *(comparison.attempt(program.name, "idle", is_tempted_but_learning(program)) for program in PROGRAMS)
     )
-    await rounds(trial.running)
-    await trial.load_and_roll_out()
-    await trial.raise_the_servers_template()
+    await rounds(comparison.running)
+    await comparison.load_and_roll_out()
+    await comparison.raise_the_servers_template()
 
     for program in PROGRAMS:
         for resource, request in submitted(program).requests.items():
-            trial.expect_at_least(program, "requests", resource, request)
-        trial.expect_at_least(program, "limits", "memory", submitted(program).limits["memory"])
-    trial.assert_no_harm()
+            comparison.expect_at_least(program, "requests", resource, request)
+        comparison.expect_at_least(program, "limits", "memory", submitted(program).limits["memory"])
+    comparison.assert_no_harm()
 
 
-async def test_with_idle_history_requests_fall_and_nothing_breaks(ns, trial):
+async def test_with_idle_history_requests_fall_and_nothing_breaks(ns, comparison):
     def cpu_request_falls(program):
         request = submitted(program).requests["cpu"]
-        return ns.wait_pods(program.name, 1, lambda pod: in_force(pod).requests["cpu"] < request, PATIENCE)
+        return ns.wait_pods(program.name, 1, lambda pod: in_force(pod).requests["cpu"] < request, TIMEOUT)
 
     await ns.create(*(upstream_checkpoint(program.name, cpu=2, memory=60 * 2**20) for program in PROGRAMS))
-    await trial.start()
+    await comparison.start()
     await asyncio.gather(
-        *(trial.attempt(program.name, "idle", cpu_request_falls(program)) for program in BURSTABLE)
+        *(comparison.attempt(program.name, "idle", cpu_request_falls(program)) for program in BURSTABLE)
     )
-    await rounds(trial.running)
-    await trial.load_and_roll_out()
-    await trial.raise_the_servers_template()
-    trial.assert_no_harm()
+    await rounds(comparison.running)
+    await comparison.load_and_roll_out()
+    await comparison.raise_the_servers_template()
+    comparison.assert_no_harm()

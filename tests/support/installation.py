@@ -83,7 +83,7 @@ class Installation:
                         texts.append((await self._client.request("GET", path)).decode())
         return "\n".join(texts)
 
-    async def assert_untroubled(self):
+    async def assert_healthy(self):
         assert await self.denied_requests() == 0
         for pod in await self.home.items(kinds.POD):
             assert pod["status"]["containerStatuses"][0]["restartCount"] == 0, pod["status"]

@@ -14,7 +14,7 @@ from vpa_core.kube.kinds import Kind
 ROLE_BINDING = Kind(f"{RBAC}/v1", "RoleBinding", "rolebindings")
 
 
-async def findings(commands, ns, status):
+async def results(commands, ns, status):
     """Messages by check. A failure always comes with advice and exit status 1."""
     answer = await commands("doctor", "-o", "json", f"--podfit-namespace={ns.name}")
     items = json.loads(answer.out)["items"]
@@ -39,12 +39,12 @@ async def install_chart(ns, **values):
 async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
     await ns.use(cpu="10m", memory="10Mi")
     await install_chart(ns)
-    assert (await findings(commands, ns, "failed")).keys() >= {"leaders", "webhook"}
+    assert (await results(commands, ns, "failed")).keys() >= {"leaders", "webhook"}
 
     await podfit.start("run", "--leader-elect")
 
     async def is_healthy():
-        assert await findings(commands, ns, ("failed", "warning", "skipped")) == {}
+        assert await results(commands, ns, ("failed", "warning", "skipped")) == {}
         return True
 
     await eventually(is_healthy)
@@ -60,7 +60,7 @@ async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
     )
 
     async def all_found():
-        found = await findings(commands, ns, "failed")
+        found = await results(commands, ns, "failed")
         assert found.keys() == {"permissions", "vpas", "rivals"}
         return found
 
@@ -73,11 +73,11 @@ async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
 
 async def test_recommendations_only_need_no_webhook(ns, commands):
     await install_chart(ns, **VARIANTS["recommender-only"])
-    assert "needs no webhook" in (await findings(commands, ns, "skipped"))["webhook"]
+    assert "needs no webhook" in (await results(commands, ns, "skipped"))["webhook"]
 
 
 async def test_a_namespace_that_no_install_covers_is_named(ns, commands):
-    assert f"installed for namespace {ns.name}" in (await findings(commands, ns, "failed"))["components"]
+    assert f"installed for namespace {ns.name}" in (await results(commands, ns, "failed"))["components"]
 
 
 async def test_the_test_pod_shows_whether_the_webhook_is_reached(ns, podfit, commands):
@@ -90,21 +90,21 @@ async def test_the_test_pod_shows_whether_the_webhook_is_reached(ns, podfit, com
 
     # It stays registered, and with failurePolicy Ignore the pod is admitted all the same.
     await webhook.kill()
-    assert "did not reach podfit" in (await findings(commands, ns, "failed"))["webhook"]
+    assert "did not reach podfit" in (await results(commands, ns, "failed"))["webhook"]
 
 
 async def test_two_webhooks_are_rivals(ns, podfit, commands):
     await start_webhook(podfit, ns)
     first = await ns.get(kinds.WEBHOOK_CONFIGURATION, ns.name)
     await ns.create(first | {"metadata": {"name": f"{ns.name}-other"}})
-    assert f"{ns.name}, {ns.name}-other" in (await findings(commands, ns, "failed"))["rivals"]
+    assert f"{ns.name}, {ns.name}-other" in (await results(commands, ns, "failed"))["rivals"]
 
 
 async def test_a_metrics_api_that_is_down(ns, commands, proxy):
     commands.kubeconfig = proxy.kubeconfig
     proxy.inject("503", path="metrics.k8s.io", times=100)
-    assert "metrics.k8s.io does not answer" in (await findings(commands, ns, "failed"))["metrics"]
+    assert "metrics.k8s.io does not answer" in (await results(commands, ns, "failed"))["metrics"]
 
 
 async def has(commands, ns, status, check):
-    return check in await findings(commands, ns, status)
+    return check in await results(commands, ns, status)

@@ -61,7 +61,7 @@ BY_HAND = {"podfit/manual-resize": {"at": int(NOW - 60), **sizes_record(memory="
         (SMALL, pod(memory="2Gi/2Gi", containers=[JVM]), 1280, ["Runtime"]),
         (SMALL, pod(memory="1Gi/1Gi", status=oom()), 1024, ["OOMKilled"]),
         (SMALL, pod(memory="1Gi", annotations=BY_HAND), 1024, ["ManualResize"]),
-        # Only the plan has this hold so far.
+        # Only the plan has this override so far.
         (
             SMALL,
             pod(memory="300Mi/300Mi", status=oom(), annotations=submitted(memory="1Gi/1Gi")),
@@ -126,7 +126,7 @@ def test_the_hints_are_never_shown_raw():
     assert "history 3h; learning, 21h left" in explained(assessment)
     for shown in (explanation_of(assessment), status_of(assessment)):
         assert b"SizingHints" not in msgspec.json.encode(shown)
-    assert explanation_of(assessment).findings == []
+    assert explanation_of(assessment).conditions == []
 
 
 def test_submitted_size_limits_restarts_and_the_last_resize():
