@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator, Iterator
 
 from admission.registration.configuration import ClientConfig, Configuration, WebhookPlan
-from podfit.doctor.install import Deployment, Install
+from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, warning
 from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
+from podfit.survey.deployment import Deployment
 from vpa_core.api.meta import Key, Object
 from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import Vpa, controlling_vpa

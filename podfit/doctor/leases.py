@@ -3,10 +3,11 @@
 import time
 from collections.abc import AsyncIterator
 
-from podfit.doctor.install import Deployment, Install
+from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, skipped
 from podfit.kubectl.output import rough_duration
 from podfit.kubectl.session import Session
+from podfit.survey.deployment import Deployment
 from updater.explain import read_lease_problem
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.kube import kinds

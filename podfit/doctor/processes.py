@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from podfit.doctor.install import Deployment, Install
+from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, skipped, warning
 from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
+from podfit.survey.deployment import Deployment
 from vpa_core.api.meta import Key, View
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind

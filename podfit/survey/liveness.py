@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final, Literal, NamedTuple, TypeVar
 
-from podfit.doctor.install import Deployment
 from podfit.kubectl.session import Session
+from podfit.survey.deployment import Deployment
 from podfit.survey.installs import OURS, Installs
 from vpa_core.api.meta import Object, api_time, unix_time
 from vpa_core.api.scope import Scope

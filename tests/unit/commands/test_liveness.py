@@ -2,7 +2,7 @@
 
 import pytest
 
-from podfit.doctor.install import Deployment
+from podfit.survey.deployment import Deployment
 from podfit.survey.installs import Found, Installs
 from podfit.survey.liveness import Signs
 from tests.support.plans import NOW, ago

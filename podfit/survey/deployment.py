@@ -1,0 +1,77 @@
+"""A Deployment that may run an autoscaler component, podfit's or upstream's."""
+
+import re
+
+from podfit.components import COMPONENTS, components_of
+from vpa_core.api.meta import Metadata, Object, View
+from vpa_core.api.scope import Scope
+from vpa_core.runtime.published import NAME_LABEL
+
+_UPSTREAM_IMAGE = re.compile(rf"(?:^|/)(?:vpa|vertical-pod-autoscaler)-({'|'.join(COMPONENTS)})[^/]*$")
+
+
+class _Container(View, frozen=True):
+    image: str = ""
+    args: tuple[str, ...] = ()
+
+
+class _PodSpec(View, frozen=True):
+    service_account_name: str = "default"
+    containers: tuple[_Container, ...] = ()
+
+
+class _Template(View, frozen=True):
+    spec: _PodSpec = _PodSpec()
+
+
+class _Spec(View, frozen=True):
+    replicas: int = 0
+    template: _Template = _Template()
+
+
+class _Status(View, frozen=True):
+    ready_replicas: int = 0
+
+
+class Deployment(Object, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    @property
+    def arguments(self) -> list[str]:
+        return [argument for container in self.spec.template.spec.containers for argument in container.args]
+
+    @property
+    def is_podfit(self) -> bool:
+        return (NAME_LABEL, "podfit") in self.metadata.labels.items()
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        """The autoscaler components that it runs, podfit's or upstream's."""
+        if self.is_podfit:
+            return components_of(self.arguments[0]) if self.arguments else ()
+        images = (container.image for container in self.spec.template.spec.containers)
+        return tuple(match[1] for image in images if (match := _UPSTREAM_IMAGE.search(image)))
+
+    @property
+    def scope(self) -> Scope:
+        ignored = self.flag("ignored-vpa-object-namespaces").split(",")
+        return Scope(self.flag("vpa-object-namespace"), frozenset(ignored))
+
+    def flag(self, name: str, default: str = "") -> str:
+        """The last value given; `true` for a bare switch."""
+        arguments, value = self.arguments, default
+        for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
+            written, equals, given = argument.partition("=")
+            if written in (f"--{name}", f"-{name}"):
+                value = given if equals else "true" if following.startswith("-") else following
+        return value
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.flag("dry-run") == "true"
+
+    @property
+    def log_advice(self) -> str:
+        return f"Find out why: kubectl logs -n {self.metadata.namespace} deployment/{self.metadata.name}"
