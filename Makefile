@@ -33,7 +33,7 @@ integration-oldest: $(VENV)/.dev
 	PODFIT_TEST_KUBERNETES_VERSION=1.33.4 \
 		$(BIN)/pytest -q -n $(TEST_WORKERS) $(addprefix tests/integration/,$(VERSION_SENSITIVE))
 
-# Needs PODFIT_E2E_KUBECONFIG, and IMAGE and the programs' image on the nodes: see docs/development.md.
+# Needs PODFIT_E2E_KUBECONFIG, and IMAGE and the programs' image on the nodes: see docs/contributing/testing.md.
 e2e: $(VENV)/.dev
 	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q tests/e2e
 

@@ -1,1 +1,1 @@
-"""What podfit costs and how fast it reacts. `make bench` runs them all; docs/performance.md explains."""
+"""What podfit costs and how fast it reacts. `make bench` runs them all: see docs/reference/performance.md."""

@@ -1,6 +1,10 @@
-"""Rewrites the settings, flags and metrics in reference.md. Run it with `make docs`."""
+"""Rewrites the generated part of the reference pages. Run it with `make docs`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
 
 from hack import REPOSITORY
 from hack.metrics import metrics_of
@@ -8,47 +12,53 @@ from podfit.components import COMPONENTS, settings_class_of
 from vpa_core.policy.fields import FIELDS
 from vpa_core.runtime.flags import FlagDescription, describe_flags
 
-REFERENCE = REPOSITORY / "docs/reference.md"
 NOTICE = "<!-- The rest is generated from the code by `make docs`. Do not edit it. -->"
 
-_FLAGS = """## Flags
-
-Write `--name=value` or `--name value`, and a switch as `--name` or `--name=false`. A `_` in a name equals
-`-`. An unknown flag is fatal. Each flag has a variable, which the flag overrides: `--kube-api-qps` is
-`PODFIT_KUBE_API_QPS`. Durations look like `1h30m` or `500ms`; `--learning-period`, `--history-length` and
-`--history-resolution` also take `8d`.
-
-`podfit run` takes the flags of all three components, and the recommender's `--address`.
-
-A flag marked † is podfit's own. The others have the names and defaults of upstream VPA 1.8, except for the
-defaults of `--in-place-skip-disruption-budget` and `--webhook-timeout-seconds`, which are the chart's."""
-
-_METRICS = """## Metrics
-
-`--address` serves these at `/metrics`, beside the usual `process_*` series. `/health-check` answers 500 once
-a loop has finished no pass for five intervals and at least a minute. `/ready` answers 503 until the component
-can work or stands by for its Lease, and again after SIGTERM. A standby serves only `podfit_component_active`.
-
-The `vpa_*` names, types and labels are upstream's, so some counters lack `_total` and some gauges have it.
-`vpa_size_log2` is the base-2 logarithm of the VPA's pod count, rounded down. A VPA's series go when it is
-deleted. Each Prometheus is first shown 0 for a new counter series, so that `increase()`
-sees its first event."""
+Schema = dict[str, Any]
 
 
-def reference() -> str:
-    written = REFERENCE.read_text().partition(NOTICE)[0]
-    return (
-        written
-        + "\n\n".join([NOTICE, _settings(), _FLAGS, *_flag_sections(), _METRICS, *_metric_sections()])
-        + "\n"
-    )
+def pages() -> dict[Path, str]:
+    """Each page keeps what is written above the notice."""
+    generated = {"api": _api_sections(), "flags": _flag_sections(), "metrics": _metric_sections()}
+    result = {}
+    for name, sections in generated.items():
+        path = REPOSITORY / f"docs/reference/{name}.md"
+        result[path] = path.read_text().partition(NOTICE)[0] + "\n\n".join([NOTICE, *sections]) + "\n"
+    return result
 
 
-def _settings() -> str:
+def _api_sections() -> Iterator[str]:
+    crd = yaml.safe_load((REPOSITORY / "deploy/crds/verticalpodautoscalers.yaml").read_text())
+    (version,) = (version for version in crd["spec"]["versions"] if version["name"] == "v1")
+    parts = version["schema"]["openAPIV3Schema"]["properties"]
+    for name in ("spec", "status"):
+        yield from _object_sections(name, parts[name])
     rows = [(f"`{f.annotation}`", _code(f.choices), f.default, f.meaning) for f in FIELDS.values()]
-    return _section("Settings of a VPA", ("Annotation", "Choices", "Default", "Meaning"), rows).removeprefix(
-        "#"
-    )
+    yield _section("Annotations", ("Annotation", "Choices", "Default", "Meaning"), rows)
+
+
+def _object_sections(path: str, schema: Schema) -> Iterator[str]:
+    """A table for the object, and one for each list of objects in it."""
+    fields = dict(_fields(schema))
+    rows = [(f"`{name}`", _type(field), field["description"]) for name, field in fields.items()]
+    yield _section(f"`{path}`", ("Field", "Type", "Meaning"), rows)
+    for name, field in fields.items():
+        if "properties" in field.get("items", {}):
+            yield from _object_sections(f"{path}.{name}[]", field["items"])
+
+
+def _fields(schema: Schema, prefix: str = "") -> Iterator[tuple[str, Schema]]:
+    for name, field in schema.get("properties", {}).items():
+        yield prefix + name, field
+        yield from _fields(field, f"{prefix}{name}.")
+
+
+def _type(field: Schema) -> str:
+    if "enum" in field:
+        return _code(field["enum"])
+    if "additionalProperties" in field:
+        return "quantities by resource"
+    return str(field.get("type", "quantity"))
 
 
 def _flag_sections() -> Iterator[str]:
@@ -95,8 +105,9 @@ def _code(words: Iterable[str]) -> str:
 def _section(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     table = [head, ["---"] * len(head), *rows]
     lines = ("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in table)
-    return "\n".join([f"### {title}", "", *lines])
+    return "\n".join([f"## {title}", "", *lines])
 
 
 if __name__ == "__main__":
-    REFERENCE.write_text(reference())
+    for page, text in pages().items():
+        page.write_text(text)

@@ -64,7 +64,9 @@ spec:
             - targetRef
             properties:
               targetRef:
-                description: The workload whose pods are sized, in the same namespace.
+                description: The workload whose pods are sized, in the same namespace. It can be a Deployment,
+                  StatefulSet, DaemonSet, ReplicaSet, ReplicationController, Job, CronJob or custom kind. Name a
+                  Deployment or CronJob itself, not its ReplicaSets or Jobs.
                 type: object
                 required:
                 - kind
@@ -170,8 +172,8 @@ spec:
                           items:
                             type: string
                         controlledValues:
-                          description: RequestsAndLimits (the default) moves limits in proportion to requests. RequestsOnly
-                            leaves limits alone.
+                          description: When absent, a limit rises in proportion to its request and seldom falls.
+                            RequestsAndLimits lets it fall too. RequestsOnly leaves limits alone.
                           type: string
                           enum:
                           - RequestsAndLimits
@@ -196,7 +198,8 @@ spec:
                           format: int32
                           minimum: 1
                         memoryAggregationIntervalCount:
-                          description: How many such windows make up the memory history. Overrides --memory-aggregation-interval-count.
+                          description: For how many such windows the history of a removed container is kept.
+                            Overrides --memory-aggregation-interval-count.
                           type: integer
                           format: int64
                           minimum: 1
@@ -399,7 +402,9 @@ spec:
             - targetRef
             properties:
               targetRef:
-                description: The workload whose pods are sized, in the same namespace.
+                description: The workload whose pods are sized, in the same namespace. It can be a Deployment,
+                  StatefulSet, DaemonSet, ReplicaSet, ReplicationController, Job, CronJob or custom kind. Name a
+                  Deployment or CronJob itself, not its ReplicaSets or Jobs.
                 type: object
                 required:
                 - kind

@@ -1,5 +1,5 @@
 # No image is published. Build one, then load it into the cluster under this name or push it and
-# name your own repository here: see docs/install.md.
+# name your own repository here: see docs/guides/install.md.
 image:
   repository: localhost/podfit
   tag: ""  # the chart's appVersion

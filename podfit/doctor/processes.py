@@ -65,10 +65,13 @@ async def components(session: Session, install: Install) -> AsyncIterator[Result
         if install.is_absent and not install.upstream:
             yield failed(
                 f"neither podfit nor another VPA is installed for {session.place}",
-                "Install the chart, or check its watchNamespace and ignoredNamespaces: see docs/install.md.",
+                "Install the chart, or check its watchNamespace and ignoredNamespaces: "
+                "see docs/guides/install.md.",
             )
         elif install.is_absent:
-            yield warning("podfit is not installed; upstream's VPA is", "To move over, see docs/install.md.")
+            yield warning(
+                "podfit is not installed; upstream's VPA is", "To move over, see docs/guides/migrate.md."
+            )
         else:
             yield warning(
                 "podfit has no Deployment here, but has left its settings",

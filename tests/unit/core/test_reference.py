@@ -1,45 +1,70 @@
+"""The manual agrees with the code, and its links lead somewhere."""
+
 import re
 
-import yaml
+import pytest
 
-from hack.reference import NOTICE, REFERENCE, reference
+from hack import REPOSITORY
+from hack.reference import pages
 from recommender.controller import status
 from updater.plan.conditions import CONDITION_TYPES
-from vpa_core.policy.fields import FIELDS
+from vpa_core.sizing.result import Reason
 
-REPOSITORY = REFERENCE.parents[1]
-WRITTEN = REFERENCE.read_text().partition(NOTICE)[0]
-
-
-def unlisted(names):
-    return sorted(name for name in names if not re.search(rf"[`.]{re.escape(name)}[`.\[]", WRITTEN))
+MARKDOWN = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
+PACKAGES = ("admission", "recommender", "updater", "vpa_core")
 
 
-def fields(schema):
-    for name, inner in schema.get("items", schema).get("properties", {}).items():
-        yield name
-        yield from fields(inner)
+def unlisted(names, pattern):
+    text = "".join(page.read_text() for page in REPOSITORY.glob(pattern))
+    return sorted(name for name in names if not re.search(rf"`{re.escape(name)}[`:]", text))
 
 
-def test_flags_and_metrics_are_those_of_the_code():
-    assert REFERENCE.read_text() == reference(), "run `make docs`"
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
 
 
-def test_every_field_of_the_spec_is_listed():
-    crd = yaml.safe_load((REPOSITORY / "deploy/crds/verticalpodautoscalers.yaml").read_text())
-    (version,) = (version for version in crd["spec"]["versions"] if version["name"] == "v1")
-    names = set(fields(version["schema"]["openAPIV3Schema"]["properties"]["spec"]))
-    assert "durationSeconds" in names
-    assert unlisted(names) == []
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(link, origin):
+    path, _, anchor = link.partition("#")
+    target = origin.parent / path if path else origin
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_the_generated_pages_are_up_to_date():
+    for page, text in pages().items():
+        assert page.read_text() == text, "run `make docs`"
 
 
 def test_every_annotation_and_label_is_listed():
-    packages = ("admission", "recommender", "updater", "vpa_core")
-    code = "".join(path.read_text() for package in packages for path in (REPOSITORY / package).rglob("*.py"))
+    code = "".join(path.read_text() for package in PACKAGES for path in (REPOSITORY / package).rglob("*.py"))
     names = set(re.findall(r'"(podfit/[a-z-]+)"', code))
     assert "podfit/holds" in names
-    assert unlisted(names - FIELDS.keys()) == []
+    assert unlisted(names, "docs/reference/*.md") == []
 
 
 def test_every_condition_is_listed():
-    assert unlisted({*CONDITION_TYPES, *status._OWNED}) == []
+    assert unlisted({*CONDITION_TYPES, *status._OWNED}, "docs/reference/reasons.md") == []
+
+
+def test_every_reason_for_a_size_is_listed():
+    assert unlisted(Reason, "docs/**/*.md") == []
+
+
+@pytest.mark.parametrize("page", MARKDOWN, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_relative_links_and_their_anchors_resolve(page):
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    assert [link for link in links if not resolves(link, page)] == []
+
+
+def test_pages_that_the_code_and_the_chart_name_exist():
+    folders = (*PACKAGES, "podfit", "benchmarks", "deploy", "helm")
+    files = [path for folder in folders for path in (REPOSITORY / folder).rglob("*")]
+    sources = [REPOSITORY / "Makefile", *(f for f in files if f.suffix in (".py", ".yaml", ".tpl", ".txt"))]
+    links = set(re.findall(r"docs/[\w/-]+\.md(?:#[\w-]+)?", "\n".join(path.read_text() for path in sources)))
+    assert "docs/troubleshoot.md#podfitnoleader" in links
+    assert [link for link in links if not resolves(link, REPOSITORY / "README.md")] == []
