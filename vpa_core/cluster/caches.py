@@ -65,20 +65,27 @@ class Cluster:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.owners.lookups.run())
-            watching_groups = await self._discover_patiently()
+            group_kind = await self._wait_for_discovery()
+            groups = self._pod_group_informer(group_kind) if group_kind else None
+            watching_groups = tasks.create_task(groups.run()) if groups else None
             # Pods come last, so that each finds its owners and its VPA in place.
-            for stage in (self._informers(watching_groups), [self._informer(kinds.POD, Pod, self.pods)]):
+            for stage in (self._informers(), [self._informer(kinds.POD, Pod, self.pods)]):
                 for informer in stage:
                     tasks.create_task(informer.run())
                 for informer in stage:
                     await informer.synced.wait()
+            if groups:
+                await groups.synced.wait()
             self.synced.set()
             while True:
                 await asyncio.sleep(_REDISCOVER_SECONDS)
-                group_kind = await self._discover_patiently()
-                if group_kind and group_kind != watching_groups:
-                    watching_groups = group_kind
-                    tasks.create_task(self._pod_group_informer(group_kind).run())
+                served = await self._wait_for_discovery()
+                if served and served != group_kind:
+                    if watching_groups:
+                        # It shares the store, and would empty it once its API version is gone.
+                        watching_groups.cancel()
+                    group_kind = served
+                    watching_groups = tasks.create_task(self._pod_group_informer(served).run())
 
     async def load(self) -> list[Kind]:
         """Reads everything once, for a one-off command. Returns the optional kinds denied to it."""
@@ -150,7 +157,7 @@ class Cluster:
     def _pod_group_informer(self, kind: Kind) -> Informer[PodGroup]:
         return self._informer(kind, PodGroup, self.pod_groups, "members of a PodGroup are never disrupted")
 
-    def _informers(self, pod_group_kind: Kind | None) -> list[Informer[Any]]:
+    def _informers(self, pod_group_kind: Kind | None = None) -> list[Informer[Any]]:
         """Optional kinds are those that upstream's roles do not grant, and nodes for a namespaced role."""
         informers: list[Informer[Any]] = [self._informer(kinds.VPA, Vpa, self.vpas)]
         for name, store in self.owners.stores.items():
@@ -176,7 +183,7 @@ class Cluster:
         self.server_version = await read_server_version(self._client)
         return await find_pod_group_kind(self._client) if Extras.SURROUNDINGS in self._extras else None
 
-    async def _discover_patiently(self) -> Kind | None:
+    async def _wait_for_discovery(self) -> Kind | None:
         has_complained = False
         while True:
             try:
