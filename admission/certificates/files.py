@@ -8,9 +8,9 @@ from cryptography import x509
 
 from admission.certificates.tls import ServingTls
 from admission.registration.registrar import Registrar
-from admission.retry import ProblemLog
 from vpa_core.failure import Fatal
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.log import get_logger
 from vpa_core.pki import KeyPair
 
@@ -51,10 +51,11 @@ class FileCertificates:
         return self._ca_bundle
 
     async def keep_fresh(self) -> None:
-        problems = ProblemLog(log, "Cannot reload the certificate files; keeping what was loaded")
+        failures = FailureLog(log)
+        message = "Cannot reload the certificate files; keeping what was loaded."
         while self._reload:
             await asyncio.sleep(_POLL_SECONDS)
-            with problems.watching(OSError, ValueError, ApiError):
+            with failures.catching(message, OSError, ValueError, ApiError):
                 self._tls.serve(self._read_pair())
                 # Only on a change: replicas see new files at different times, and must not undo each other.
                 if (ca_bundle := self._read_ca_bundle()) != self._ca_bundle:

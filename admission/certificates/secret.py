@@ -12,11 +12,12 @@ from msgspec import field
 from admission.certificates.renewal import Keyring, renewed
 from admission.certificates.tls import ServingTls
 from admission.registration.registrar import Registrar
-from admission.retry import ProblemLog, insist, pause
+from admission.retry import pause, required_step
 from vpa_core.api.meta import Key, Object
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.log import get_logger
 
 log = get_logger(__name__)
@@ -45,16 +46,17 @@ class SecretCertificates:
 
     async def load(self) -> bytes:
         """Starts serving the pair, and returns the CA bundle to register."""
-        keyring = await insist(self._sync_secret, f"keep certificates in the Secret {self._key}", _PERMISSION)
+        keyring = await required_step(
+            self._sync_secret, f"keep certificates in the Secret {self._key}", _PERMISSION
+        )
         return keyring.ca_bundle
 
     async def keep_fresh(self) -> None:
         changed = self._registrar.changes()
-        permission = f"{_PERMISSION}, and get and patch on the webhook configuration"
-        problems = ProblemLog(log, "Cannot keep the certificate and caBundle up to date", permission)
+        failures = FailureLog(log, f"{_PERMISSION}, and get and patch on the webhook configuration")
         while True:
             delay = _RETRY_SECONDS
-            with problems.watching(ApiError):
+            with failures.catching("Cannot keep the certificate and caBundle up to date.", ApiError):
                 await self._sync()
                 delay = self._settling / 2
             await pause(delay, changed)

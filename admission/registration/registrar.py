@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from admission.metrics import Metrics
 from admission.registration.configuration import Configuration, WebhookPlan
-from admission.retry import insist, pause
+from admission.retry import pause, required_step
 from vpa_core.api.meta import Object
 from vpa_core.kube.client import STRATEGIC_PATCH, KubeClient
 from vpa_core.kube.errors import ApiError
@@ -52,7 +52,7 @@ class Registrar:
             else:
                 await self._client.create(WEBHOOK_CONFIGURATION.path(), body, Object)
 
-        await insist(write, f"register the webhook as {self._name}", _PERMISSION)
+        await required_step(write, f"register the webhook as {self._name}", _PERMISSION)
         log.info("Registered the webhook", configuration=self._name, host=self.host)
 
     async def unregister(self) -> None:

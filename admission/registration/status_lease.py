@@ -4,11 +4,11 @@ import asyncio
 import math
 import socket
 
-from admission.retry import ProblemLog
 from vpa_core.api.meta import Key
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.lease import Lease, micro_time
 from vpa_core.log import get_logger
 
@@ -16,9 +16,9 @@ log = get_logger(__name__)
 
 
 async def keep_renewing(client: KubeClient, lease: Key, interval: float) -> None:
-    problems = ProblemLog(log, f"Cannot renew the status Lease {lease}", "get, create and update on leases")
+    failures = FailureLog(log, "get, create and update on leases")
     while True:
-        with problems.watching(ApiError):
+        with failures.catching(f"Cannot renew the status Lease {lease}.", ApiError):
             await _renew(client, lease, interval)
         await asyncio.sleep(interval)
 

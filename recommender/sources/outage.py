@@ -2,6 +2,7 @@
 
 from recommender.metrics import Metrics
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.log import get_logger
 
 log = get_logger(__name__)
@@ -16,17 +17,13 @@ class Outage:
         self._group = group
         self._advice = advice
         self._metrics = metrics
-        self._status: int | None = None
+        self._failures = FailureLog(log)
 
     def failed(self, error: ApiError) -> None:
         self._metrics.source_responses.inc(is_error="true", client_name=_CLIENT)
-        if error.status != self._status:
-            advice = f"Grant list on {self._group}." if error.status == 403 else self._advice
-            log.error(f"Cannot read usage from {self._group}. {advice}", error=error)
-        self._status = error.status
+        advice = f"Grant list on {self._group}." if error.status == 403 else self._advice
+        self._failures.failed(f"Cannot read usage from {self._group}. {advice}", error, as_error=True)
 
     def succeeded(self) -> None:
         self._metrics.source_responses.inc(is_error="false", client_name=_CLIENT)
-        if self._status is not None:
-            log.info(f"Reading usage from {self._group} again")
-        self._status = None
+        self._failures.succeeded(f"Reading usage from {self._group} again")

@@ -21,16 +21,14 @@ from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import keep_trying
 from vpa_core.kube.informer import Informer, advice_for
 from vpa_core.kube.kinds import Kind
 from vpa_core.kube.store import Index, Store, WritableStore
-from vpa_core.log import get_logger
 
 T = TypeVar("T", bound=Object)
-log = get_logger(__name__)
 
 _REDISCOVER_SECONDS = 300
-_DISCOVERY_RETRY_SECONDS = 2
 
 
 class Extras(Flag):
@@ -184,15 +182,7 @@ class Cluster:
         return await find_pod_group_kind(self._client) if Extras.SURROUNDINGS in self._extras else None
 
     async def _wait_for_discovery(self) -> Kind | None:
-        has_complained = False
-        while True:
-            try:
-                return await self._discover()
-            except ApiError as error:
-                if not has_complained:
-                    log.warning("Waiting for the API server", error=error)
-                has_complained = True
-                await asyncio.sleep(_DISCOVERY_RETRY_SECONDS)
+        return await keep_trying(self._discover, "Waiting for the API server", retries=lambda _: True)
 
 
 def _wanted_pods(workload: Workload | None) -> int | None:

@@ -33,7 +33,7 @@ retry_transient = retry(
     wait=wait_random_exponential(multiplier=0.2, max=2),
     reraise=True,
 )
-"""The one retry policy, for requests that are safe to repeat. Evictions are not."""
+"""A few quick attempts, for requests that are safe to repeat. Evictions are not."""
 
 
 class _ListMetadata(View, frozen=True):

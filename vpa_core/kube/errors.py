@@ -59,5 +59,9 @@ class ApiError(Exception):
         """RBAC said no. Quota and LimitRange also answer 403, and only the text tells them apart."""
         return self.status == 403 and " cannot " in self.message and " resource " in self.message
 
+    def advice(self, permission: str) -> str:
+        """A sentence to append to a message, if granting `permission` would mend this."""
+        return f" Grant {permission}." if permission and self.is_unauthorized else ""
+
     def cause(self, *reasons: str) -> Cause | None:
         return next((cause for cause in self.causes if cause.reason in reasons), None)

@@ -9,6 +9,7 @@ from vpa_core.api.meta import Object, api_time
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient, retry_transient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.kinds import Kind
 from vpa_core.log import get_logger
 
@@ -27,7 +28,7 @@ class EventRecorder:
         self._dry_run = dry_run
         self._backlog: asyncio.Queue[tuple[str, object]] = asyncio.Queue(_BACKLOG)
         self._sent_at: dict[tuple[str, str, str], float] = {}
-        self._is_failing = False
+        self._failures = FailureLog(log, "create on events")
 
     def record(
         self,
@@ -100,12 +101,6 @@ class EventRecorder:
     async def _send_backlog(self) -> None:
         while True:
             namespace, event = await self._backlog.get()
-            try:
+            with self._failures.catching("Cannot record Events.", ApiError):
                 await self._send(namespace, event)
-                self._is_failing = False
-            except ApiError as error:
-                if not self._is_failing:
-                    advice = " Grant create on events." if error.is_unauthorized else ""
-                    log.warning(f"Cannot record Events.{advice}", error=error)
-                self._is_failing = True
             self._backlog.task_done()

@@ -13,6 +13,7 @@ from vpa_core.api.meta import Key, Object, View
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient, Params
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.kinds import Kind
 from vpa_core.kube.store import WritableStore
 from vpa_core.log import get_logger
@@ -56,7 +57,7 @@ class Informer(Generic[T]):
         self._store = store
         self._without = without
         self._resource_version = ""
-        self._problem = ""
+        self._failures = FailureLog(log, resource=kind)
         self._pause = _FIRST_PAUSE
         self._rested_at = 0.0
 
@@ -108,7 +109,7 @@ class Informer(Generic[T]):
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
         client = self._client.within(_WATCH_SECONDS + _SILENCE_MARGIN)
-        async with aclosing(client.lines(self._path, params, self._note_success)) as lines:
+        async with aclosing(client.lines(self._path, params, self._on_watch_open)) as lines:
             async for line in lines:
                 self._apply(line)
                 # Only a watch that delivers or lasts ends the back-off, not one that fails at once.
@@ -170,19 +171,13 @@ class Informer(Generic[T]):
 
     def _report(self, error: ApiError) -> None:
         problem = advice_for(self.kind, error)
-        if problem != self._problem and not (self._without and error.is_not_found):
-            if self.can_do_without(error):
-                log.warning(f"{problem} Until then, {self._without}.")
-            elif error.is_transient:
-                log.warning(problem, error=error)
-            else:
-                log.error(problem)
-        self._problem = problem
+        if not self.can_do_without(error):
+            self._failures.failed(problem, error, as_error=not error.is_transient)
+        elif not error.is_not_found:
+            self._failures.failed(f"{problem} Until then, {self._without}.", error)
 
-    def _note_success(self) -> None:
-        if self._problem:
-            self._problem = ""
-            log.info("Reading again", resource=self.kind)
+    def _on_watch_open(self) -> None:
+        self._failures.succeeded("Reading again")
 
 
 def advice_for(kind: Kind, error: ApiError) -> str:

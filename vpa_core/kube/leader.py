@@ -15,6 +15,7 @@ from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.lease import LeaseSpec, micro_time
 from vpa_core.log import get_logger
 
@@ -58,7 +59,7 @@ class LeaderElector:
         self._seen: LeaseSpec | None = None
         self._seen_at = 0.0
         self._written: _Lease | None = None
-        self._problem = ""
+        self._failures = FailureLog(log, "get, create and update on leases", lease=lease)
 
     def is_leading(self) -> bool:
         return time.monotonic() < self._held_until
@@ -99,12 +100,9 @@ class LeaderElector:
         except ApiError as error:
             if written and error.is_conflict:
                 return await self._try_to_hold()
-            if not error.is_conflict and str(error) != self._problem:
-                advice = " Grant get, create and update on leases." if error.is_unauthorized else ""
-                log.warning(f"Cannot hold the Lease.{advice}", lease=self._key, error=error)
-            self._problem = str(error)
+            self._failures.failed("Cannot hold the Lease.", error)
             return False
-        self._problem = ""
+        self._failures.succeeded()
         self._held_until = sent_at + self._timing.renew_deadline
         return self.is_leading()
 

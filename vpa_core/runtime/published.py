@@ -1,6 +1,5 @@
 """A running component's settings, in a ConfigMap, so that `podfit explain` can decide as it does."""
 
-import asyncio
 from typing import TypeVar
 
 from vpa_core.api.codec import decode, encode
@@ -8,6 +7,7 @@ from vpa_core.api.meta import Key, Object, View
 from vpa_core.api.scope import Scope
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.failures import keep_trying
 from vpa_core.kube.kinds import CONFIG_MAP
 from vpa_core.log import get_logger
 
@@ -15,7 +15,6 @@ log = get_logger(__name__)
 
 NAME_LABEL = "app.kubernetes.io/name"
 _DATA_KEY = "settings.json"
-_RETRY_SECONDS = 5
 
 
 class PublishedSettings(View, frozen=True):
@@ -42,17 +41,15 @@ async def publish(client: KubeClient, key: Key, published: PublishedSettings) ->
     """Tries until it has a definite answer."""
     metadata = {"name": key.name, "labels": {NAME_LABEL: "podfit"}}
     body = {"metadata": metadata, "data": {_DATA_KEY: encode(published).decode()}}
-    while True:
-        try:
-            if await client.find(CONFIG_MAP.path(*key), Object):
-                await client.update(CONFIG_MAP.path(*key), body, Object)
-            else:
-                await client.create(CONFIG_MAP.path(key.namespace), body, Object)
-        except ApiError as error:
-            if error.is_transient or error.is_conflict:
-                await asyncio.sleep(_RETRY_SECONDS)
-                continue
-            advice = f" Grant get, create and update on ConfigMap {key}." if error.is_unauthorized else ""
-            message = "Cannot publish the settings, so `podfit explain` will assume the defaults."
-            log.warning(message + advice, error=error)
-        return
+
+    async def write() -> None:
+        if await client.find(CONFIG_MAP.path(*key), Object):
+            await client.update(CONFIG_MAP.path(*key), body, Object)
+        else:
+            await client.create(CONFIG_MAP.path(key.namespace), body, Object)
+
+    try:
+        await keep_trying(write, "Cannot publish the settings just now; retrying.")
+    except ApiError as error:
+        message = "Cannot publish the settings, so `podfit explain` will assume the defaults."
+        log.warning(message + error.advice(f"get, create and update on ConfigMap {key}"), error=error)
