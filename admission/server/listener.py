@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import ssl
-from asyncio.sslproto import SSLProtocol
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
@@ -13,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from admission.server.handler import SLOWEST_BODY, Handler
 from vpa_core.failure import Fatal
+from vpa_core.patches import set_tls_buffer_size
 
 MOST_CONNECTIONS = 512
 
@@ -62,8 +62,7 @@ class _BoundedServer(web.Server):
 
 @asynccontextmanager
 async def listen(handler: Handler, host: str, port: int, tls: ssl.SSLContext) -> AsyncIterator[None]:
-    # asyncio has no option for this buffer, of which each connection holds one: 256 KiB by default.
-    SSLProtocol.max_size = _TLS_BUFFER
+    set_tls_buffer_size(_TLS_BUFFER)
     server = _BoundedServer(handler)
     try:
         listener = await asyncio.get_running_loop().create_server(

@@ -2,10 +2,8 @@
 
 # ruff: noqa: E402
 
-import importlib.util
 import os
 import ssl
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,30 +14,9 @@ import yaml
 
 from vpa_core.failure import Fatal
 from vpa_core.kube.errors import ApiError
+from vpa_core.patches import skip_generated_kubernetes_code
 
-_KUBECONFIG_TOKEN_SECONDS = 60
-
-
-def _leave_out_generated_code() -> None:
-    """The library's `__init__` files import every generated model and API, which podfit never uses.
-
-    They cost each process 60 MiB and most of its start-up, so these packages are set up without them.
-    """
-    root = "kubernetes_asyncio"
-    if root in sys.modules:
-        return
-    for name in (root, f"{root}.client", f"{root}.client.models"):
-        spec = importlib.util.find_spec(name)
-        if spec is None:
-            raise ModuleNotFoundError(f"No module named {name!r}")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-    # The kubeconfig loader takes these two from the package.
-    for module, name in (("configuration", "Configuration"), ("api_client", "ApiClient")):
-        exported = getattr(importlib.import_module(f"{root}.client.{module}"), name)
-        setattr(sys.modules[f"{root}.client"], name, exported)
-
-
-_leave_out_generated_code()
+skip_generated_kubernetes_code()
 
 from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
@@ -50,6 +27,8 @@ from kubernetes_asyncio.config import (
     load_kube_config,
 )
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+_KUBECONFIG_TOKEN_SECONDS = 60
 
 
 @dataclass(frozen=True)
