@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import click
 import yaml
 
 from hack import REPOSITORY
 from hack.metrics import metrics_of
+from podfit.commands.group import podfit
 from podfit.components import COMPONENTS, settings_class_of
 from vpa_core.policy.fields import FIELDS
 from vpa_core.runtime.flags import FlagDescription, describe_flags
@@ -19,7 +21,12 @@ Schema = dict[str, Any]
 
 def pages() -> dict[Path, str]:
     """Each page keeps what is written above the notice."""
-    generated = {"api": _api_sections(), "flags": _flag_sections(), "metrics": _metric_sections()}
+    generated = {
+        "api": _api_sections(),
+        "cli": _option_sections(),
+        "flags": _flag_sections(),
+        "metrics": _metric_sections(),
+    }
     result = {}
     for name, sections in generated.items():
         path = REPOSITORY / f"docs/reference/{name}.md"
@@ -59,6 +66,19 @@ def _type(field: Schema) -> str:
     if "additionalProperties" in field:
         return "quantities by resource"
     return str(field.get("type", "quantity"))
+
+
+def _option_sections() -> Iterator[str]:
+    context = click.Context(podfit)
+    takers: dict[tuple[str, str], list[str]] = {}
+    for name in podfit.list_commands(context):
+        command = podfit.get_command(context, name)
+        if command and name not in (*COMPONENTS, "run"):
+            options = (param for param in command.params if isinstance(param, click.Option))
+            for record in filter(None, (option.get_help_record(context) for option in options)):
+                takers.setdefault(record, []).append(name)
+    rows = [(f"`{usage}`", _code(names), meaning) for (usage, meaning), names in takers.items()]
+    yield _section("Options", ("Option", "Commands", "Meaning"), rows)
 
 
 def _flag_sections() -> Iterator[str]:
