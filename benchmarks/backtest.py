@@ -21,7 +21,7 @@ from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.run import replay_all
 from podfit.backtest.scores import DAY, Results, comparison, judge, scope
 from podfit.backtest.usage import Integers, Workload
-from recommender.estimators.adaptive import steering, stored
+from recommender.estimators.adaptive import scheduler, stored
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from recommender.history.peaks import PEAK_DAYS, Peaks, highest, with_sample
@@ -129,10 +129,10 @@ def _measure_cost() -> None:
 
     def play_round(now: int) -> None:
         for histories in registry:
-            state = histories["app"].adaptive or steering.start(histories["app"], now)
+            state = histories["app"].adaptive or scheduler.start(histories["app"], now)
             state.observe(now, [int(200 * rng.lognormvariate(0, 0.3)) for _ in range(2)], [400 * MIB] * 2)
-            steering.steer(histories, rules, RESOURCES, DEFAULT_RESIZE_BUDGET, now)
-            steering.overlay(classic, histories, rules, RESOURCES)
+            scheduler.schedule(histories, rules, RESOURCES, DEFAULT_RESIZE_BUDGET, now)
+            scheduler.overlay(classic, histories, rules, RESOURCES)
 
     tracemalloc.start()
     play_round(0)

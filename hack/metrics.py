@@ -9,7 +9,7 @@ from prometheus_client import Histogram
 from prometheus_client.parser import text_string_to_metric_families
 
 from podfit.components import settings_class_of, specs_of
-from recommender.quality import BatchHistogram
+from recommender.upstream_metrics import BatchHistogram
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder

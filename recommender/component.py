@@ -45,16 +45,16 @@ class Recommender:
         )
         self.is_ready = False
         self._publisher = Publisher(context)
-        self._rescues = WorkQueue[Key]("oom-kills")
+        self._killed = WorkQueue[Key]("oom-kills")
         self._feeder = SampleFeeder(context)
         self._storage: Storage
         if settings.storage == "prometheus":
             self._storage = PrometheusStorage(context, self._on_restored)
             # Nothing records which kills an earlier process counted, so only new ones can be.
-            self._ooms = OomWatch(context, int(time.time()), self._rescues.add)
+            self._ooms = OomWatch(context, int(time.time()), self._killed.add)
         else:
             self._storage = CheckpointStorage(context, self._on_restored)
-            self._ooms = OomWatch(context, 0, self._rescues.add)
+            self._ooms = OomWatch(context, 0, self._killed.add)
         self._rounds = Rounds(context, self._feeder, self._publisher, self._storage)
 
     async def run(self) -> None:
@@ -71,7 +71,7 @@ class Recommender:
             if settings.attach_by_label:
                 tasks.create_task(Attacher(self._context).run())
             tasks.create_task(self._storage.run())
-            tasks.create_task(self._rescues.run(self._publish_kills, settings.update_worker_count))
+            tasks.create_task(self._killed.run(self._publish_kills, settings.update_worker_count))
             await self._storage.settle()
             tasks.create_task(self._ooms.run())
             next_round = time.monotonic()
@@ -88,7 +88,7 @@ class Recommender:
                 await asyncio.sleep(next_round - time.monotonic())
 
     async def drain(self) -> None:
-        await self._rescues.join()
+        await self._killed.join()
         await self._storage.save_all()
 
     async def _publish_settings(self) -> None:

@@ -6,7 +6,7 @@ from collections import Counter as StateCollector
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from recommender.container_sizes import ContainerSizes
-from recommender.quality import Quality
+from recommender.upstream_metrics import Quality
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally
 
@@ -137,6 +137,6 @@ class Metrics:
                 count = census[state] if api == "v1" else 0  # type: ignore[index]
                 self._vpas.labels(mode, provided, api, has_pods, unsupported).set(count)
 
-    def note_prometheus_response(self, status: int, seconds: float) -> None:
+    def record_prometheus_response(self, status: int, seconds: float) -> None:
         self._prometheus_requests.inc(code=str(status), method="get")
         self._prometheus_durations.labels(str(status), "get").observe(seconds)

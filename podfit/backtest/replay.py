@@ -8,7 +8,7 @@ import numpy as np
 
 from podfit.backtest.pods import CONTAINER, RULES, TUNING, ReplayedPod, ReplayedVpa
 from podfit.backtest.usage import Integers, Workload
-from recommender.estimators.adaptive import steering
+from recommender.estimators.adaptive import scheduler
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from vpa_core.api.pod import Resources
@@ -39,7 +39,7 @@ def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[s
     histories = {CONTAINER: history}
     twins = {name: (ReplayedPod(started), ReplayedPod(started, limit)) for name in algorithms}
     vpas = {name: ReplayedVpa(pods) for name, pods in twins.items()}
-    state = steering.start(history, started) if ADAPTIVE in vpas else None
+    state = scheduler.start(history, started) if ADAPTIVE in vpas else None
     in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in vpas}
     working_set = 0
 
@@ -48,9 +48,9 @@ def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[s
         if CLASSIC in vpas:
             vpas[CLASSIC].follow(classic, history, working_set, now)
         if state:
-            steering.steer(histories, RULES, RESOURCES, budget, now)
+            scheduler.schedule(histories, RULES, RESOURCES, budget, now)
             if state.held:
-                adaptive = steering.overlay(classic, histories, RULES, RESOURCES)
+                adaptive = scheduler.overlay(classic, histories, RULES, RESOURCES)
                 vpas[ADAPTIVE].follow(adaptive, history, working_set, now)
         for name, (plain, limited) in twins.items():
             in_force[name] += [(plain.resources, limited.resources)] * len(cpu)

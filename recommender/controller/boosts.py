@@ -16,7 +16,7 @@ class Boosts:
     def __init__(self) -> None:
         self._ended_at: dict[tuple[Key, str], float] = {}
 
-    def note_update(self, old: Pod, new: Pod, now: float) -> None:
+    def record_update(self, old: Pod, new: Pod, now: float) -> None:
         for annotation in old.metadata.annotations:
             if annotation.startswith(BOOST_PREFIX) and annotation not in new.metadata.annotations:
                 self._ended_at[new.key, annotation.removeprefix(BOOST_PREFIX)] = now + _UNBOOST_LAG

@@ -47,11 +47,11 @@ class OomWatch:
             for container, kill in oom_kills(new, old):
                 self._count_for_all(new, container, kill, "OOMKilled")
 
-    def scan(self, vpa: Vpa, tracked: VpaState) -> None:
+    def scan(self, vpa: Vpa, state: VpaState) -> None:
         """Pick up the kills that happened before the VPA was tracked."""
         for pod in self._context.cluster.pods.pods_of(vpa):
             for container, kill in oom_kills(pod):
-                self._count(vpa, tracked, pod, container, kill, "OOMKilled")
+                self._count(vpa, state, pod, container, kill, "OOMKilled")
 
     def _on_event(self, old: EvictionEvent | None, new: EvictionEvent | None) -> None:
         pod = self._context.cluster.pods.get(new.pod) if new and not old else None
@@ -70,21 +70,21 @@ class OomWatch:
             if entry := self._context.registry.restored(vpa.key):
                 self._count(*entry, pod, container, kill, cause)
 
-    def _count(self, vpa: Vpa, tracked: VpaState, pod: Pod, container: str, kill: Kill, cause: str) -> None:
+    def _count(self, vpa: Vpa, state: VpaState, pod: Pod, container: str, kill: Kill, cause: str) -> None:
         context, now = self._context, time.time()
         names = [known.name for known in containers_of(pod, sidecars=context.defaults.sidecars)]
         # A pod's status shows its last kill for ever, and by now its limit may be another.
         if container not in names or not max(self._since, now - DAY) <= kill.time <= now + DAY:
             return
         tuning = context.defaults.tuning_for(vpa, container)
-        needed = tracked.history(container, tuning).add_kill(kill, tuning)
+        needed = state.history(container, tuning).add_kill(kill, tuning)
         if needed is None:
             return
         # A Job's pod may be gone before the status is written.
-        tracked.containers = tuple({*tracked.containers, *names})
-        tracked.kills[container] = tracked.kills.get(container, 0) + 1
-        tracked.unsaved_since.setdefault(container, now)
-        self._on_kill(tracked.key)
+        state.containers = tuple({*state.containers, *names})
+        state.kills[container] = state.kills.get(container, 0) + 1
+        state.unsaved_since.setdefault(container, now)
+        self._on_kill(state.key)
         self._report(vpa, pod, container, kill, cause, needed)
 
     def _report(self, vpa: Vpa, pod: Pod, container: str, kill: Kill, cause: str, needed: int) -> None:
@@ -95,7 +95,7 @@ class OomWatch:
             return
         published = vpa.recommendation_for(container)
         target = published.uncapped_target.get(MEMORY, 0) if published else 0
-        metrics.quality.note_samples(vpa.mode, MEMORY, [needed], target, is_oom=True)
+        metrics.quality.add_samples(vpa.mode, MEMORY, [needed], target, is_oom=True)
 
         what = "was evicted for lack of memory" if cause == "Evicted" else "was OOM-killed"
         size = describe_amount(MEMORY, needed)

@@ -45,12 +45,12 @@ class Publisher:
         client, workers = self._context.client, self._context.settings.update_worker_count
         await self.queue.run(lambda key: self.publish(key, client), workers)
 
-    def review(self, stored: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> VpaLabels:
+    def review(self, stored: Vpa, state: VpaState, pods: list[Pod], now: float) -> VpaLabels:
         """Queues the status if it needs a write. Returns the VPA's place in the round's census."""
-        vpa = _as_published(stored, tracked)
-        review = self._review(vpa, tracked, pods, now)
+        vpa = _as_published(stored, state)
+        review = self._review(vpa, state, pods, now)
         if review.to_write:
-            self.queue.add(tracked.key)
+            self.queue.add(state.key)
         self._note_changes(vpa, review)
         return vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported
 
@@ -58,15 +58,15 @@ class Publisher:
         entry = self._context.registry.restored(key)
         if entry is None:
             return
-        vpa, tracked = entry
-        vpa = _as_published(vpa, tracked)
+        vpa, state = entry
+        vpa = _as_published(vpa, state)
         pods = self._context.cluster.pods.pods_of(vpa)
-        tracked.note_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
-        wanted = self._review(vpa, tracked, pods, time.time()).to_write
+        state.update_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
+        wanted = self._review(vpa, state, pods, time.time()).to_write
         if wanted is None:
             return
         if self._context.settings.dry_run:
-            tracked.dry_status = wanted
+            state.dry_status = wanted
         else:
             try:
                 await write_status(client, vpa, wanted)
@@ -77,11 +77,11 @@ class Publisher:
         self._context.metrics.writes.labels("status").inc()
         self._report(vpa, wanted)
 
-    def _review(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> _Review:
+    def _review(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> _Review:
         context = self._context
-        rules = context.defaults.rules(vpa, tracked.containers)
-        recommendation = recommend(tracked.histories, rules)
-        recommendation, adaptive = pilot.review(context, vpa, tracked, recommendation, now)
+        rules = context.defaults.rules(vpa, state.containers)
+        recommendation = recommend(state.histories, rules)
+        recommendation, adaptive = pilot.review(context, vpa, state, recommendation, now)
         started = len([pod for pod in pods if pod.status.phase != "Pending"])
         problem = context.cluster.owners.target_problem(vpa) or ""
         conditions = list(
@@ -89,7 +89,7 @@ class Publisher:
                 is_provided=bool(recommendation), has_pods=started > 0, unsupported=problem
             )
         )
-        if capped := status.growth_capped(recommendation, tracked.histories):
+        if capped := status.growth_capped(recommendation, state.histories):
             conditions.append(capped)
         if floor := status.oom_floor(recommendation):
             conditions.append(floor)
@@ -97,7 +97,7 @@ class Publisher:
             conditions.append(adaptive)
         hints = plan_hints(
             recommendation,
-            tracked.histories,
+            state.histories,
             rules,
             templates_of([pod for pod in pods if not pod.is_finished] or pods),
             last_hints(vpa),
@@ -114,7 +114,7 @@ class Publisher:
         for entry in vpa.status.recommendation.container_recommendations:
             for resource, result in review.recommendation.get(entry.container_name, {}).items():
                 if before := entry.uncapped_target.get(resource):
-                    quality.note_change(mode, resource, review.pods, before, result.uncapped_target)
+                    quality.add_change(mode, resource, review.pods, before, result.uncapped_target)
 
     def _report(self, vpa: Vpa, written: VpaStatus) -> None:
         metrics = self._context.metrics
@@ -137,5 +137,5 @@ class Publisher:
             )
 
 
-def _as_published(vpa: Vpa, tracked: VpaState) -> Vpa:
-    return replace(vpa, status=tracked.dry_status) if tracked.dry_status else vpa
+def _as_published(vpa: Vpa, state: VpaState) -> Vpa:
+    return replace(vpa, status=state.dry_status) if state.dry_status else vpa

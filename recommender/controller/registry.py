@@ -62,7 +62,7 @@ class VpaState:
             stored.memory_peaks = merged(stored.memory_peaks, present.memory_peaks)
         self.histories[container] = stored
 
-    def note_containers(self, vpa: Vpa, pods: Collection[Pod], *, sidecars: bool) -> None:
+    def update_containers(self, vpa: Vpa, pods: Collection[Pod], *, sidecars: bool) -> None:
         """Settle which containers to recommend for. A renamed one goes with its last running pod."""
         if pods:
             current = [pod for pod in pods if not pod.is_finished] or [max(pods, key=_created)]
@@ -84,7 +84,7 @@ class VpaRegistry:
     def __init__(self, vpas: Store[Vpa], recommender_name: str) -> None:
         self._vpas = vpas
         self._name = recommender_name
-        self._tracked: dict[Key, VpaState] = {}
+        self._states: dict[Key, VpaState] = {}
 
     def serves(self, vpa: Vpa) -> bool:
         names = [recommender.name for recommender in vpa.spec.recommenders]
@@ -94,22 +94,22 @@ class VpaRegistry:
         """Start or stop tracking a VPA, as the cache now has it. Returns the entry if it is a new one."""
         vpa = self._vpas.get(key)
         if vpa and self.serves(vpa):
-            return None if key in self._tracked else self._tracked.setdefault(key, VpaState(key))
+            return None if key in self._states else self._states.setdefault(key, VpaState(key))
         # One that has become unreadable keeps its history until it is mended.
         if key not in self._vpas.unreadable:
-            self._tracked.pop(key, None)
+            self._states.pop(key, None)
         return None
 
     def get(self, key: Key) -> tuple[Vpa, VpaState] | None:
-        vpa, tracked = self._vpas.get(key), self._tracked.get(key)
-        return (vpa, tracked) if vpa and tracked else None
+        vpa, state = self._vpas.get(key), self._states.get(key)
+        return (vpa, state) if vpa and state else None
 
     def restored(self, key: Key) -> tuple[Vpa, VpaState] | None:
         entry = self.get(key)
         return entry if entry and entry[1].is_restored else None
 
     def keys(self) -> list[Key]:
-        return list(self._tracked)
+        return list(self._states)
 
     def __iter__(self) -> Iterator[tuple[Vpa, VpaState]]:
         """The restored ones, each looked up when its turn comes, so the caller may await."""

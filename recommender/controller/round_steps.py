@@ -48,33 +48,33 @@ class RoundSteps:
         metrics.quality.flush()
         self._feeder.boosts.forget_old(time.time())
 
-    def _note_containers(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
+    def _note_containers(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> None:
         """A container that still exists keeps its history, even through a long outage of the metrics."""
-        tracked.note_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
-        for name in tracked.containers if pods else ():
-            if history := tracked.histories.get(name):
+        state.update_containers(vpa, pods, sidecars=self._context.defaults.sidecars)
+        for name in state.containers if pods else ():
+            if history := state.histories.get(name):
                 history.active_at = now
 
-    def _add_samples(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
-        self._feeder.add(vpa, tracked, pods, self._usage, now)
+    def _add_samples(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> None:
+        self._feeder.add(vpa, state, pods, self._usage, now)
         if self._context.settings.container_metrics:
             self._sizes += rows(vpa, pods, self._usage)
 
-    def _forget_pods(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
+    def _forget_pods(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> None:
         names = {pod.metadata.name for pod in pods}
-        for history in tracked.histories.values():
+        for history in state.histories.values():
             history.keep_replicas(names)
 
-    def _age_histories(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
-        for name, history in list(tracked.histories.items()):
+    def _age_histories(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> None:
+        for name, history in list(state.histories.items()):
             tuning = self._context.defaults.tuning_for(vpa, name)
             history.age(now, tuning)
             # With a very short retention, a slow round must not expire a container that is running.
-            if not (pods and name in tracked.containers) and now - history.active_at >= tuning.retention:
-                del tracked.histories[name]
-                tracked.unsaved_since[name] = now
-                log.info("History expired", vpa=tracked.key, container=name)
-        self._histories += len(tracked.histories)
+            if not (pods and name in state.containers) and now - history.active_at >= tuning.retention:
+                del state.histories[name]
+                state.unsaved_since[name] = now
+                log.info("History expired", vpa=state.key, container=name)
+        self._histories += len(state.histories)
 
-    def _review(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], now: float) -> None:
-        self._census[self._publisher.review(vpa, tracked, pods, now)] += 1
+    def _review(self, vpa: Vpa, state: VpaState, pods: list[Pod], now: float) -> None:
+        self._census[self._publisher.review(vpa, state, pods, now)] += 1

@@ -90,11 +90,11 @@ class Rounds:
 
 def _apply(name: str, step: Step, batch: _Batch) -> None:
     now = time.time()
-    for vpa, tracked, pods in batch:
+    for vpa, state, pods in batch:
         try:
-            step(vpa, tracked, pods, now)
+            step(vpa, state, pods, now)
         except Exception as error:
-            log.bug("Skipping a VPA in this step of the round", error, vpa=tracked.key, step=name)
+            log.bug("Skipping a VPA in this step of the round", error, vpa=state.key, step=name)
 
 
 class _Stopwatch:

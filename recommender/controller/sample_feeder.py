@@ -26,17 +26,17 @@ class SampleFeeder:
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and new:
-            self.boosts.note_update(old, new, time.time())
+            self.boosts.record_update(old, new, time.time())
 
-    def add(self, vpa: Vpa, tracked: VpaState, pods: list[Pod], usage: Usage, now: float) -> None:
+    def add(self, vpa: Vpa, state: VpaState, pods: list[Pod], usage: Usage, now: float) -> None:
         used: dict[str, dict[str, list[int]]] = {}
         for container, samples in self._samples_by_container(pods, usage, now).items():
             tuning = self._context.defaults.tuning_for(vpa, container)
-            if added := self._add_samples(tracked.history(container, tuning), tuning, samples):
+            if added := self._add_samples(state.history(container, tuning), tuning, samples):
                 used[container] = added
-                tracked.unsaved_since.setdefault(container, now)
+                state.unsaved_since.setdefault(container, now)
                 self._note_quality(vpa, container, added)
-        pilot.advance(self._context, vpa, tracked, used, now)
+        pilot.advance(self._context, vpa, state, used, now)
 
     def _samples_by_container(
         self, pods: list[Pod], usage: Usage, now: float
@@ -76,4 +76,4 @@ class SampleFeeder:
         mode, published = vpa.mode, vpa.recommendation_for(container)
         for resource, amounts in added.items():
             target = published.uncapped_target.get(resource, 0) if published else 0
-            self._metrics.quality.note_samples(mode, resource, amounts, target)
+            self._metrics.quality.add_samples(mode, resource, amounts, target)

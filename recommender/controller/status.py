@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
 from recommender.estimators import percentile as estimate
-from recommender.estimators.adaptive.explain import ADAPTIVE
+from recommender.estimators.adaptive.condition import ADAPTIVE
 from recommender.estimators.percentile import Cap, Estimate
 from recommender.history.aggregate import History
 from vpa_core.api.conditions import merge_conditions

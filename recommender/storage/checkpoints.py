@@ -97,14 +97,14 @@ class CheckpointStorage:
     async def _unsaved(self) -> tuple[list[Unsaved], int]:
         """Also returns how many histories there are."""
         unsaved, histories = [], 0
-        async for vpa, tracked in paced(self._context.registry):
-            histories += len(tracked.histories)
+        async for vpa, state in paced(self._context.registry):
+            histories += len(state.histories)
             if _is_suspended(vpa):
                 continue
-            for container, since in tracked.unsaved_since.items():
-                is_stored = self._objects.has(tracked.key, container)
-                has_no_kill = not tracked.has_unsaved_kill(container)
-                unsaved.append(Unsaved(has_no_kill, is_stored, since, tracked.key, container))
+            for container, since in state.unsaved_since.items():
+                is_stored = self._objects.has(state.key, container)
+                has_no_kill = not state.has_unsaved_kill(container)
+                unsaved.append(Unsaved(has_no_kill, is_stored, since, state.key, container))
         return unsaved, histories
 
     def _on_checkpoint(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
@@ -116,35 +116,35 @@ class CheckpointStorage:
         entry = self._context.registry.get(key)
         if entry is None:
             return
-        vpa, tracked = entry
+        vpa, state = entry
         for stored in self._objects.of(key):
             container = stored.spec.container_name
             tuning = self._context.defaults.tuning_for(vpa, container)
             try:
-                tracked.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
+                state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
             except checkpoint.BadCheckpoint as error:
                 log.warning("Skipping a checkpoint", name=stored.key, why=error)
-        tracked.is_restored = True
+        state.is_restored = True
         self._on_restored(key)
 
     async def _save(self, key: Key, container: str, client: KubeClient) -> None:
         entry = self._context.registry.restored(key)
         if entry is None or _is_suspended(entry[0]):
             return
-        tracked = entry[1]
-        since = tracked.unsaved_since.pop(container, time.time())
-        kills = tracked.kills.get(container)
+        state = entry[1]
+        since = state.unsaved_since.pop(container, time.time())
+        kills = state.kills.get(container)
         try:
-            await self._write(key, container, tracked.histories.get(container), client)
+            await self._write(key, container, state.histories.get(container), client)
         except BaseException:
-            tracked.unsaved_since[container] = since
+            state.unsaved_since[container] = since
             raise
         self._context.metrics.writes.labels("checkpoint").inc()
         if kills is not None:
-            tracked.saved_kills[container] = kills
+            state.saved_kills[container] = kills
         # The urgent write for a newer kill may have overtaken this one, and been overwritten by it.
-        if tracked.kills.get(container) != kills:
-            tracked.unsaved_since.setdefault(container, since)
+        if state.kills.get(container) != kills:
+            state.unsaved_since.setdefault(container, since)
             self._saves.add((key, container))
 
     async def _write(self, key: Key, container: str, history: History | None, client: KubeClient) -> None:

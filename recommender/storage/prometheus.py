@@ -101,7 +101,7 @@ class PrometheusStorage:
             timeout=self._settings.prometheus_query_timeout,
             authorization=authorization(self._settings),
             verify=not self._settings.prometheus_insecure,
-            on_response=self._context.metrics.note_prometheus_response,
+            on_response=self._context.metrics.record_prometheus_response,
         )
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
@@ -137,7 +137,7 @@ class PrometheusStorage:
         entry = context.registry.get(key)
         if entry is None:
             return
-        vpa, tracked = entry
+        vpa, state = entry
         selector = await read_selector(context.client, context.cluster, vpa) if labels else Selector()
         minutes = max(1, round(self._settings.history_resolution / 60))
         histories: dict[str, History] = {}
@@ -151,7 +151,7 @@ class PrometheusStorage:
             for moment, used in past.memory:
                 history.add_memory(pod, moment, used, tuning)
         for container, history in histories.items():
-            tracked.adopt(container, history)
+            state.adopt(container, history)
 
     def _belongs(self, pod: str, vpa: Vpa, selector: Selector, labels: PodLabels) -> bool:
         pods = self._context.cluster.pods

@@ -1,6 +1,6 @@
 """Drives the adaptive algorithm with made-up load and a made-up clock."""
 
-from recommender.estimators.adaptive import steering
+from recommender.estimators.adaptive import scheduler
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from recommender.history.tuning import MIB, Rules
@@ -31,7 +31,7 @@ class Workload:
     def run(self, seconds, cpu=None, memory=500 * MIB, **cpu_by_container):
         """With no CPU load, no samples arrive."""
         for _ in range(round(seconds / self.step)):
-            if steering.steer(self.histories, self.rules, self.resources, self.budget, self.now):
+            if scheduler.schedule(self.histories, self.rules, self.resources, self.budget, self.now):
                 self.resized_at.append(self.time)
             state = next(iter(self.histories.values())).adaptive
             self.targets[self.time] = state.held[CPU].amount if state and CPU in state.held else 0
@@ -45,7 +45,7 @@ class Workload:
         return recommend(self.histories, self.rules)
 
     def published(self):
-        return steering.overlay(self.classic(), self.histories, self.rules, self.resources)
+        return scheduler.overlay(self.classic(), self.histories, self.rules, self.resources)
 
     def target(self, resource=CPU, container="app"):
         return self.published()[container][resource].target
@@ -56,7 +56,7 @@ class Workload:
 
     def _sample(self, name, cpu, memory):
         history = self.histories[name]
-        state = history.adaptive or steering.start(history, self.now)
+        state = history.adaptive or scheduler.start(history, self.now)
         for replica, millicores in enumerate(cpu):
             history.add_cpu(f"pod-{replica}", self.now, millicores, max(self.step // 60, 1))
         for replica, used in enumerate(memory):

@@ -55,8 +55,8 @@ def desired(
 ) -> list[Desired]:
     """One for each container and resource that the VPA sizes, whatever its update mode.
 
-    For a pod that does not exist yet, `as_new` holds the containers that may be sized. `adjustments` gets what is
-    wrong with the recommendation itself.
+    For a pod that does not exist yet, `as_new` holds the containers that may be sized. `adjustments` gets
+    what is wrong with the recommendation itself.
     """
     facts = _facts(pod, vpa, context, options, is_new=as_new is not None, is_template=is_template)
     hints = read_hints(vpa)

@@ -68,20 +68,20 @@ class CpuForecast(msgspec.Struct, gc=False):
     recent: list[float] = []
     bursts: list[float] = []
     """The use that had lasted, at each of the last few samples."""
-    _last_outlook: tuple[float, Prediction] | None = None
+    _last_prediction: tuple[float, Prediction] | None = None
 
     def add(self, time: float, millicores: int, seconds: float) -> None:
         """Add a sample that stands for `seconds` of use."""
         used = math.log(max(millicores, _IDLE_MILLICORES))
         if not self.age:
-            self.level, self._last_outlook = used, None
+            self.level, self._last_prediction = used, None
             self.typical_millicores = max(millicores, _LEAST_TYPICAL_MILLICORES)
-        before = self.outlook(time)
+        before = self.predict(time)
         self.age += seconds
 
         # A surge that was met only because it was known counts again, or it would be forgotten.
         foreseen = max(before.expected + self.margin, max(self.bursts, default=0.0) + _BURST_MARGIN)
-        lasting = self._note_burst(used, seconds, foreseen)
+        lasting = self._record_burst(used, seconds, foreseen)
         surge = lasting if lasting > foreseen + _SURGE_MARGIN else 0.0
         self.pattern.add(time, used, surge, seconds, self.age)
         gap = min(used - self.pattern.lift(time) - self.level, _LARGEST_CLIMB)
@@ -94,16 +94,16 @@ class CpuForecast(msgspec.Struct, gc=False):
         wanted = max(math.exp(before.wanted), _LEAST_TYPICAL_MILLICORES)
         self.typical_millicores += weight * (wanted - self.typical_millicores)
         self.margin = self.headroom.best(math.exp(before.expected) / self.typical_millicores)
-        self._last_outlook = None
+        self._last_prediction = None
 
     def forget_bursts(self) -> None:
         """Samples on both sides of a gap do not make a burst."""
-        self.recent, self.bursts, self._last_outlook = [], [], None
+        self.recent, self.bursts, self._last_prediction = [], [], None
 
-    def outlook(self, now: float) -> Prediction:
-        if self._last_outlook is None or self._last_outlook[0] != now:
-            self._last_outlook = now, self._look_ahead(now)
-        return self._last_outlook[1]
+    def predict(self, now: float) -> Prediction:
+        if self._last_prediction is None or self._last_prediction[0] != now:
+            self._last_prediction = now, self._look_ahead(now)
+        return self._last_prediction[1]
 
     def _look_ahead(self, now: float) -> Prediction:
         pattern = self.pattern
@@ -117,16 +117,18 @@ class CpuForecast(msgspec.Struct, gc=False):
             return Prediction(expected, floor, wanted, Basis.EXPECTED, expected)
         return Prediction(expected, floor, floor, Basis.BURST if burst >= peak else Basis.KNOWN_PEAK, certain)
 
-    def loss(self, outlook: Prediction, held_millicores: int, wanted_millicores: int) -> float:
+    def loss(self, prediction: Prediction, held_millicores: int, wanted_millicores: int) -> float:
         """How much worse it is to keep one request than to have the other, in typical requests left idle."""
         held, wanted = math.log(held_millicores), math.log(wanted_millicores)
-        if held < min(outlook.floor, wanted):
+        if held < min(prediction.floor, wanted):
             return _URGENCY * (wanted - held)
         idle = (held_millicores - wanted_millicores) / self.typical_millicores
-        risk = self.headroom.risk(held - outlook.expected) - self.headroom.risk(wanted - outlook.expected)
+        risk = self.headroom.risk(held - prediction.expected) - self.headroom.risk(
+            wanted - prediction.expected
+        )
         return idle + SHORTFALL_PRICE * risk
 
-    def _note_burst(self, used: float, seconds: float, foreseen: float) -> float:
+    def _record_burst(self, used: float, seconds: float, foreseen: float) -> float:
         """Returns the use that has lasted until this sample."""
         window = max(round(_BURST_SECONDS / seconds), 1)
         self.recent = [*self.recent[-window:], used]

@@ -47,20 +47,20 @@ class Proposal:
         else:
             self._follow_memory()
 
-    def play_safe(self, basis: Basis) -> None:
+    def raise_to_classic(self, basis: Basis) -> None:
         """For a target that may have to stand for hours, ask for no less than the classic one."""
         classic = estimate(self.history, self.resource, self.rules, self.containers).uncapped_target
         if classic > self.amount:
-            self._ask(classic, basis, classic)
+            self._propose(classic, basis, classic)
 
     def wait_for_samples(self) -> None:
         """A target that was right at night must not stand all day."""
         if held := self.held:
-            self._ask(held.amount, held.basis, held.base)
+            self._propose(held.amount, held.basis, held.base)
         if self.resource == CPU or not held:
-            self.play_safe(Basis.NO_SAMPLES)
+            self.raise_to_classic(Basis.NO_SAMPLES)
 
-    def grant(self) -> None:
+    def accept(self) -> None:
         held = self.held
         self.state.regret[self.resource] = 0.0
         # Memory does not join another's resize just to give back a crumb.
@@ -71,18 +71,18 @@ class Proposal:
 
     def _follow_cpu(self, now: float) -> None:
         forecast = self.state.cpu
-        outlook = forecast.outlook(now)
-        self._ask(math.exp(outlook.wanted) + 1, outlook.basis, math.exp(outlook.base) + 0.5)
+        prediction = forecast.predict(now)
+        self._propose(math.exp(prediction.wanted) + 1, prediction.basis, math.exp(prediction.base) + 0.5)
         if self.change and (held := self.held):
-            self.loss = forecast.loss(outlook, self._capped(held.amount), self._capped(self.amount))
+            self.loss = forecast.loss(prediction, self._capped(held.amount), self._capped(self.amount))
 
     def _follow_memory(self) -> None:
         peak, margin = self.state.memory_peaks.memory_need()
-        self._ask(math.ceil(peak * (1 + margin) / MIB) * MIB, Basis.DAILY_PEAKS, peak)
+        self._propose(math.ceil(peak * (1 + margin) / MIB) * MIB, Basis.DAILY_PEAKS, peak)
         if self.is_worthwhile:
             self.loss = _MEMORY_URGENCY * self.change if self.change > 0 else -self.change
 
-    def _ask(self, wanted: float, basis: Basis, base: float) -> None:
+    def _propose(self, wanted: float, basis: Basis, base: float) -> None:
         self.amount = as_uncapped_target(max(amount(wanted), 1), self.resource, self.rules, self.containers)
         self.basis, self.base = basis, amount(base)
         held = self.held

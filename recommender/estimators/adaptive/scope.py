@@ -52,7 +52,7 @@ def exclusions(
     return found
 
 
-def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: SizingContext) -> Exclusion | None:
+def _for_all_resources(vpa: Vpa, pods: Collection[Pod], context: SizingContext) -> Exclusion | None:
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
     # The updater reports this. Faster targets would only make the two chase each other faster.
@@ -61,7 +61,7 @@ def _for_all_resources(vpa: Vpa, pods: Collection[Pod], surroundings: SizingCont
     if not pods:
         return Exclusion("NoPods", "there are no pods")
     for pod in pods:
-        if obstacle := resize_obstacle(pod, surroundings):
+        if obstacle := resize_obstacle(pod, context):
             return Exclusion("CannotResize", obstacle.message)
         if pod.spec.resources is not None:
             return Exclusion("PodLevelResources", "the pods set pod-level resources")

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from recommender.estimators.adaptive.explain import condition
+from recommender.estimators.adaptive.condition import condition
 from recommender.estimators.adaptive.scope import Exclusion, exclusions
 from recommender.history.oom import Kill
 from recommender.history.tuning import MIB, Tuning

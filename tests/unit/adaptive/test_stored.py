@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from recommender.estimators.adaptive import steering, stored
+from recommender.estimators.adaptive import scheduler, stored
 from recommender.estimators.adaptive.forecast import Basis
 from recommender.estimators.adaptive.state import Held
 from recommender.history import checkpoint
@@ -57,7 +57,7 @@ def test_restarts_change_no_target():
     unbroken, restarted = Workload().run(3 * DAY, cpu=office_hours), Workload()
     for _ in range(18):
         before = restarted.run(4 * HOUR, cpu=office_hours).histories["app"].adaptive
-        # The recommender saves only after it has steered on the last samples.
+        # The recommender saves only after it has scheduled on the last samples.
         restart(restarted).adaptive.unweighed = before.unweighed
     assert restarted.resized_at == unbroken.resized_at
     assert restarted.targets == pytest.approx(unbroken.targets, abs=1)
@@ -97,5 +97,5 @@ def test_a_resize_that_missed_its_checkpoint_is_kept_and_charged(was_lost):
     state = restart(workload).adaptive
     spent = len(state.resizes)
     for _ in range(2):
-        steering.reconcile(workload.histories, hinted(vpa, ADAPTIVE, [CPU]), workload.now)
+        scheduler.reconcile(workload.histories, hinted(vpa, ADAPTIVE, [CPU]), workload.now)
     assert (workload.target(), len(state.resizes)) == (target, spent + was_lost)

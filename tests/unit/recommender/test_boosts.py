@@ -22,6 +22,6 @@ def test_only_the_boosted_container_is_left_out():
 @pytest.mark.parametrize(("time", "is_left_out"), [(990, True), (1014, True), (1020, False)])
 def test_samples_count_again_once_their_whole_window_is_after_the_boost(time, is_left_out):
     boosts = Boosts()
-    boosts.note_update(BOOSTED, PLAIN, now=1000)
+    boosts.record_update(BOOSTED, PLAIN, now=1000)
     boosts.forget_old(now=1060)
     assert boosts.overlap(PLAIN, sample(time)) == is_left_out

@@ -1,6 +1,6 @@
 from prometheus_client import CollectorRegistry
 
-from recommender.quality import Quality
+from recommender.upstream_metrics import Quality
 from vpa_core.runtime.metrics import render
 
 
@@ -9,9 +9,9 @@ def test_samples_land_in_upstreams_series_and_buckets():
     quality = Quality(registry)
     for _ in range(2):
         for used, target in ((100, 200), (300, 200), (200, 200), (50, 0)):
-            quality.note_samples("Off", "cpu", [used], target)
-        quality.note_samples("Off", "memory", [3_000_000], 1_000_000, is_oom=True)
-        quality.note_change("Off", "cpu", pods=5, old=200, new=250)
+            quality.add_samples("Off", "cpu", [used], target)
+        quality.add_samples("Off", "memory", [3_000_000], 1_000_000, is_oom=True)
+        quality.add_change("Off", "cpu", pods=5, old=200, new=250)
         quality.flush()
 
     def value(name, **labels):
@@ -39,7 +39,7 @@ def test_a_round_of_several_batches_counts_each_sample_once():
     registry = CollectorRegistry()
     quality = Quality(registry)
     for _ in range(7):
-        quality.note_samples("Off", "cpu", [100] * 4000, 200)
+        quality.add_samples("Off", "cpu", [100] * 4000, 200)
     quality.flush()
     counted = registry.get_sample_value("vpa_quality_cpu_recommendations_cores_count", {"update_mode": "Off"})
     assert counted == 28_000

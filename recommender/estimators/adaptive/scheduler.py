@@ -53,7 +53,7 @@ def reconcile(histories: Mapping[str, History], vpa: Vpa, now: float) -> None:
             state.resizes = (*state.resizes, now)
 
 
-def steer(
+def schedule(
     histories: Mapping[str, History],
     rules: Mapping[str, Rules],
     resources: Collection[str],
@@ -61,29 +61,29 @@ def steer(
     now: float,
 ) -> bool:
     """Call once a round. Moves the targets of all containers in one resize, if that is due. True if so."""
-    wishes = list(_wishes(histories, rules, resources, now))
-    if all(wish.held and not wish.is_worthwhile for wish in wishes):
+    proposals = list(_proposals(histories, rules, resources, now))
+    if all(proposal.held and not proposal.is_worthwhile for proposal in proposals):
         return False
-    latest = max((wish.state.resizes for wish in wishes), key=lambda times: times[-1:])
+    latest = max((proposal.state.resizes for proposal in proposals), key=lambda times: times[-1:])
     resizes = [time for time in latest if time >= now - DAY]
     left = budget - len(resizes)
     price = _price(len(resizes), budget)
     # The last resize is kept for a rise.
     may_fall = left > 1 or budget == 1
 
-    if left > 0 and any(_is_due(wish, price, may_fall) for wish in wishes):
+    if left > 0 and any(_is_due(proposal, price, may_fall) for proposal in proposals):
         resizes.append(now)
     else:
         # A container that is new to the workload arrives with new pods, so its first target is no resize.
-        wishes = [wish for wish in wishes if wish.held is None]
+        proposals = [proposal for proposal in proposals if proposal.held is None]
     if left <= 1:
-        for wish in wishes:
-            wish.play_safe(Basis.LAST_RESIZE)
-    if not any(wish.change or wish.held is None for wish in wishes):
+        for proposal in proposals:
+            proposal.raise_to_classic(Basis.LAST_RESIZE)
+    if not any(proposal.change or proposal.held is None for proposal in proposals):
         return False
-    for wish in wishes:
-        wish.grant()
-        wish.state.resizes = tuple(resizes)
+    for proposal in proposals:
+        proposal.accept()
+        proposal.state.resizes = tuple(resizes)
     return True
 
 
@@ -116,7 +116,7 @@ def overlay(
     return recommendation
 
 
-def _wishes(
+def _proposals(
     histories: Mapping[str, History], rules: Mapping[str, Rules], resources: Collection[str], now: float
 ) -> Iterator[Proposal]:
     """Also adds the time since the last round to each regret."""
@@ -131,15 +131,17 @@ def _wishes(
             if resource not in resources or not has_samples:
                 state.held.pop(resource, None)
                 continue
-            wish = Proposal(history, state, resource, container_rules, len(rules), state.held.get(resource))
+            proposal = Proposal(
+                history, state, resource, container_rules, len(rules), state.held.get(resource)
+            )
             if is_silent:
-                wish.wait_for_samples()
+                proposal.wait_for_samples()
             else:
-                wish.follow_use(now)
-            if wish.loss:
-                regret = state.regret.get(resource, 0.0) + min(wish.loss, _LARGEST_LOSS) * weight
+                proposal.follow_use(now)
+            if proposal.loss:
+                regret = state.regret.get(resource, 0.0) + min(proposal.loss, _LARGEST_LOSS) * weight
                 state.regret[resource] = max(regret, 0.0)
-            yield wish
+            yield proposal
 
 
 def _price(spent: int, budget: int) -> float:
@@ -148,9 +150,9 @@ def _price(spent: int, budget: int) -> float:
     return scale * math.exp(_PRICE_STEEPNESS * (min(max(spent / budget, _LEAST_SPENT), 1) - 0.5))
 
 
-def _is_due(wish: Proposal, price: float, may_fall: bool) -> bool:
-    if wish.held is None:
+def _is_due(proposal: Proposal, price: float, may_fall: bool) -> bool:
+    if proposal.held is None:
         return True
-    if not wish.is_worthwhile or (wish.change < 0 and not may_fall):
+    if not proposal.is_worthwhile or (proposal.change < 0 and not may_fall):
         return False
-    return wish.basis is Basis.NO_SAMPLES or wish.state.regret.get(wish.resource, 0.0) > price
+    return proposal.basis is Basis.NO_SAMPLES or proposal.state.regret.get(proposal.resource, 0.0) > price

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.estimators.adaptive import steering
+from recommender.estimators.adaptive import scheduler
 from recommender.history.aggregate import History
 from recommender.history.tuning import MIB, ResourceTuning, Rules, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
@@ -210,7 +210,7 @@ def test_a_resource_that_is_left_out_keeps_every_classic_number():
     workload = Workload(resources=[CPU]).run(DAY, cpu=office_hours)
     assert workload.published()["app"][MEMORY] == workload.classic()["app"][MEMORY]
     assert workload.published()["app"][CPU] != workload.classic()["app"][CPU]
-    assert steering.overlay(workload.classic(), workload.histories, workload.rules, []) == workload.classic()
+    assert scheduler.overlay(workload.classic(), workload.histories, workload.rules, []) == workload.classic()
 
 
 def test_a_clock_that_steps_back_refunds_nothing():

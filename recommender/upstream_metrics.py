@@ -104,7 +104,7 @@ class Quality:
         self._samples: defaultdict[tuple[str, str, bool], _Samples] = defaultdict(lambda: ([], []))
         self._new_changes: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
 
-    def note_samples(
+    def add_samples(
         self, mode: str, resource: str, used: Sequence[int], target: int, *, is_oom: bool = False
     ) -> None:
         """`target` is 0 when there is none."""
@@ -114,7 +114,7 @@ class Quality:
         if len(amounts) >= _LARGEST_BATCH:
             self.flush()
 
-    def note_change(self, mode: str, resource: str, pods: int, old: int, new: int) -> None:
+    def add_change(self, mode: str, resource: str, pods: int, old: int, new: int) -> None:
         self._new_changes[mode, resource, pods].append(new / old - 1)
 
     def flush(self) -> None:
