@@ -21,7 +21,8 @@ from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
 from podfit.backtest.run import replay_all
 from podfit.backtest.scores import DAY, Results, comparison, judge, scope
 from podfit.backtest.usage import Integers, Workload
-from recommender.estimators.adaptive import scheduler, stored
+from recommender.estimators.adaptive import scheduler
+from recommender.estimators.adaptive.state import state_of
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from recommender.history.peaks import PEAK_DAYS, Peaks, highest, with_sample
@@ -129,7 +130,7 @@ def _measure_cost() -> None:
 
     def play_round(now: int) -> None:
         for histories in registry:
-            state = histories["app"].adaptive or scheduler.start(histories["app"], now)
+            state = state_of(histories["app"]) or scheduler.start(histories["app"], now)
             state.observe(now, [int(200 * rng.lognormvariate(0, 0.3)) for _ in range(2)], [400 * MIB] * 2)
             scheduler.schedule(histories, rules, RESOURCES, DEFAULT_RESIZE_BUDGET, now)
             scheduler.overlay(classic, histories, rules, RESOURCES)
@@ -142,10 +143,10 @@ def _measure_cost() -> None:
     for number in range(1, _ROUNDS + 1):
         play_round(number * 60)
     seconds = (time.process_time() - started) / _ROUNDS
-    state = registry[0]["app"].adaptive
+    state = state_of(registry[0]["app"])
     assert state is not None
     print(f"{_WORKLOADS} adaptive workloads: {seconds:.2f} CPU-seconds a round, {memory / MIB:.0f} MiB,")
-    print(f"  and {len(stored.save(state))} bytes in a new checkpoint")
+    print(f"  and {len(state.encode())} bytes in a new checkpoint")
 
 
 if __name__ == "__main__":

@@ -5,18 +5,26 @@ import gc
 import time
 
 from recommender.autovpa.controller import Attacher
-from recommender.controller.context import Context
 from recommender.controller.oom_watch import OomWatch
 from recommender.controller.publisher import Publisher
 from recommender.controller.registry import VpaRegistry
 from recommender.controller.rounds import Rounds
 from recommender.controller.sample_feeder import SampleFeeder
+from recommender.controller.workloads import WorkloadReader
+from recommender.estimators.adaptive.estimator import AdaptiveEstimator
+from recommender.estimators.percentile import PercentileEstimator
+from recommender.estimators.protocol import Estimator
 from recommender.metrics import Metrics
+from recommender.policy import Defaults
 from recommender.published import NAME, Published
 from recommender.settings import Settings
+from recommender.sources.external import ExternalMetrics
+from recommender.sources.metrics_api import MetricsApi
+from recommender.sources.usage import UsageSource
 from recommender.storage import Storage
 from recommender.storage.checkpoints import CheckpointStorage
 from recommender.storage.prometheus import PrometheusStorage
+from recommender.writer import Writer
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -33,32 +41,103 @@ _POD_BURST_SECONDS = 1.0
 
 class Recommender:
     def __init__(self, settings: Settings, dependencies: Dependencies) -> None:
-        context = self._context = Context(
-            settings=settings,
-            defaults=settings.recommender_defaults(),
-            client=dependencies.client,
-            cluster=dependencies.cluster,
-            events=dependencies.events,
-            heartbeat=dependencies.heartbeat,
-            metrics=Metrics(dependencies.registry),
-            registry=VpaRegistry(dependencies.cluster.vpas, settings.recommender_name),
+        client, cluster, events = dependencies.client, dependencies.cluster, dependencies.events
+        defaults, metrics = settings.recommender_defaults(), Metrics(dependencies.registry)
+        registry, writer = (
+            VpaRegistry(cluster.vpas, settings.recommender_name),
+            Writer(client, settings.dry_run),
         )
+        workloads = WorkloadReader(
+            cluster=cluster, defaults=defaults, default_policy=settings.workload_defaults
+        )
+        estimators: dict[str, Estimator] = {
+            "classic": PercentileEstimator(),
+            "adaptive": AdaptiveEstimator(
+                resize_budget=settings.adaptive_resize_budget, has_checkpoints=settings.has_checkpoints
+            ),
+        }
         self.is_ready = False
-        self._publisher = Publisher(context)
+        self._settings = settings
+        self._client = client
+        self._cluster = cluster
+        self._heartbeat = dependencies.heartbeat
+        self._registry = registry
         self._killed = WorkQueue[Key]("oom-kills")
-        self._feeder = SampleFeeder(context)
-        self._storage: Storage
-        if settings.storage == "prometheus":
-            self._storage = PrometheusStorage(context, self._on_restored)
-            # Nothing records which kills an earlier process counted, so only new ones can be.
-            self._ooms = OomWatch(context, int(time.time()), self._killed.add)
-        else:
-            self._storage = CheckpointStorage(context, self._on_restored)
-            self._ooms = OomWatch(context, 0, self._killed.add)
-        self._rounds = Rounds(context, self._feeder, self._publisher, self._storage)
+        self._feeder = SampleFeeder(defaults=defaults, metrics=metrics)
+        self._attacher = Attacher(
+            client=client, writer=writer, cluster=cluster, registry=registry, events=events
+        )
+        self._storage = self._choose_storage(defaults, writer, metrics)
+        self._publisher = Publisher(
+            registry=registry,
+            workloads=workloads,
+            estimators=estimators,
+            owners=cluster.owners,
+            writer=writer,
+            events=events,
+            metrics=metrics,
+            bounds_tolerance=settings.bounds_tolerance,
+        )
+        self._ooms = OomWatch(
+            defaults=defaults,
+            client=client,
+            cluster=cluster,
+            registry=registry,
+            events=events,
+            metrics=metrics,
+            # Only checkpoints record which kills an earlier process has counted.
+            since=0 if settings.has_checkpoints else int(time.time()),
+            on_kill=self._killed.add,
+        )
+        self._rounds = Rounds(
+            source=self._choose_source(metrics),
+            registry=registry,
+            pods=cluster.pods,
+            workloads=workloads,
+            feeder=self._feeder,
+            estimators=estimators,
+            publisher=self._publisher,
+            storage=self._storage,
+            metrics=metrics,
+            exports_container_sizes=settings.container_metrics,
+        )
+
+    def _choose_storage(self, defaults: Defaults, writer: Writer, metrics: Metrics) -> Storage:
+        if self._settings.has_checkpoints:
+            return CheckpointStorage(
+                settings=self._settings,
+                defaults=defaults,
+                client=self._client,
+                writer=writer,
+                cluster=self._cluster,
+                registry=self._registry,
+                metrics=metrics,
+                on_restored=self._on_restored,
+            )
+        return PrometheusStorage(
+            settings=self._settings,
+            defaults=defaults,
+            client=self._client,
+            cluster=self._cluster,
+            registry=self._registry,
+            metrics=metrics.upstream,
+            on_restored=self._on_restored,
+        )
+
+    def _choose_source(self, metrics: Metrics) -> UsageSource:
+        if not self._settings.use_external_metrics:
+            return MetricsApi(client=self._client, cluster=self._cluster, metrics=metrics)
+        return ExternalMetrics(
+            settings=self._settings,
+            client=self._client,
+            cluster=self._cluster,
+            registry=self._registry,
+            heartbeat=self._heartbeat,
+            metrics=metrics.upstream,
+        )
 
     async def run(self) -> None:
-        cluster, settings = self._context.cluster, self._context.settings
+        cluster, settings = self._cluster, self._settings
         cluster.vpas.subscribe(self._on_vpa)
         cluster.owners.subscribe(self._on_workload)
         for subscriber in (self._on_pod, self._ooms.on_pod, self._feeder.on_pod):
@@ -69,18 +148,18 @@ class Recommender:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish_settings())
             if settings.attach_by_label:
-                tasks.create_task(Attacher(self._context).run())
+                tasks.create_task(self._attacher.run())
             tasks.create_task(self._storage.run())
             tasks.create_task(self._killed.run(self._publish_kills, settings.update_worker_count))
             await self._storage.settle()
             tasks.create_task(self._ooms.run())
             next_round = time.monotonic()
             while True:
-                self._context.heartbeat.beat(settings.recommender_interval)
+                self._heartbeat.beat(settings.recommender_interval)
                 await self._rounds.run_one()
                 # Statuses wait for the first samples: a checkpoint of upstream's may hold no memory yet.
                 if not self.is_ready:
-                    tasks.create_task(self._publisher.run())
+                    tasks.create_task(self._publisher.run(settings.update_worker_count))
                     self.is_ready = True
                     # In a large cluster, searching the caches for cycles stops the loop for half a second.
                     gc.freeze()
@@ -92,27 +171,27 @@ class Recommender:
         await self._storage.save_all()
 
     async def _publish_settings(self) -> None:
-        settings = self._context.settings
+        settings = self._settings
         published = Published(
             recommender_name=settings.recommender_name,
-            defaults=self._context.defaults,
-            has_checkpoints=settings.storage != "prometheus",
+            defaults=settings.recommender_defaults(),
+            has_checkpoints=settings.has_checkpoints,
             only_namespace=settings.scope.only,
             ignored_namespaces=tuple(sorted(settings.scope.ignored)),
         )
-        await publish(self._context.client, Key(own_namespace(), settings.own_name(NAME)), published)
+        await publish(self._client, Key(own_namespace(), settings.own_name(NAME)), published)
 
     async def _publish_kills(self, key: Key) -> None:
         # Saved first: once the updater has raised the limit, a restart could not tell which limit was hit.
         await self._storage.save_kills(key)
-        await self._publisher.publish(key, self._context.client.urgent())
+        await self._publisher.publish(key, is_urgent=True)
 
     def _follow(self, key: Key) -> None:
-        if self._context.registry.follow(key):
+        if self._registry.follow(key):
             self._storage.restore(key)
 
     def _on_restored(self, key: Key) -> None:
-        if entry := self._context.registry.restored(key):
+        if entry := self._registry.restored(key):
             self._ooms.scan(*entry)
             if self.is_ready:
                 self._publisher.queue.add(key)
@@ -124,14 +203,14 @@ class Recommender:
             self._publisher.queue.add(new.key)
 
     def _on_workload(self, namespace: str, workload: Ref) -> None:
-        for vpa in self._context.cluster.pods.vpas_above(namespace, workload):
+        for vpa in self._cluster.pods.vpas_above(namespace, workload):
             self._publisher.queue.add_after(vpa.key, _POD_BURST_SECONDS)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.status.phase == new.status.phase:
             return
         if pod := new or old:
-            for vpa in self._context.cluster.pods.vpas_of(pod):
+            for vpa in self._cluster.pods.vpas_of(pod):
                 self._publisher.queue.add_after(vpa.key, _POD_BURST_SECONDS)
 
 

@@ -189,6 +189,10 @@ class Settings(ElectedSettings):
             raise ValueError("--prometheus-address must look like http://host:9090")
         return self
 
+    @property
+    def has_checkpoints(self) -> bool:
+        return self.storage != "prometheus"
+
     @cached_property
     def workload_defaults(self) -> EffectivePolicy:
         return EffectivePolicy(learning_period=self.learning_period, algorithm=self.default_algorithm)

@@ -1,33 +1,148 @@
-"""Upstream's vpa_quality_* series, which compare each sample with the published recommendation.
+"""The series that upstream's recommender exports, under its names and labels. Users' dashboards read them."""
 
-Samples are only collected as they arrive. NumPy buckets them in batches.
-"""
-
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge, Histogram
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from vpa_core.api.quantity import CPU
-from vpa_core.runtime.metrics import Tally, size_label
+from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally, size_label
 
 _SMALL = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
 _RELATIVE = (*(-bound for bound in reversed(_SMALL)), 0.0, *_SMALL, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0)
 _CORES = tuple(0.01 * 2**power for power in range(17))
 _BYTES = tuple(1e6 * 2**power for power in range(17))
 _LARGEST_BATCH = 10_000
+_FIRST_RECOMMENDATION_BUCKETS = (
+    1,
+    2,
+    5,
+    7.5,
+    *range(10, 61, 10),
+    *range(90, 181, 30),
+    240,
+    300,
+    600,
+    900,
+    1800,
+)
+# podfit does this work in one pass over the VPAs, which is timed as UpdateVPAs.
+_UNTIMED_STEPS = ("LoadVPAs", "LoadPods", "DeleteRemovedPods", "GarbageCollect")
 
+VpaLabels = tuple[UpdateMode, bool, bool, bool]
+"""A VPA's mode, and whether it has a recommendation, has pods, and is unsupported."""
 Values = NDArray[np.float64]
 _Samples = tuple[list[int], list[int]]
 """Amounts used, and the target that each is compared with."""
 
 
+class UpstreamMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.quality = Quality(registry)
+        self._vpas = Gauge(
+            "vpa_recommender_vpa_objects_count",
+            "VPAs that this recommender serves.",
+            ["update_mode", "has_recommendation", "api", "matches_pods", "unsupported_config"],
+            registry=registry,
+        )
+        self.first_recommendation = Histogram(
+            "vpa_recommender_recommendation_latency_seconds",
+            "Time from a VPA's creation to its first recommendation.",
+            buckets=_FIRST_RECOMMENDATION_BUCKETS,
+            registry=registry,
+        )
+        self._steps = Histogram(
+            "vpa_recommender_execution_latency_seconds",
+            "Time taken by each step of a round. Writes happen in the background and are not included.",
+            ["step"],
+            buckets=EXECUTION_BUCKETS,
+            registry=registry,
+        )
+        self._histories = Gauge(
+            "vpa_recommender_aggregate_container_states_count",
+            "Histories in memory: one for each VPA and container name.",
+            registry=registry,
+        )
+        self._source_responses = Tally(
+            "vpa_recommender_metric_server_responses",
+            "Answers of the metrics API or the external metrics API.",
+            ["is_error", "client_name"],
+            registry,
+        )
+        self._prometheus_requests = Tally(
+            "vpa_recommender_prometheus_client_api_requests_count",
+            "Requests for history that Prometheus answered.",
+            ["code", "method"],
+            registry,
+        )
+        self._prometheus_durations = Histogram(
+            "vpa_recommender_prometheus_client_api_requests_duration_seconds",
+            "Time that Prometheus took to answer.",
+            ["code", "method"],
+            buckets=REQUEST_BUCKETS,
+            registry=registry,
+        )
+        self._resource_reads = Tally(
+            "vpa_resources_get_resources_count",
+            "Where a container's size was read from. podfit reads it only for an OOM kill.",
+            ["source"],
+            registry,
+        )
+
+    def record_round(self, reading: float, updating: float, saving: float) -> None:
+        """Takes the seconds that each part of a round took."""
+        timed = {"LoadMetrics": reading, "UpdateVPAs": updating, "MaintainCheckpoints": saving}
+        steps = dict.fromkeys(_UNTIMED_STEPS, 0.0) | timed | {"total": reading + updating + saving}
+        for step, seconds in steps.items():
+            self._steps.labels(step).observe(seconds)
+
+    def record_totals(self, vpas: Counter[VpaLabels], histories: int) -> None:
+        self._histories.set(histories)
+        self.quality.flush()
+        yes_or_no = (False, True)
+        for labels in itertools.product(UpdateMode, yes_or_no, yes_or_no, yes_or_no):
+            provided, has_pods, unsupported = (str(flag).lower() for flag in labels[1:])
+            for api in ("v1", "v1beta1", "v1beta2"):
+                count = vpas[labels] if api == "v1" else 0
+                self._vpas.labels(labels[0], provided, api, has_pods, unsupported).set(count)
+
+    def record_usage(
+        self, vpa: Vpa, container: str, cpu: Sequence[int], memory: Sequence[int], *, is_oom: bool = False
+    ) -> None:
+        if vpa.policy_for(container).is_off:
+            return
+        mode, published = vpa.mode, vpa.recommendation_for(container)
+        for resource, amounts in ((CPU, cpu), (MEMORY, memory)):
+            if amounts:
+                target = published.uncapped_target.get(resource, 0) if published else 0
+                self.quality.add_samples(mode, resource, amounts, target, is_oom=is_oom)
+
+    def record_source_response(self, *, is_error: bool) -> None:
+        self._source_responses.inc(is_error=str(is_error).lower(), client_name="default-metrics-client")
+
+    def record_resource_read(self, pod: Pod, container: str) -> None:
+        init = "Init" if any(sidecar.name == container for sidecar in pod.sidecars) else ""
+        status = pod.status_of(container)
+        has_actual = status is not None and status.resources is not None
+        source = f"Pod.Status.{init}ContainerStatuses" if has_actual else f"Pod.Spec.{init}Containers"
+        self._resource_reads.inc(source=source)
+
+    def record_prometheus_response(self, status: int, seconds: float) -> None:
+        self._prometheus_requests.inc(code=str(status), method="get")
+        self._prometheus_durations.labels(str(status), "get").observe(seconds)
+
+
 class BatchHistogram(Collector):
+    """A histogram that takes its values in arrays, which is far cheaper than one call for each sample."""
+
     def __init__(self, name: str, documentation: str, labels: Sequence[str], bounds: Sequence[float]) -> None:
         self._name = name
         self._documentation = documentation
@@ -55,6 +170,8 @@ class BatchHistogram(Collector):
 
 
 class Quality:
+    """The vpa_quality_* series, which compare each sample with the published recommendation."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def histogram(name: str, text: str, labels: Sequence[str], bounds: Sequence[float]) -> BatchHistogram:
             collector = BatchHistogram(f"vpa_quality_{name}", text, ("update_mode", *labels), bounds)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from recommender.controller import status
 from recommender.estimators.hints import plan_hints, templates_of
-from recommender.estimators.percentile import Recommendation
+from recommender.estimators.protocol import Recommendation
 from recommender.history.aggregate import History
 from recommender.history.tuning import Rules
 from updater.explain import Policy, ResourceDiff, assess, diffs_of

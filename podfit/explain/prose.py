@@ -13,7 +13,7 @@ from podfit.kubectl.output import columns, counted, rough_duration, text, time_b
 from podfit.survey.pod_state import NO_UPDATER, STATE_STYLES
 from podfit.survey.rules import learning_left
 from podfit.survey.words import amount, request_and_limit
-from recommender.estimators.percentile import Cap
+from recommender.estimators.protocol import Cap
 from recommender.history.tuning import MAX_AMOUNT
 from vpa_core.api.quantity import CPU, RESOURCES
 

@@ -9,7 +9,7 @@ from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
 from podfit.survey.cluster_view import Assessment, ClusterView
 from podfit.survey.installs import Installs
-from recommender.controller.registry import containers_of
+from recommender.controller.registry import container_names
 from recommender.history import checkpoint
 from recommender.policy import Defaults
 from recommender.storage.checkpoint_objects import Checkpoint
@@ -46,7 +46,7 @@ async def _derive(
     vpa = assessment.vpa
     found = installs.recommender_of(vpa)
     defaults = found.settings.defaults if found else Defaults()
-    names = [c.name for pod in assessment.pods for c in containers_of(pod, sidecars=defaults.sidecars)]
+    names = [name for pod in assessment.pods for name in container_names(pod, sidecars=defaults.sidecars)]
     published = [entry.container_name for entry in vpa.status.recommendation.container_recommendations]
     rules = defaults.rules(vpa, dict.fromkeys(names or published))
     if found is None:

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from functools import partial
 
 from recommender.autovpa.plan import BadLabel, is_attached, new_vpa, vpa_name, wanted_mode
-from recommender.controller.context import Context
+from recommender.controller.registry import VpaRegistry
+from recommender.writer import Writer
 from vpa_core.api.attachment import MODE_LABEL
 from vpa_core.api.meta import Key, Metadata, Object, Ref, View
 from vpa_core.api.vpa import TargetRef, UpdateMode, Vpa
+from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
-from vpa_core.kube.client import MERGE_PATCH
+from vpa_core.kube.client import MERGE_PATCH, KubeClient
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.informer import Informer
 from vpa_core.kube.kinds import WORKLOAD_KINDS, Kind
 from vpa_core.kube.queue import WorkQueue
@@ -39,11 +42,22 @@ class _TargetOnly(View, frozen=True):
 
 
 class Attacher:
-    """It watches only what carries the label. The other workloads are in the shared cache already."""
+    """Creates, changes and deletes those VPAs. It adds watches only for what carries the label."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._cluster = context.cluster
+    def __init__(
+        self,
+        *,
+        client: KubeClient,
+        writer: Writer,
+        cluster: Cluster,
+        registry: VpaRegistry,
+        events: EventRecorder,
+    ) -> None:
+        self._client = client
+        self._writer = writer
+        self._cluster = cluster
+        self._registry = registry
+        self._events = events
         self._queue = WorkQueue[tuple[str, Ref]]("attachments")
         self._namespaces = Store[_Labelled]()
         self._labelled = {name: Store[_Labelled]() for name in WORKLOAD_KINDS}
@@ -69,7 +83,7 @@ class Attacher:
 
     def _informer(self, kind: Kind, store: Store[_Labelled]) -> Informer[_Labelled]:
         namespace, params = self._cluster.scope.only, {"labelSelector": MODE_LABEL}
-        return Informer(self._context.client, kind, _Labelled, store, namespace=namespace, params=params)
+        return Informer(self._client, kind, _Labelled, store, namespace=namespace, params=params)
 
     def _enqueue(self, namespace: str, kind: str, name: str, delay: float = _SETTLE_SECONDS) -> None:
         if kind in WORKLOAD_KINDS and namespace in self._cluster.scope:
@@ -99,7 +113,7 @@ class Attacher:
         ):
             return
         for vpa in filter(None, (old, new)):
-            # A doubled VPA goes at once. A deleted one may be about to be applied again.
+            # Ours gives way to a new VPA at once. After a deletion, wait: it may be applied again.
             self._enqueue(
                 vpa.metadata.namespace, vpa.target.kind, vpa.target.name, 0 if new else _SETTLE_SECONDS
             )
@@ -114,7 +128,7 @@ class Attacher:
             if mode == (own.mode if own else None):
                 return
             # The two caches of workloads can lag each other, and a deleted VPA takes its history along.
-            workload = await self._context.client.find(kind.path(namespace, target.name), _Labelled)
+            workload = await self._client.find(kind.path(namespace, target.name), _Labelled)
             own, mode = self._decide(namespace, target, workload)
         except BadLabel as error:
             self._warn(kind, workload, "InvalidModeLabel", f"{error}. Its VPA is left as it is.")
@@ -141,7 +155,7 @@ class Attacher:
         """The VPA that we keep for the workload, and the mode that it should have."""
         vpas = self._cluster.pods.vpas_above(namespace, target)
         own = next(
-            (v for v in vpas if v.target == target and is_attached(v) and self._context.registry.serves(v)),
+            (v for v in vpas if v.target == target and is_attached(v) and self._registry.serves(v)),
             None,
         )
         if workload is None or any(vpa is not own for vpa in vpas):
@@ -158,7 +172,7 @@ class Attacher:
             self._queue.add_after((namespace, target), _UNREADABLE_RETRY_SECONDS)
             return
         body = {"apiVersion": kinds.VPA.api_version, "kind": kinds.VPA.name}
-        vpa = new_vpa(target, workload.metadata.uid, mode, self._context.settings.recommender_name)
+        vpa = new_vpa(target, workload.metadata.uid, mode, self._registry.recommender_name)
         await self._write("POST", kinds.VPA.path(namespace), {**body, **vpa}, "attach", vpa=key, mode=mode)
 
     async def _obstacle(self, key: Key, target: Ref) -> str | None:
@@ -167,7 +181,7 @@ class Attacher:
         for unreadable in [
             other for other in self._cluster.vpas.unreadable if other.namespace == key.namespace
         ]:
-            found = await self._context.client.find(kinds.VPA.path(*unreadable), _TargetOnly)
+            found = await self._client.find(kinds.VPA.path(*unreadable), _TargetOnly)
             if found and (found.spec.target_ref.kind, found.spec.target_ref.name) == (
                 target.kind,
                 target.name,
@@ -188,20 +202,17 @@ class Attacher:
         await self._write("DELETE", kinds.VPA.path(*vpa.key), options, "remove", vpa=vpa.key)
 
     async def _write(self, method: str, path: str, body: object, action: str, **fields: object) -> None:
-        if self._context.settings.dry_run:
-            log.info("Would follow a mode label", action=action, **fields)
-            return
         content_type = MERGE_PATCH if method == "PATCH" else "application/json"
         try:
-            await self._context.client.request(method, path, body, content_type)
+            is_sent = await self._writer.send(method, path, body, content_type)
         except ApiError as error:
             if error.is_not_found or error.cause("NamespaceTerminating"):
                 return
             raise
-        log.info("Followed a mode label", action=action, **fields)
+        log.info("Followed a mode label" if is_sent else "Would follow a mode label", action=action, **fields)
 
     def _warn(self, kind: Kind, workload: _Labelled | None, reason: str, message: str) -> None:
-        if workload and self._context.events.record(kind, workload, reason, message, "Warning"):
+        if workload and self._events.record(kind, workload, reason, message, "Warning"):
             log.warning(message, kind=kind.name, name=workload.key)
 
 

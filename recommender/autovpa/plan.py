@@ -1,15 +1,14 @@
-"""Attach by label: which VPA a workload should have. Pure."""
+"""Decides which VPA a workload's labels ask for."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Final
 
+from recommender.names import LONGEST_NAME, hashed_name
 from vpa_core.api.attachment import ATTACHED_LABEL, MODE_LABEL, NO_VPA
 from vpa_core.api.meta import Metadata, Ref
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.state.migration import OPT_OUT_LABEL
 
-_LONGEST_NAME: Final = 253
 _CHOICES: Final = {**{mode.lower(): mode for mode in UpdateMode}, NO_VPA: None}
 _MADE_BY_CONTROLLERS: Final = ("ReplicaSet", "Job")
 
@@ -37,10 +36,7 @@ def wanted_mode(kind: str, workload: Metadata, namespace_labels: Mapping[str, st
 
 def vpa_name(target: Ref) -> str:
     name = f"podfit-{target.kind.lower()}-{target.name}"
-    if len(name) <= _LONGEST_NAME:
-        return name
-    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
-    return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('.-')}-{digest}"
+    return name if len(name) <= LONGEST_NAME else hashed_name(name, name)
 
 
 def is_attached(vpa: Vpa) -> bool:

@@ -3,16 +3,20 @@
 import time
 from collections.abc import Callable
 
-from recommender.controller.context import Context
 from recommender.controller.kills import EvictionEvent, evictions, oom_kills
-from recommender.controller.registry import VpaState, containers_of
+from recommender.controller.registry import VpaRegistry, VpaState, container_names
 from recommender.history.oom import Kill
 from recommender.history.tuning import DAY
+from recommender.metrics import Metrics
+from recommender.policy import Defaults
 from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, describe_amount
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
+from vpa_core.kube.client import KubeClient
+from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.informer import Informer
 from vpa_core.kube.store import Store
 from vpa_core.log import get_logger
@@ -23,17 +27,33 @@ log = get_logger(__name__)
 class OomWatch:
     """Kills before `since` are ignored. `on_kill` gets the VPA of each kill that counts."""
 
-    def __init__(self, context: Context, since: float, on_kill: Callable[[Key], None]) -> None:
-        self._context = context
+    def __init__(
+        self,
+        *,
+        defaults: Defaults,
+        client: KubeClient,
+        cluster: Cluster,
+        registry: VpaRegistry,
+        events: EventRecorder,
+        metrics: Metrics,
+        since: float,
+        on_kill: Callable[[Key], None],
+    ) -> None:
+        self._defaults = defaults
+        self._client = client
+        self._cluster = cluster
+        self._registry = registry
+        self._events = events
+        self._metrics = metrics
         self._since = since
         self._on_kill = on_kill
 
     async def run(self) -> None:
-        cluster = self._context.cluster
+        cluster = self._cluster
         events = Store[EvictionEvent](lambda event: event.metadata.namespace in cluster.scope)
         events.subscribe(self._on_event)
         await Informer(
-            self._context.client.urgent(),
+            self._client.urgent(),
             kinds.EVENT,
             EvictionEvent,
             events,
@@ -49,12 +69,12 @@ class OomWatch:
 
     def scan(self, vpa: Vpa, state: VpaState) -> None:
         """Pick up the kills that happened before the VPA was tracked."""
-        for pod in self._context.cluster.pods.pods_of(vpa):
+        for pod in self._cluster.pods.pods_of(vpa):
             for container, kill in oom_kills(pod):
                 self._count(vpa, state, pod, container, kill, "OOMKilled")
 
     def _on_event(self, old: EvictionEvent | None, new: EvictionEvent | None) -> None:
-        pod = self._context.cluster.pods.get(new.pod) if new and not old else None
+        pod = self._cluster.pods.get(new.pod) if new and not old else None
         if new is None or pod is None:
             return
         try:
@@ -66,17 +86,17 @@ class OomWatch:
             self._count_for_all(pod, container, kill, "Evicted")
 
     def _count_for_all(self, pod: Pod, container: str, kill: Kill, cause: str) -> None:
-        for vpa in self._context.cluster.pods.vpas_of(pod):
-            if entry := self._context.registry.restored(vpa.key):
+        for vpa in self._cluster.pods.vpas_of(pod):
+            if entry := self._registry.restored(vpa.key):
                 self._count(*entry, pod, container, kill, cause)
 
     def _count(self, vpa: Vpa, state: VpaState, pod: Pod, container: str, kill: Kill, cause: str) -> None:
-        context, now = self._context, time.time()
-        names = [known.name for known in containers_of(pod, sidecars=context.defaults.sidecars)]
+        now = time.time()
+        names = container_names(pod, sidecars=self._defaults.sidecars)
         # A pod's status shows its last kill for ever, and by now its limit may be another.
         if container not in names or not max(self._since, now - DAY) <= kill.time <= now + DAY:
             return
-        tuning = context.defaults.tuning_for(vpa, container)
+        tuning = self._defaults.tuning_for(vpa, container)
         needed = state.history(container, tuning).add_kill(kill, tuning)
         if needed is None:
             return
@@ -88,27 +108,13 @@ class OomWatch:
         self._report(vpa, pod, container, kill, cause, needed)
 
     def _report(self, vpa: Vpa, pod: Pod, container: str, kill: Kill, cause: str, needed: int) -> None:
-        metrics = self._context.metrics
-        metrics.kills.labels(cause).inc()
-        metrics.resource_reads.inc(source=_size_source(pod, container))
+        self._metrics.kills.labels(cause).inc()
+        self._metrics.upstream.record_resource_read(pod, container)
+        self._metrics.upstream.record_usage(vpa, container, (), [needed], is_oom=True)
         if vpa.policy_for(container).is_off:
             return
-        published = vpa.recommendation_for(container)
-        target = published.uncapped_target.get(MEMORY, 0) if published else 0
-        metrics.quality.add_samples(vpa.mode, MEMORY, [needed], target, is_oom=True)
-
         what = "was evicted for lack of memory" if cause == "Evicted" else "was OOM-killed"
         size = describe_amount(MEMORY, needed)
         message = f"Container {container} of pod {kill.pod} {what}; that counts as needing {size}"
         log.info(message, vpa=vpa.key, limit=describe_amount(MEMORY, kill.limit) if kill.limit else "none")
-        self._context.events.record(
-            kinds.VPA, vpa, "OOMBump", message, "Warning", topic=f"{container} {size}"
-        )
-
-
-def _size_source(pod: Pod, container: str) -> str:
-    """The value of upstream's `source` label."""
-    init = "Init" if any(sidecar.name == container for sidecar in pod.sidecars) else ""
-    status = pod.status_of(container)
-    has_actual = status is not None and status.resources is not None
-    return f"Pod.Status.{init}ContainerStatuses" if has_actual else f"Pod.Spec.{init}Containers"
+        self._events.record(kinds.VPA, vpa, "OOMBump", message, "Warning", topic=f"{container} {size}")

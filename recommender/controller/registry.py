@@ -1,4 +1,4 @@
-"""What the recommender holds for each VPA that it serves."""
+"""The VPAs that this recommender serves, and what it remembers of each."""
 
 from collections.abc import Collection, Iterator
 from operator import attrgetter
@@ -7,7 +7,7 @@ from recommender.history.aggregate import History
 from recommender.history.peaks import merged
 from recommender.history.tuning import Tuning
 from vpa_core.api.meta import Key, unix_time
-from vpa_core.api.pod import Container, Pod
+from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.kube.store import Store
 
@@ -15,15 +15,17 @@ _NAME = attrgetter("name")
 
 
 class VpaState:
+    """One VPA's histories, and how much of them is not saved yet."""
+
     __slots__ = (
         "containers",
-        "dry_status",
         "histories",
         "is_restored",
         "key",
         "kills",
         "saved_kills",
         "unsaved_since",
+        "unsent_status",
     )
 
     def __init__(self, key: Key) -> None:
@@ -32,12 +34,12 @@ class VpaState:
         self.is_restored = False
         """Nothing is published before stored history has been looked for."""
         self.containers: tuple[str, ...] = ()
-        """Those of its pods, as last seen."""
+        """The names of its pods' containers, as last seen."""
         self.unsaved_since: dict[str, float] = {}
         self.kills: dict[str, int] = {}
         self.saved_kills: dict[str, int] = {}
         """By container, the kills that this process has counted, and how many of them are saved."""
-        self.dry_status: VpaStatus | None = None
+        self.unsent_status: VpaStatus | None = None
         """What a dry run would have written, so that it reports each change once."""
 
     def has_unsaved_kill(self, container: str) -> bool:
@@ -83,12 +85,12 @@ class VpaRegistry:
 
     def __init__(self, vpas: Store[Vpa], recommender_name: str) -> None:
         self._vpas = vpas
-        self._name = recommender_name
+        self.recommender_name = recommender_name
         self._states: dict[Key, VpaState] = {}
 
     def serves(self, vpa: Vpa) -> bool:
         names = [recommender.name for recommender in vpa.spec.recommenders]
-        return self._name in (names or ["default"])
+        return self.recommender_name in (names or ["default"])
 
     def follow(self, key: Key) -> VpaState | None:
         """Start or stop tracking a VPA, as the cache now has it. Returns the entry if it is a new one."""
@@ -116,12 +118,8 @@ class VpaRegistry:
         return filter(None, map(self.restored, self.keys()))
 
 
-def containers_of(pod: Pod, *, sidecars: bool) -> tuple[Container, ...]:
-    return pod.long_running if sidecars else pod.spec.containers
-
-
 def container_names(pod: Pod, *, sidecars: bool) -> list[str]:
-    return list(map(_NAME, containers_of(pod, sidecars=sidecars)))
+    return list(map(_NAME, pod.long_running if sidecars else pod.spec.containers))
 
 
 def _created(pod: Pod) -> float:

@@ -1,47 +1,70 @@
-"""Feeds usage samples into the histories."""
+"""Feeds usage samples into the histories, and removes what has expired."""
 
 import time
+from collections.abc import Sequence
 from typing import Final
 
-from recommender.controller import adaptive as pilot
 from recommender.controller.boosts import Boosts
-from recommender.controller.context import Context
 from recommender.controller.registry import VpaState, container_names
+from recommender.estimators.protocol import NewSamples
 from recommender.history.aggregate import History
 from recommender.history.tuning import DAY, Tuning
+from recommender.metrics import Metrics
+from recommender.policy import Defaults
 from recommender.sources.usage import Sample, Usage
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
+from vpa_core.log import get_logger
+
+log = get_logger(__name__)
 
 # A sample from far ahead would outweigh all history, and shut out the true samples after it.
 _MOST_CLOCK_SKEW: Final = DAY
 
 
 class SampleFeeder:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._metrics = context.metrics
+    def __init__(self, *, defaults: Defaults, metrics: Metrics) -> None:
+        self._defaults = defaults
+        self._metrics = metrics
         self.boosts = Boosts()
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and new:
             self.boosts.record_update(old, new, time.time())
 
-    def add(self, vpa: Vpa, state: VpaState, pods: list[Pod], usage: Usage, now: float) -> None:
-        used: dict[str, dict[str, list[int]]] = {}
+    def add(
+        self, vpa: Vpa, state: VpaState, pods: Sequence[Pod], usage: Usage, now: float
+    ) -> dict[str, NewSamples]:
+        """Returns, by container, the samples that its history did not have yet."""
+        new = {}
         for container, samples in self._samples_by_container(pods, usage, now).items():
-            tuning = self._context.defaults.tuning_for(vpa, container)
-            if added := self._add_samples(state.history(container, tuning), tuning, samples):
-                used[container] = added
+            tuning = self._defaults.tuning_for(vpa, container)
+            added = self._add_samples(state.history(container, tuning), tuning, samples)
+            if added.cpu or added.memory:
+                new[container] = added
                 state.unsaved_since.setdefault(container, now)
-                self._note_quality(vpa, container, added)
-        pilot.advance(self._context, vpa, state, used, now)
+                self._metrics.upstream.record_usage(vpa, container, added.cpu, added.memory)
+        return new
+
+    def age(self, vpa: Vpa, state: VpaState, pods: Sequence[Pod], now: float) -> None:
+        """Forgets the pods that are gone, and the containers that have been gone for the retention period."""
+        pod_names = {pod.metadata.name for pod in pods}
+        for name, history in list(state.histories.items()):
+            tuning = self._defaults.tuning_for(vpa, name)
+            history.keep_replicas(pod_names)
+            history.age(now, tuning)
+            if pods and name in state.containers:
+                # A container that still exists keeps its history, even through a long outage of the metrics.
+                history.active_at = now
+            elif now - history.active_at >= tuning.retention:
+                del state.histories[name]
+                state.unsaved_since[name] = now
+                log.info("History expired", vpa=state.key, container=name)
 
     def _samples_by_container(
-        self, pods: list[Pod], usage: Usage, now: float
+        self, pods: Sequence[Pod], usage: Usage, now: float
     ) -> dict[str, list[tuple[Pod, Sample]]]:
-        sidecars = self._context.defaults.sidecars
+        sidecars = self._defaults.sidecars
         found: dict[str, list[tuple[Pod, Sample]]] = {}
         for pod in pods:
             names = container_names(pod, sidecars=sidecars)
@@ -52,11 +75,8 @@ class SampleFeeder:
                     found.setdefault(sample.container, []).append((pod, sample))
         return found
 
-    def _add_samples(
-        self, history: History, tuning: Tuning, samples: list[tuple[Pod, Sample]]
-    ) -> dict[str, list[int]]:
-        """Returns the amounts that were new to the history, by resource."""
-        added: dict[str, list[int]] = {}
+    def _add_samples(self, history: History, tuning: Tuning, samples: list[tuple[Pod, Sample]]) -> NewSamples:
+        added = NewSamples([], [])
         for pod, sample in samples:
             name = pod.metadata.name
             if sample.cpu is None:
@@ -65,15 +85,7 @@ class SampleFeeder:
             elif self.boosts.overlap(pod, sample):
                 self._metrics.skipped_samples.labels("Boosted").inc()
             elif history.add_cpu(name, sample.time, sample.cpu):
-                added.setdefault(CPU, []).append(sample.cpu)
+                added.cpu.append(sample.cpu)
             if sample.memory is not None and history.add_memory(name, sample.time, sample.memory, tuning):
-                added.setdefault(MEMORY, []).append(sample.memory)
+                added.memory.append(sample.memory)
         return added
-
-    def _note_quality(self, vpa: Vpa, container: str, added: dict[str, list[int]]) -> None:
-        if vpa.policy_for(container).is_off:
-            return
-        mode, published = vpa.mode, vpa.recommendation_for(container)
-        for resource, amounts in added.items():
-            target = published.uncapped_target.get(resource, 0) if published else 0
-            self._metrics.quality.add_samples(mode, resource, amounts, target)

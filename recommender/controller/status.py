@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
-from recommender.estimators import percentile as estimate
+from recommender.estimators import protocol
 from recommender.estimators.adaptive.condition import ADAPTIVE
-from recommender.estimators.percentile import Cap, Estimate
+from recommender.estimators.protocol import Cap, Estimate
 from recommender.history.aggregate import History
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.meta import Condition, api_time
@@ -52,7 +52,7 @@ def basic_conditions(*, is_provided: bool, has_pods: bool, unsupported: str) -> 
 
 
 def growth_capped(
-    recommendation: estimate.Recommendation, histories: Mapping[str, History]
+    recommendation: protocol.Recommendation, histories: Mapping[str, History]
 ) -> Condition | None:
     """Names the first container that a cap keeps from the memory that its OOM kill called for."""
     for name in sorted(recommendation):
@@ -70,7 +70,7 @@ def growth_capped(
     return None
 
 
-def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
+def oom_floor(recommendation: protocol.Recommendation) -> Condition | None:
     """Names the containers whose memory target comes from a limit that was hit."""
     names = [
         name
@@ -81,7 +81,7 @@ def oom_floor(recommendation: estimate.Recommendation) -> Condition | None:
     return Condition(OOM_FLOOR, "True", "OOMKilled", message) if names else None
 
 
-def hint_conditions(recommendation: estimate.Recommendation, hints: ContainerHints) -> Iterator[Condition]:
+def hint_conditions(recommendation: protocol.Recommendation, hints: ContainerHints) -> Iterator[Condition]:
     """The hints for sizing, and for people what they say about learning."""
     if not hints:
         return
@@ -99,7 +99,7 @@ def hint_conditions(recommendation: estimate.Recommendation, hints: ContainerHin
 
 def plan_status(
     vpa: Vpa,
-    recommendation: estimate.Recommendation,
+    recommendation: protocol.Recommendation,
     conditions: Iterable[Condition],
     tolerance: float,
     now: float,
@@ -117,7 +117,7 @@ def plan_status(
     return VpaStatus(Recommendation(tuple(entries)), merged, vpa.metadata.generation)
 
 
-def _is_published(vpa: Vpa, recommendation: estimate.Recommendation, tolerance: float) -> bool:
+def _is_published(vpa: Vpa, recommendation: protocol.Recommendation, tolerance: float) -> bool:
     entries = vpa.status.recommendation.container_recommendations
     if {entry.container_name for entry in entries} != recommendation.keys():
         return False

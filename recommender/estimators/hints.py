@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Final
 
-from recommender.estimators.percentile import Cap, Estimate, Recommendation, as_uncapped_target
+from recommender.estimators.percentile import as_uncapped_target
+from recommender.estimators.protocol import Cap, Estimate, Recommendation
 from recommender.history.aggregate import History
 from recommender.history.peaks import PEAK_DAYS, highest
 from recommender.history.tuning import DAY, Rules, amount

@@ -1,65 +1,27 @@
-"""From a history to a recommendation, keeping each step so that it can be explained."""
+"""The percentile estimator. It keeps each step of the calculation, so that it can be explained."""
 
 import math
-from collections.abc import Mapping
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
 
-import msgspec
-
+from recommender.estimators.protocol import Cap, Estimate, NewSamples, Recommendation, Workload
 from recommender.history.aggregate import History
 from recommender.history.tuning import MAX_AMOUNT, ResourceTuning, Rules, amount, with_margin
+from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import AllowedRange
 
 
-class Cap(StrEnum):
-    """What last moved a target away from its uncapped value."""
+class PercentileEstimator:
+    """Upstream's algorithm, which users know as `classic`. The histograms are all that it needs."""
 
-    MIN_ALLOWED = "MinAllowed"
-    MAX_ALLOWED = "MaxAllowed"
-    GLOBAL_MAX = "GlobalMaxAllowed"
-    DAILY_GROWTH = "DailyGrowth"
+    def observe(self, workload: Workload, samples: Mapping[str, NewSamples], now: float) -> bool:
+        # What another estimator left would be out of date if the VPA went back to it.
+        for history in workload.histories.values():
+            history.estimator_state = None
+        return False
 
-
-class Estimate(msgspec.Struct, frozen=True, gc=False):
-    """One resource of one container. The fields are in the order of the calculation."""
-
-    measured: bool  # False: the histogram is empty, and the numbers must not be published
-    confidence: float  # days of history, at the default confidence interval
-    percentile: int  # usage at the target percentile
-    with_margin: int
-    minimum: int  # this container's share of the pod minimum
-    oom_floor: int
-    uncapped_target: int  # the largest of the three above, rounded
-    cap: Cap | None
-    lower: int
-    target: int
-    upper: int
-
-    # How the target is to be applied. These are published as the hints of the same names.
-    in_place_only: bool = False
-    skips_budget: bool = False
-    limit_covers_upper_bound: bool = False
-
-    @property
-    def is_oom_floor(self) -> bool:
-        return self.oom_floor > self.with_margin
-
-    def clamped(self, allowed: AllowedRange, maximum: Cap) -> "Estimate":
-        """`maximum` says where the range's maximum comes from."""
-        if allowed.least <= 0 and allowed.most <= 0:
-            return self
-        target, cap = allowed.clamp(self.target), self.cap
-        if allowed.is_above_maximum(self.target):
-            cap = maximum
-        elif target > self.target:
-            cap = Cap.MIN_ALLOWED
-        lower, upper = allowed.clamp(self.lower), allowed.clamp(self.upper)
-        return msgspec.structs.replace(self, cap=cap, lower=lower, target=target, upper=upper)
-
-
-Recommendation = dict[str, dict[str, Estimate]]
-"""By container name, then by resource."""
+    def recommend(self, workload: Workload, now: float) -> tuple[Recommendation, Sequence[Condition]]:
+        return recommend(workload.histories, workload.rules), ()
 
 
 def recommend(histories: Mapping[str, History], rules: Mapping[str, Rules]) -> Recommendation:

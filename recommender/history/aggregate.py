@@ -1,11 +1,10 @@
 """The usage history of one container name under one VPA, over all of its pods."""
 
 from collections.abc import Container
-from typing import Final
+from typing import Final, Protocol
 
 import msgspec
 
-from recommender.estimators.adaptive.state import AdaptiveState
 from recommender.history.histogram import CPU_SCALE, MEMORY_SCALE, Histogram
 from recommender.history.oom import Kill, KillLog, OomFloor, bump, raise_floor
 from recommender.history.peaks import Peaks, with_sample
@@ -29,12 +28,27 @@ class Replica(msgspec.Struct, gc=False):
         return max(self.usage_peak, self.oom_peak)
 
 
+class EstimatorState(Protocol):
+    """What an estimator remembers beyond the histograms. It is saved with them, in a format of its own."""
+
+    def encode(self) -> bytes: ...
+
+
+class SavedState(msgspec.Struct, frozen=True):
+    """An estimator's state as it comes from a checkpoint, until that estimator reads it."""
+
+    json: bytes
+
+    def encode(self) -> bytes:
+        return self.json
+
+
 class History:
     __slots__ = (
         "active_at",
-        "adaptive",
         "cpu",
         "cpu_peaks",
+        "estimator_state",
         "first_sample",
         "floor",
         "kills",
@@ -56,7 +70,7 @@ class History:
         self.replicas: dict[str, Replica] = {}
         self.kills = KillLog()
         self.floor: OomFloor | None = None
-        self.adaptive: AdaptiveState | None = None
+        self.estimator_state: EstimatorState | None = None
         self.active_at = 0.0  # when the container was last known to exist
 
     def add_cpu(self, pod: str, time: float, millicores: int, minutes: int = 1) -> bool:

@@ -7,8 +7,7 @@ from typing import Annotated, Final, Literal
 
 import msgspec
 
-from recommender.estimators.adaptive import stored as adaptive
-from recommender.history.aggregate import History, Replica
+from recommender.history.aggregate import History, Replica, SavedState
 from recommender.history.histogram import BUCKETS, Histogram
 from recommender.history.oom import KillLog, OomFloor
 from recommender.history.peaks import Peaks, merged, with_sample
@@ -67,7 +66,7 @@ class Extras(msgspec.Struct, rename="camel", omit_defaults=True):
     floor: OomFloor | None = None
     cpu_peaks: tuple[tuple[_Count, _Count], ...] = ()
     memory_peaks: tuple[tuple[_Count, _Count], ...] = ()
-    adaptive: msgspec.Raw = _NO_STATE
+    estimator_state: msgspec.Raw = msgspec.field(default=_NO_STATE, name="adaptive")
     """Has a version of its own, and is read apart, so that a fault in it does not lose the kills."""
 
 
@@ -97,7 +96,9 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
         floor=history.floor,
         cpu_peaks=history.cpu_peaks,
         memory_peaks=history.memory_peaks,
-        adaptive=adaptive.save(history.adaptive) if history.adaptive else _NO_STATE,
+        estimator_state=msgspec.Raw(history.estimator_state.encode())
+        if history.estimator_state
+        else _NO_STATE,
     )
     return status, msgspec.json.encode(extras).decode()
 
@@ -164,7 +165,7 @@ def _restore_extras(history: History, extras: Extras) -> None:
     history.floor = extras.floor
     history.cpu_peaks = merged(extras.cpu_peaks, ())
     history.memory_peaks = merged(extras.memory_peaks, ())
-    history.adaptive = adaptive.load(extras.adaptive)
+    history.estimator_state = SavedState(bytes(extras.estimator_state)) if extras.estimator_state else None
     for peak in extras.peaks:
         replica = Replica(window_end=peak.window_end, usage_peak=peak.usage, oom_peak=peak.oom)
         if history.last_sample is not None:

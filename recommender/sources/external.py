@@ -4,16 +4,21 @@ import asyncio
 from collections.abc import Iterator
 from datetime import datetime
 
-from recommender.controller.context import Context
+from recommender.controller.registry import VpaRegistry
+from recommender.settings import Settings
 from recommender.sources.outage import Outage
 from recommender.sources.selectors import read_selector, selector_text
 from recommender.sources.usage import Sample, Usage, read_amount
+from recommender.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import NO_LABELS, Labels, View
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, Quantity
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
+from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind
+from vpa_core.runtime.component import Heartbeat
 
 _GROUP = "external.metrics.k8s.io"
 
@@ -32,18 +37,31 @@ class _Values(View, frozen=True):
 class ExternalMetrics:
     """Asks for each pod by its workload's selector plus `pod=<name>`, which adapters are set up for."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._outage = Outage(_GROUP, "Check the adapter and the names of the metrics.", context.metrics)
-        label = context.settings.container_name_label
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        client: KubeClient,
+        cluster: Cluster,
+        registry: VpaRegistry,
+        heartbeat: Heartbeat,
+        metrics: UpstreamMetrics,
+    ) -> None:
+        self._settings = settings
+        self._client = client
+        self._cluster = cluster
+        self._registry = registry
+        self._heartbeat = heartbeat
+        self._outage = Outage(_GROUP, "Check the adapter and the names of the metrics.", metrics)
+        label = settings.container_name_label
         self._container_labels = ("container", label) if label == "name" else (label,)
 
     async def read(self) -> Usage:
         usage: Usage = {}
         errors: list[ApiError] = []
-        vpas = (vpa for vpa, _ in self._context.registry)
+        vpas = (vpa for vpa, _ in self._registry)
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(self._context.settings.update_worker_count):
+            for _ in range(self._settings.update_worker_count):
                 tasks.create_task(self._read_each(vpas, usage, errors))
         if errors:
             self._outage.failed(errors[0])
@@ -53,15 +71,14 @@ class ExternalMetrics:
 
     async def _read_each(self, vpas: Iterator[Vpa], usage: Usage, errors: list[ApiError]) -> None:
         """A failed query loses only the rest of its own workload's samples."""
-        context = self._context
         for vpa in vpas:
             # A round may take long at the rate limit, and is not stuck while it moves.
-            context.heartbeat.beat(context.settings.recommender_interval)
-            pods = [pod for pod in context.cluster.pods.pods_of(vpa) if pod.status.phase == "Running"]
+            self._heartbeat.beat(self._settings.recommender_interval)
+            pods = [pod for pod in self._cluster.pods.pods_of(vpa) if pod.status.phase == "Running"]
             if not pods:
                 continue
             try:
-                selector = await read_selector(context.client, context.cluster, vpa)
+                selector = await read_selector(self._client, self._cluster, vpa)
                 for pod in pods:
                     usage[pod.key] = await self._read_pod(pod, selector_text(selector))
             except ApiError as error:
@@ -70,9 +87,9 @@ class ExternalMetrics:
     async def _read_pod(self, pod: Pod, selector: str) -> list[Sample]:
         query = {"labelSelector": ",".join(filter(None, (selector, f"pod={pod.metadata.name}")))}
         found: dict[str, dict[str, _Value]] = {}
-        for resource, metric in self._context.settings.external_metrics().items():
+        for resource, metric in self._settings.external_metrics().items():
             path = Kind(f"{_GROUP}/v1beta1", "ExternalMetricValueList", metric).path(pod.metadata.namespace)
-            for item in (await self._context.client.get(path, _Values, query)).items or ():
+            for item in (await self._client.get(path, _Values, query)).items or ():
                 if container := next(filter(None, map(item.metric_labels.get, self._container_labels)), None):
                     found.setdefault(container, {})[resource] = item
         return [_sample(container, values) for container, values in found.items()]

@@ -3,15 +3,16 @@
 from datetime import datetime
 from functools import lru_cache
 
-from recommender.controller.context import Context
+from recommender.metrics import Metrics
 from recommender.sources.outage import Outage
 from recommender.sources.usage import Sample, Usage, read_amount
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.duration import parse_duration
 from vpa_core.api.meta import Key, View
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
-from vpa_core.kube.client import Page
+from vpa_core.kube.client import KubeClient, Page
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
@@ -40,13 +41,13 @@ class _PodUsage(View, frozen=True):
 
 
 class MetricsApi:
-    def __init__(self, context: Context) -> None:
-        self._client = context.client.urgent()
-        self._pods = context.cluster.pods
-        self._path = kinds.POD_METRICS.path(context.cluster.scope.only)
-        self._metrics = context.metrics
+    def __init__(self, *, client: KubeClient, cluster: Cluster, metrics: Metrics) -> None:
+        self._client = client.urgent()
+        self._pods = cluster.pods
+        self._path = kinds.POD_METRICS.path(cluster.scope.only)
+        self._metrics = metrics
         self._outage = Outage(
-            "metrics.k8s.io", "Install metrics-server, or check `kubectl top pods`.", context.metrics
+            "metrics.k8s.io", "Install metrics-server, or check `kubectl top pods`.", metrics.upstream
         )
 
     async def read(self) -> Usage:

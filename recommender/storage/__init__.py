@@ -6,7 +6,7 @@ from vpa_core.api.meta import Key
 
 
 class Storage(Protocol):
-    """Each takes a callback, which it calls with a VPA's key once that VPA's history is in place."""
+    """A store of histories. It calls its `on_restored` with a VPA's key once that VPA's are in place."""
 
     async def run(self) -> None: ...
 
@@ -18,6 +18,9 @@ class Storage(Protocol):
 
     async def save_kills(self, key: Key) -> None:
         """Make a VPA's new OOM kills durable. Returns within about a second, whatever happens."""
+
+    def save_soon(self, key: Key, container: str) -> None:
+        """Queue a write of this history, whether or not it is due."""
 
     async def save_due(self) -> None:
         """Start this round's share of writes."""

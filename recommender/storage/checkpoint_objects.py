@@ -1,19 +1,16 @@
 """The checkpoint objects in the cluster: finding, writing and deleting them."""
 
-import hashlib
-from typing import Final
-
 import msgspec
 
 from recommender.history import checkpoint
 from recommender.history.aggregate import History
+from recommender.names import LONGEST_NAME, hashed_name
+from recommender.writer import Writer
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Key, Object, View
 from vpa_core.kube import kinds
-from vpa_core.kube.client import JSON_PATCH, KubeClient
+from vpa_core.kube.client import JSON_PATCH
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.store import Store
-
-_LONGEST_NAME: Final = 253
 
 
 class _Metadata(Identity, frozen=True):
@@ -66,7 +63,7 @@ class Checkpoints:
     def has(self, vpa: Key, container: str) -> bool:
         return container in [stored.spec.container_name for stored in self._by_vpa.get(vpa, {}).values()]
 
-    async def save(self, client: KubeClient, vpa: Key, container: str, history: History, now: float) -> None:
+    async def save(self, writer: Writer, vpa: Key, container: str, history: History, now: float) -> None:
         """Takes its snapshot of `history` before it first waits."""
         status, extras = checkpoint.save(history, now)
         annotations = {checkpoint.EXTRAS_ANNOTATION: extras}
@@ -80,7 +77,7 @@ class Checkpoints:
                 "spec": spec,
                 "status": status,
             }
-            await client.request("POST", kinds.CHECKPOINT.path(vpa.namespace), body)
+            await writer.send("POST", kinds.CHECKPOINT.path(vpa.namespace), body)
             return
         annotate: dict[str, object] = {"op": "add", "path": "/metadata/annotations", "value": annotations}
         if stored.metadata.annotations is not NO_ANNOTATIONS:
@@ -91,23 +88,24 @@ class Checkpoints:
             {"op": "add", "path": "/status", "value": status},
             annotate,
         ]
-        await client.request("PATCH", kinds.CHECKPOINT.path(*stored.key), patch, JSON_PATCH)
+        await writer.send("PATCH", kinds.CHECKPOINT.path(*stored.key), patch, JSON_PATCH)
 
-    async def delete(self, client: KubeClient, stored: Checkpoint) -> None:
+    async def delete(self, writer: Writer, stored: Checkpoint) -> bool:
+        """True if this call deleted it."""
         try:
-            await client.delete(kinds.CHECKPOINT.path(*stored.key), stored.metadata.uid)
+            return await writer.delete(kinds.CHECKPOINT.path(*stored.key), stored.metadata.uid)
         except ApiError as error:
-            if not error.is_not_found:
-                raise
+            if error.is_not_found:
+                return False
+            raise
 
     def _free_name(self, vpa: Key, container: str) -> str:
         """Upstream's name, unless it is too long or another pair has it (`a-b` + `c`, and `a` + `b-c`)."""
         name = f"{vpa.name}-{container}"
         key = Key(vpa.namespace, name)
-        if len(name) <= _LONGEST_NAME and self.store.get(key) is None and key not in self.store.unreadable:
+        if len(name) <= LONGEST_NAME and self.store.get(key) is None and key not in self.store.unreadable:
             return name
-        digest = hashlib.sha256(f"{vpa.name}/{container}".encode()).hexdigest()[:10]
-        return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('.-')}-{digest}"
+        return hashed_name(name, f"{vpa.name}/{container}")
 
     def _index(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
         if old:

@@ -4,13 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from recommender.controller.context import Context
+from recommender.controller.registry import VpaRegistry
 from recommender.history import checkpoint
 from recommender.history.aggregate import History
+from recommender.metrics import Metrics
+from recommender.policy import Defaults
+from recommender.settings import Settings
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
 from recommender.storage.schedule import Unsaved, due
+from recommender.writer import Writer
 from vpa_core.api.meta import Key, Object, find_condition
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
@@ -26,40 +31,55 @@ _KILL_SAVE_SECONDS = 1.0
 
 
 class CheckpointStorage:
-    def __init__(self, context: Context, on_restored: Callable[[Key], None]) -> None:
-        self._context = context
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        defaults: Defaults,
+        client: KubeClient,
+        writer: Writer,
+        cluster: Cluster,
+        registry: VpaRegistry,
+        metrics: Metrics,
+        on_restored: Callable[[Key], None],
+    ) -> None:
+        self._settings = settings
+        self._defaults = defaults
+        self._client = client
+        self._writer = writer
+        self._cluster = cluster
+        self._registry = registry
+        self._metrics = metrics
         self._on_restored = on_restored
-        scope = context.cluster.scope
+        scope = cluster.scope
         store = Store[Checkpoint](lambda stored: stored.metadata.namespace in scope)
         self._objects = Checkpoints(store)
-        self._informer = Informer(
-            context.client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only
-        )
+        self._informer = Informer(client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only)
         self._restores = WorkQueue[Key]("restores")
         self._saves = WorkQueue[tuple[Key, str]]("checkpoints")
         self._orphans = WorkQueue[Key]("clean-up")
         store.subscribe(self._on_checkpoint)
-        context.metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
+        metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
 
     async def run(self) -> None:
-        settings, client = self._context.settings, self._context.client
+        settings = self._settings
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._informer.run())
             await self._informer.synced.wait()
             tasks.create_task(self._restores.run(self._restore))
             tasks.create_task(
-                self._saves.run(lambda item: self._save(*item, client), settings.update_worker_count)
+                self._saves.run(lambda item: self._save(*item, self._writer), settings.update_worker_count)
             )
             tasks.create_task(self._orphans.run(self._delete_orphans))
             # It takes two looks, because a restore from a backup may bring a checkpoint before its VPA.
-            suspects: set[Key] = set()
-            while not settings.dry_run:
+            seen_before: set[Key] = set()
+            while True:
                 await asyncio.sleep(settings.checkpoints_gc_interval)
-                vpas = self._context.cluster.vpas
+                vpas = self._cluster.vpas
                 orphans = {key async for key in paced(self._objects.vpas()) if vpas.get(key) is None}
-                for key in orphans & suspects:
+                for key in orphans & seen_before:
                     self._orphans.add(key)
-                suspects = orphans
+                seen_before = orphans
 
     async def settle(self) -> None:
         await self._informer.synced.wait()
@@ -69,20 +89,23 @@ class CheckpointStorage:
         self._restores.add(key)
 
     async def save_kills(self, key: Key) -> None:
-        entry = self._context.registry.restored(key)
+        entry = self._registry.restored(key)
         containers = [name for name in entry[1].kills if entry[1].has_unsaved_kill(name)] if entry else []
         try:
             async with asyncio.timeout(_KILL_SAVE_SECONDS):
                 for container in containers:
-                    await self._save(key, container, self._context.client.urgent())
+                    await self._save(key, container, self._writer.urgent())
         except (ApiError, TimeoutError):
             for container in containers:
                 self._saves.add((key, container))
 
+    def save_soon(self, key: Key, container: str) -> None:
+        self._saves.add((key, container))
+
     async def save_due(self) -> None:
-        settings, now = self._context.settings, time.time()
+        settings, now = self._settings, time.time()
         unsaved, histories = await self._unsaved()
-        self._context.metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
+        self._metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
         for entry in due(
             unsaved, histories, settings.recommender_interval, settings.checkpoints_interval, now
         ):
@@ -97,7 +120,7 @@ class CheckpointStorage:
     async def _unsaved(self) -> tuple[list[Unsaved], int]:
         """Also returns how many histories there are."""
         unsaved, histories = [], 0
-        async for vpa, state in paced(self._context.registry):
+        async for vpa, state in paced(self._registry):
             histories += len(state.histories)
             if _is_suspended(vpa):
                 continue
@@ -109,17 +132,17 @@ class CheckpointStorage:
 
     def _on_checkpoint(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
         """A checkpoint may arrive after its VPA, as when both are restored from a backup."""
-        if new and not old and self._context.registry.restored(new.vpa):
+        if new and not old and self._registry.restored(new.vpa):
             self._restores.add(new.vpa)
 
     async def _restore(self, key: Key) -> None:
-        entry = self._context.registry.get(key)
+        entry = self._registry.get(key)
         if entry is None:
             return
         vpa, state = entry
         for stored in self._objects.of(key):
             container = stored.spec.container_name
-            tuning = self._context.defaults.tuning_for(vpa, container)
+            tuning = self._defaults.tuning_for(vpa, container)
             try:
                 state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
             except checkpoint.BadCheckpoint as error:
@@ -127,19 +150,19 @@ class CheckpointStorage:
         state.is_restored = True
         self._on_restored(key)
 
-    async def _save(self, key: Key, container: str, client: KubeClient) -> None:
-        entry = self._context.registry.restored(key)
+    async def _save(self, key: Key, container: str, writer: Writer) -> None:
+        entry = self._registry.restored(key)
         if entry is None or _is_suspended(entry[0]):
             return
         state = entry[1]
         since = state.unsaved_since.pop(container, time.time())
         kills = state.kills.get(container)
         try:
-            await self._write(key, container, state.histories.get(container), client)
+            await self._write(key, container, state.histories.get(container), writer)
         except BaseException:
             state.unsaved_since[container] = since
             raise
-        self._context.metrics.writes.labels("checkpoint").inc()
+        self._metrics.writes.labels("checkpoint").inc()
         if kills is not None:
             state.saved_kills[container] = kills
         # The urgent write for a newer kill may have overtaken this one, and been overwritten by it.
@@ -147,23 +170,20 @@ class CheckpointStorage:
             state.unsaved_since.setdefault(container, since)
             self._saves.add((key, container))
 
-    async def _write(self, key: Key, container: str, history: History | None, client: KubeClient) -> None:
+    async def _write(self, key: Key, container: str, history: History | None, writer: Writer) -> None:
         """A history that has expired takes its checkpoint with it."""
-        if self._context.settings.dry_run:
-            return
         if history is not None:
-            await self._objects.save(client, key, container, history, time.time())
+            await self._objects.save(writer, key, container, history, time.time())
         elif stored := self._objects.find(key, container):
-            await self._objects.delete(client, stored)
+            await self._objects.delete(writer, stored)
 
     async def _delete_orphans(self, key: Key) -> None:
-        client = self._context.client
         # The cache may be behind, or the VPA unreadable, and deleted history does not come back.
-        if key.name and await client.find(kinds.VPA.path(*key), Object) is not None:
+        if key.name and await self._client.find(kinds.VPA.path(*key), Object) is not None:
             return
         for stored in self._objects.of(key):
-            await self._objects.delete(client, stored)
-            log.info("Deleted a checkpoint that has no VPA", name=stored.key)
+            if await self._objects.delete(self._writer, stored):
+                log.info("Deleted a checkpoint that has no VPA", name=stored.key)
 
 
 def _is_suspended(vpa: Vpa) -> bool:

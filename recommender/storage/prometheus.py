@@ -8,16 +8,20 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from recommender.controller.context import Context
+from recommender.controller.registry import VpaRegistry
 from recommender.history.aggregate import History
+from recommender.policy import Defaults
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization
 from recommender.sources.selectors import read_selector
 from recommender.storage.past_pods import is_named_after, selects
+from recommender.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Key
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
+from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
@@ -33,9 +37,23 @@ _RETRY_ROUNDS = 5
 
 
 class PrometheusStorage:
-    def __init__(self, context: Context, on_restored: Callable[[Key], None]) -> None:
-        self._context = context
-        self._settings = context.settings
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        defaults: Defaults,
+        client: KubeClient,
+        cluster: Cluster,
+        registry: VpaRegistry,
+        metrics: UpstreamMetrics,
+        on_restored: Callable[[Key], None],
+    ) -> None:
+        self._settings = settings
+        self._defaults = defaults
+        self._client = client
+        self._cluster = cluster
+        self._registry = registry
+        self._metrics = metrics
         self._on_restored = on_restored
         self._wanted: set[Key] = set()
         self._has_work = asyncio.Event()
@@ -66,6 +84,9 @@ class PrometheusStorage:
 
     async def save_kills(self, key: Key) -> None:
         """Prometheus keeps usage by itself, and has no place for kills."""
+
+    def save_soon(self, key: Key, container: str) -> None:
+        """Nothing to write."""
 
     async def save_due(self) -> None:
         """Nothing to write."""
@@ -101,7 +122,7 @@ class PrometheusStorage:
             timeout=self._settings.prometheus_query_timeout,
             authorization=authorization(self._settings),
             verify=not self._settings.prometheus_insecure,
-            on_response=self._context.metrics.record_prometheus_response,
+            on_response=self._metrics.record_prometheus_response,
         )
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
@@ -133,18 +154,17 @@ class PrometheusStorage:
         return labels
 
     async def _fill(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> None:
-        context = self._context
-        entry = context.registry.get(key)
+        entry = self._registry.get(key)
         if entry is None:
             return
         vpa, state = entry
-        selector = await read_selector(context.client, context.cluster, vpa) if labels else Selector()
+        selector = await read_selector(self._client, self._cluster, vpa) if labels else Selector()
         minutes = max(1, round(self._settings.history_resolution / 60))
         histories: dict[str, History] = {}
         async for (pod, container), past in paced(usage.items()):
             if not self._belongs(pod, vpa, selector, labels):
                 continue
-            tuning = context.defaults.tuning_for(vpa, container)
+            tuning = self._defaults.tuning_for(vpa, container)
             history = histories.get(container) or histories.setdefault(container, History(tuning))
             for moment, millicores in past.cpu:
                 history.add_cpu(pod, moment, millicores, minutes)
@@ -154,13 +174,13 @@ class PrometheusStorage:
             state.adopt(container, history)
 
     def _belongs(self, pod: str, vpa: Vpa, selector: Selector, labels: PodLabels) -> bool:
-        pods = self._context.cluster.pods
+        pods = self._cluster.pods
         if live := pods.get(Key(vpa.metadata.namespace, pod)):
             return any(owner.key == vpa.key for owner in pods.vpas_of(live))
         return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
 
     def _finish(self, key: Key) -> None:
-        if entry := self._context.registry.get(key):
+        if entry := self._registry.get(key):
             entry[1].is_restored = True
             self._on_restored(key)
         else:

@@ -1,6 +1,7 @@
 """Drives the adaptive algorithm with made-up load and a made-up clock."""
 
 from recommender.estimators.adaptive import scheduler
+from recommender.estimators.adaptive.state import state_of
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from recommender.history.tuning import MIB, Rules
@@ -33,7 +34,7 @@ class Workload:
         for _ in range(round(seconds / self.step)):
             if scheduler.schedule(self.histories, self.rules, self.resources, self.budget, self.now):
                 self.resized_at.append(self.time)
-            state = next(iter(self.histories.values())).adaptive
+            state = state_of(next(iter(self.histories.values())))
             self.targets[self.time] = state.held[CPU].amount if state and CPU in state.held else 0
             for name in self.histories:
                 if (load := cpu_by_container.get(name, cpu)) is not None:
@@ -56,7 +57,7 @@ class Workload:
 
     def _sample(self, name, cpu, memory):
         history = self.histories[name]
-        state = history.adaptive or scheduler.start(history, self.now)
+        state = state_of(history) or scheduler.start(history, self.now)
         for replica, millicores in enumerate(cpu):
             history.add_cpu(f"pod-{replica}", self.now, millicores, max(self.step // 60, 1))
         for replica, used in enumerate(memory):

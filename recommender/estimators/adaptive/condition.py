@@ -5,8 +5,8 @@ from typing import Final
 
 from recommender.estimators.adaptive.forecast import Basis
 from recommender.estimators.adaptive.scope import Exclusion
-from recommender.estimators.adaptive.state import Held
-from recommender.estimators.percentile import Cap, Estimate, Recommendation
+from recommender.estimators.adaptive.state import Held, state_of
+from recommender.estimators.protocol import Cap, Estimate, Recommendation
 from recommender.history.aggregate import History
 from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, describe_amount
@@ -38,7 +38,7 @@ def condition(
     """Its text changes only when a target does, so it costs no write of its own."""
     sentences, moved = [], set()
     for name, estimates in sorted(recommendation.items()):
-        state = histories[name].adaptive
+        state = state_of(histories[name])
         for resource, result in estimates.items():
             if state and resource in state.held and resource not in excluded:
                 moved.add(resource)

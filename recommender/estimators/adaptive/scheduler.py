@@ -1,4 +1,8 @@
-"""When a workload's targets move. A resize has a price, which rises as the day's budget is spent."""
+"""The resize scheduler, which decides when a workload's targets move.
+
+Keeping a wrong target builds up regret. A resize is made once that exceeds its price, and the price rises as
+the day's budget is spent.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -8,8 +12,9 @@ import msgspec
 
 from recommender.estimators.adaptive.forecast import MINUTE, Basis
 from recommender.estimators.adaptive.proposals import Proposal
-from recommender.estimators.adaptive.state import AdaptiveState, Held
-from recommender.estimators.percentile import Recommendation, apply_policy
+from recommender.estimators.adaptive.state import AdaptiveState, Held, state_of
+from recommender.estimators.percentile import apply_policy
+from recommender.estimators.protocol import Recommendation
 from recommender.history.aggregate import History
 from recommender.history.tuning import DAY, DEFAULT_RESIZE_BUDGET, Rules
 from vpa_core.api.quantity import CPU
@@ -27,7 +32,7 @@ _LEAST_SPENT: Final = 0.3
 
 def start(history: History, now: float) -> AdaptiveState:
     """Give a history its adaptive state, which begins with the peaks that the histograms know of."""
-    state = history.adaptive = AdaptiveState()
+    state = history.estimator_state = AdaptiveState()
     for peaks, histogram in ((state.cpu_peaks, history.cpu), (state.memory_peaks, history.memory)):
         if peak := histogram.percentiles([0.99])[0]:
             peaks.add(now, peak)
@@ -37,7 +42,7 @@ def start(history: History, now: float) -> AdaptiveState:
 def reconcile(histories: Mapping[str, History], vpa: Vpa, now: float) -> None:
     """A crash can come between a resize and its checkpoint. Keep that resize, and charge it."""
     for name, history in histories.items():
-        state = history.adaptive
+        state = state_of(history)
         if state is None or not state.is_restored:
             continue
         state.is_restored = False
@@ -96,7 +101,7 @@ def overlay(
     """The classic recommendation, with the held targets for `resources`."""
     recommendation = {name: dict(estimates) for name, estimates in classic.items()}
     for name, estimates in recommendation.items():
-        state = histories[name].adaptive
+        state = state_of(histories[name])
         for resource, result in classic[name].items():
             if state is None or resource not in resources or resource not in state.held:
                 continue
@@ -122,7 +127,7 @@ def _proposals(
     """Also adds the time since the last round to each regret."""
     for name, container_rules in rules.items():
         history = histories.get(name)
-        if history is None or (state := history.adaptive) is None:
+        if history is None or (state := state_of(history)) is None:
             continue
         weight, state.unweighed = state.unweighed / _REGRET_SECONDS, 0.0
         is_silent = state.is_silent(now)

@@ -1,15 +1,14 @@
 """Where the adaptive algorithm applies: only to resources whose resize is free and can be taken back."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Final, NamedTuple
 
+from recommender.estimators.protocol import Workload
 from recommender.history.aggregate import History
-from recommender.history.tuning import Rules
 from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.sizing_context import SizingContext
-from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.fit.qos import BURSTABLE, qos_class
 from vpa_core.sizing.platform import resize_obstacle
 
@@ -22,17 +21,11 @@ class Exclusion(NamedTuple):
 NO_CHECKPOINTS: Final = Exclusion("NoCheckpoints", "--storage=prometheus has no place for the resize budget")
 
 
-def exclusions(
-    vpa: Vpa,
-    pods: Collection[Pod],
-    histories: Mapping[str, History],
-    rules: Mapping[str, Rules],
-    server_version: tuple[int, int],
-    now: float,
-) -> dict[str, Exclusion]:
+def exclusions(workload: Workload, now: float) -> dict[str, Exclusion]:
     """By resource, why it keeps the classic numbers. All replicas share a target, so one pod is enough."""
-    live = [pod for pod in pods if pod.is_live]
-    if everything := _for_all_resources(vpa, live, SizingContext(server_version=server_version)):
+    histories, rules = workload.histories, workload.rules
+    live = [pod for pod in workload.pods if pod.is_live]
+    if everything := _for_all_resources(workload, live):
         return dict.fromkeys(RESOURCES, everything)
 
     found: dict[str, Exclusion] = {}
@@ -52,7 +45,8 @@ def exclusions(
     return found
 
 
-def _for_all_resources(vpa: Vpa, pods: Collection[Pod], context: SizingContext) -> Exclusion | None:
+def _for_all_resources(workload: Workload, pods: Collection[Pod]) -> Exclusion | None:
+    vpa, context = workload.vpa, SizingContext(server_version=workload.server_version)
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
     # The updater reports this. Faster targets would only make the two chase each other faster.

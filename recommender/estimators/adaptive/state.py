@@ -5,8 +5,11 @@ from typing import Final
 
 import msgspec
 
+from recommender.estimators.adaptive import stored
 from recommender.estimators.adaptive.forecast import MINUTE, Basis, CpuForecast
 from recommender.estimators.adaptive.peaks import DailyPeaks
+from recommender.history.aggregate import History, SavedState
+from vpa_core.api.codec import Malformed, decode
 
 # A sample stands for the time since the last one, within these bounds: as in the classic algorithm, it is
 # worth a minute at least.
@@ -67,3 +70,46 @@ class AdaptiveState(msgspec.Struct, gc=False):
         """Whether samples have stopped coming, so that the forecast is blind."""
         quiet = now - self.seen_at
         return quiet > _SHORTEST_SILENCE and quiet > 3 * min(self.spacing, _LONGEST_SAMPLE)
+
+    def encode(self) -> bytes:
+        saved = stored.StoredState(
+            version=1,
+            seen_at=self.seen_at,
+            spacing=round(self.spacing, stored.DIGITS),
+            cpu=stored.save_forecast(self.cpu),
+            cpu_peaks=(self.cpu_peaks.today, self.cpu_peaks.days),
+            memory_peaks=(self.memory_peaks.today, self.memory_peaks.days),
+            held={
+                name: (held.amount, held.basis, held.base, held.lowest) for name, held in self.held.items()
+            },
+            regret=self.regret,
+            resizes=list(self.resizes),
+        )
+        return msgspec.json.encode(saved)
+
+
+def state_of(history: History) -> AdaptiveState | None:
+    """Decodes the state from a checkpoint on first use."""
+    state = history.estimator_state
+    if isinstance(state, SavedState):
+        state = history.estimator_state = _decode(state.json)
+    return state if isinstance(state, AdaptiveState) else None
+
+
+def _decode(text: bytes) -> AdaptiveState | None:
+    """None for a state that is damaged or of a later release. Learning then starts again."""
+    try:
+        saved = decode(text, stored.StoredState)
+    except Malformed:
+        return None
+    return AdaptiveState(
+        cpu=stored.load_forecast(saved.cpu),
+        cpu_peaks=DailyPeaks(today=saved.cpu_peaks[0], days=saved.cpu_peaks[1]),
+        memory_peaks=DailyPeaks(today=saved.memory_peaks[0], days=saved.memory_peaks[1]),
+        seen_at=saved.seen_at,
+        spacing=saved.spacing,
+        held={name: Held(*fields) for name, fields in saved.held.items()},
+        regret=saved.regret,
+        resizes=tuple(saved.resizes),
+        is_restored=True,
+    )

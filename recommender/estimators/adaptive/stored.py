@@ -11,11 +11,9 @@ from msgspec import Meta
 from recommender.estimators.adaptive.forecast import Basis, CpuForecast
 from recommender.estimators.adaptive.headroom import MARGINS, Headroom
 from recommender.estimators.adaptive.pattern import SLOTS, DailyPattern
-from recommender.estimators.adaptive.peaks import DAYS, DailyPeaks
-from recommender.estimators.adaptive.state import AdaptiveState, Held
-from vpa_core.api.codec import Malformed, decode
+from recommender.estimators.adaptive.peaks import DAYS
 
-_DIGITS: Final = 4
+DIGITS: Final = 4
 
 # The bounds keep a damaged state from overflowing the arithmetic.
 _Log = Annotated[float, Meta(ge=-200, le=200)]
@@ -52,7 +50,7 @@ class _Cpu(msgspec.Struct, rename="camel"):
     bursts: _Window
 
 
-class _Stored(msgspec.Struct, rename="camel"):
+class StoredState(msgspec.Struct, rename="camel"):
     version: Literal[1]
     seen_at: _Seconds
     spacing: _Seconds
@@ -64,57 +62,29 @@ class _Stored(msgspec.Struct, rename="camel"):
     resizes: list[_Seconds]
 
 
-def save(state: AdaptiveState) -> msgspec.Raw:
-    cpu = state.cpu
-    stored = _Stored(
-        version=1,
-        seen_at=state.seen_at,
-        spacing=round(state.spacing, _DIGITS),
-        cpu=_Cpu(
-            pattern=_save_pattern(cpu.pattern),
-            exceeded=cpu.headroom.exceeded.round(6).tolist(),
-            age=cpu.age,
-            level=cpu.level,
-            typical=cpu.typical_millicores,
-            margin=cpu.margin,
-            recent=_rounded(cpu.recent),
-            bursts=_rounded(cpu.bursts),
-        ),
-        cpu_peaks=(state.cpu_peaks.today, state.cpu_peaks.days),
-        memory_peaks=(state.memory_peaks.today, state.memory_peaks.days),
-        held={name: (held.amount, held.basis, held.base, held.lowest) for name, held in state.held.items()},
-        regret=state.regret,
-        resizes=list(state.resizes),
+def save_forecast(forecast: CpuForecast) -> _Cpu:
+    return _Cpu(
+        pattern=_save_pattern(forecast.pattern),
+        exceeded=forecast.headroom.exceeded.round(6).tolist(),
+        age=forecast.age,
+        level=forecast.level,
+        typical=forecast.typical_millicores,
+        margin=forecast.margin,
+        recent=_rounded(forecast.recent),
+        bursts=_rounded(forecast.bursts),
     )
-    return msgspec.Raw(msgspec.json.encode(stored))
 
 
-def load(text: msgspec.Raw) -> AdaptiveState | None:
-    """None for a state that is absent, damaged or of a later release. Learning then starts again."""
-    try:
-        stored = decode(text, _Stored)
-    except Malformed:
-        return None
-    cpu = stored.cpu
-    return AdaptiveState(
-        cpu=CpuForecast(
-            pattern=_load_pattern(cpu.pattern),
-            headroom=Headroom(np.array(cpu.exceeded)),
-            age=cpu.age,
-            level=cpu.level,
-            typical_millicores=cpu.typical,
-            margin=cpu.margin,
-            recent=cpu.recent,
-            bursts=cpu.bursts,
-        ),
-        cpu_peaks=DailyPeaks(today=stored.cpu_peaks[0], days=stored.cpu_peaks[1]),
-        memory_peaks=DailyPeaks(today=stored.memory_peaks[0], days=stored.memory_peaks[1]),
-        seen_at=stored.seen_at,
-        spacing=stored.spacing,
-        held={name: Held(*fields) for name, fields in stored.held.items()},
-        regret=stored.regret,
-        resizes=tuple(stored.resizes),
-        is_restored=True,
+def load_forecast(saved: _Cpu) -> CpuForecast:
+    return CpuForecast(
+        pattern=_load_pattern(saved.pattern),
+        headroom=Headroom(np.array(saved.exceeded)),
+        age=saved.age,
+        level=saved.level,
+        typical_millicores=saved.typical,
+        margin=saved.margin,
+        recent=saved.recent,
+        bursts=saved.bursts,
     )
 
 
@@ -149,4 +119,4 @@ def _load_pattern(stored: _Pattern) -> DailyPattern:
 
 
 def _rounded(values: Iterable[float]) -> list[float]:
-    return [round(value, _DIGITS) for value in values]
+    return [round(value, DIGITS) for value in values]

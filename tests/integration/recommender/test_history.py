@@ -108,7 +108,7 @@ async def test_a_bug_that_one_vpa_triggers_is_logged_and_the_round_goes_on(ns, p
         await ns.deploy(name, behaviour=USAGE)
     await podfit.start("recommender", FAST)
     await recommended(ns, "web")
-    assert f"vpa={ns.name}/bad step=LoadMetrics" in podfit.log
+    assert f"vpa={ns.name}/bad" in podfit.log
 
 
 async def test_writes_are_spread_over_rounds_and_a_clean_stop_saves_the_rest(ns, podfit):

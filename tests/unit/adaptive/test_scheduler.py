@@ -103,7 +103,8 @@ def test_no_load_overspends_the_budget(budget, phases):
             for _ in range(samples):
                 workload.run(300, cpu=cpu, memory=memory, proxy=None if cpu is None else 10**6 - cpu)
                 held = [
-                    [held.amount for held in h.adaptive.held.values()] for h in workload.histories.values()
+                    [held.amount for held in h.estimator_state.held.values()]
+                    for h in workload.histories.values()
                 ]
                 changed_at += [workload.time] if held != last else []
                 last = held
@@ -200,7 +201,7 @@ def test_days_without_samples_do_not_wear_a_memory_peak_away():
 
 def test_a_workload_that_switches_keeps_the_peaks_in_its_classic_history():
     workload = Workload().run(HOUR, cpu=3000, memory=2000 * MIB).run(DAY, cpu=100, memory=300 * MIB)
-    workload.histories["app"].adaptive = None
+    workload.histories["app"].estimator_state = None
     published = workload.run(HOUR, cpu=100, memory=300 * MIB).published()["app"]
     assert published[MEMORY].target > 2000 * MIB
     assert published[CPU].target < 150 < 3000 < published[CPU].upper

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from recommender.estimators import protocol
 from recommender.estimators.adaptive.condition import condition
 from recommender.estimators.adaptive.scope import Exclusion, exclusions
 from recommender.history.oom import Kill
@@ -11,11 +12,20 @@ from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from tests.support.plans import pod, vpa
 from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.policy.resolve import DEFAULTS
 
 
 def reasons(the_vpa, *pods, workload=None, version=(1, 34)):
     workload = workload or Workload()
-    found = exclusions(the_vpa, pods, workload.histories, workload.rules, version, workload.now)
+    given = protocol.Workload(
+        vpa=the_vpa,
+        policy=DEFAULTS,
+        pods=pods,
+        server_version=version,
+        histories=workload.histories,
+        rules=workload.rules,
+    )
+    found = exclusions(given, workload.now)
     return {resource: exclusion.reason for resource, exclusion in found.items()}
 
 

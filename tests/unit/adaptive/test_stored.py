@@ -3,9 +3,9 @@ import json
 import msgspec
 import pytest
 
-from recommender.estimators.adaptive import scheduler, stored
+from recommender.estimators.adaptive import scheduler
 from recommender.estimators.adaptive.forecast import Basis
-from recommender.estimators.adaptive.state import Held
+from recommender.estimators.adaptive.state import Held, state_of
 from recommender.history import checkpoint
 from recommender.history.oom import Kill
 from recommender.history.tuning import MIB, Tuning
@@ -44,7 +44,7 @@ def restart(workload, edit=lambda extras: None):
 
 def test_a_state_of_the_first_release_still_knows_its_target_budget_and_peak():
     workload = Workload().run(5 * MINUTE, cpu=200)
-    state = restart(workload, lambda extras: extras.update(adaptive=json.loads(FROZEN))).adaptive
+    state = state_of(restart(workload, lambda extras: extras.update(adaptive=json.loads(FROZEN))))
     assert state.held[CPU] == Held(212, Basis.EXPECTED, 203, 211)
     assert len(state.resizes) == 13
     workload.time = 2 * DAY + 8 * HOUR
@@ -53,20 +53,29 @@ def test_a_state_of_the_first_release_still_knows_its_target_budget_and_peak():
     assert published["memory"].target == pytest.approx(568 * MIB, rel=0.02)
 
 
+@pytest.mark.parametrize("is_read", [True, False])
+def test_a_state_is_saved_again_as_it_was_stored(is_read):
+    workload = Workload().run(5 * MINUTE, cpu=200)
+    history = restart(workload, lambda extras: extras.update(adaptive=json.loads(FROZEN)))
+    if is_read:
+        state_of(history)
+    assert json.loads(checkpoint.save(history, workload.now)[1])["adaptive"] == json.loads(FROZEN)
+
+
 def test_restarts_change_no_target():
     unbroken, restarted = Workload().run(3 * DAY, cpu=office_hours), Workload()
     for _ in range(18):
-        before = restarted.run(4 * HOUR, cpu=office_hours).histories["app"].adaptive
+        before = restarted.run(4 * HOUR, cpu=office_hours).histories["app"].estimator_state
         # The recommender saves only after it has scheduled on the last samples.
-        restart(restarted).adaptive.unweighed = before.unweighed
+        state_of(restart(restarted)).unweighed = before.unweighed
     assert restarted.resized_at == unbroken.resized_at
     assert restarted.targets == pytest.approx(unbroken.targets, abs=1)
 
 
 def test_the_state_stays_small_and_a_classic_checkpoint_has_none():
     workload = Workload().run(9 * DAY, cpu=lambda time: 100 + time * 7919 % 3001)
-    assert len(stored.save(workload.histories["app"].adaptive)) < 3000
-    workload.histories["app"].adaptive = None
+    assert len(workload.histories["app"].estimator_state.encode()) < 3000
+    workload.histories["app"].estimator_state = None
     assert "adaptive" not in checkpoint.save(workload.histories["app"], workload.now)[1]
 
 
@@ -85,7 +94,7 @@ def test_a_damaged_or_later_state_is_dropped_and_nothing_else_is(damage):
     workload = Workload().run(HOUR, cpu=200)
     workload.histories["app"].add_kill(Kill("pod-0", "uid", workload.now, limit=600 * MIB), Tuning())
     history = restart(workload, lambda extras: damage(extras["adaptive"]))
-    assert (history.adaptive, history.samples, history.floor.limit) == (None, 60, 600 * MIB)
+    assert (state_of(history), history.samples, history.floor.limit) == (None, 60, 600 * MIB)
     assert 200 < workload.run(HOUR, cpu=200).target() < 250
 
 
@@ -94,7 +103,7 @@ def test_a_resize_that_missed_its_checkpoint_is_kept_and_charged(was_lost):
     workload = Workload().run(HOUR, cpu=200)
     target = 900 if was_lost else workload.target()
     vpa = plans.vpa(cpu=f"{target}m", bounds={"uncappedTarget": {"cpu": f"{target}m"}})
-    state = restart(workload).adaptive
+    state = state_of(restart(workload))
     spent = len(state.resizes)
     for _ in range(2):
         scheduler.reconcile(workload.histories, hinted(vpa, ADAPTIVE, [CPU]), workload.now)

@@ -1,6 +1,7 @@
 import pytest
 
-from recommender.estimators.percentile import Cap, estimate, recommend
+from recommender.estimators.percentile import estimate, recommend
+from recommender.estimators.protocol import Cap
 from recommender.history.aggregate import History
 from recommender.history.tuning import MIB, ResourceTuning, Rules, Tuning
 from vpa_core.api.quantity import CPU, MEMORY

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.estimators.percentile import Cap, estimate, recommend
+from recommender.estimators.percentile import estimate, recommend
+from recommender.estimators.protocol import Cap
 from recommender.history.aggregate import History
 from recommender.history.oom import REMEMBERED_KILLS, Kill
 from recommender.history.tuning import DAY, MIB, Rules, Tuning

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from recommender.controller.status import basic_conditions, plan_status
-from recommender.estimators.percentile import Estimate
+from recommender.estimators.protocol import Estimate
 from recommender.storage.schedule import Unsaved, due
 from vpa_core.api.meta import Condition, Key, Metadata
 from vpa_core.api.vpa import Vpa

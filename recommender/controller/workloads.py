@@ -1,0 +1,30 @@
+"""Gathers from the caches what an estimator needs to know about a VPA."""
+
+from msgspec.structs import replace
+
+from recommender.controller.registry import VpaState
+from recommender.estimators.protocol import Workload
+from recommender.policy import Defaults
+from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
+from vpa_core.policy.resolve import EffectivePolicy, resolve
+
+
+class WorkloadReader:
+    def __init__(self, *, cluster: Cluster, defaults: Defaults, default_policy: EffectivePolicy) -> None:
+        self._cluster = cluster
+        self._defaults = defaults
+        self._default_policy = default_policy
+
+    def read(self, vpa: Vpa, state: VpaState) -> Workload:
+        """Also brings `state.containers` up to date."""
+        pods = self._cluster.pods.pods_of(vpa)
+        state.update_containers(vpa, pods, sidecars=self._defaults.sidecars)
+        return Workload(
+            vpa=replace(vpa, status=state.unsent_status) if state.unsent_status else vpa,
+            policy=resolve(vpa, self._default_policy),
+            pods=pods,
+            server_version=self._cluster.server_version,
+            histories=state.histories,
+            rules=self._defaults.rules(vpa, state.containers),
+        )
