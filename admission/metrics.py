@@ -1,10 +1,11 @@
 """The webhook's metrics: upstream's three, and our own."""
 
 from enum import StrEnum
+from functools import cache
 
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import CollectorRegistry, Gauge, Histogram
 
-from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally, Timings
+from vpa_core.runtime.metrics import EXECUTION_BUCKETS, REQUEST_BUCKETS, Tally
 
 _STEPS = ("read_request", "admit", "build_response", "write_response")
 
@@ -27,20 +28,24 @@ class Metrics:
             ["applied"],
             registry,
         )
-        self.latency = Timings(
+        latency = Histogram(
             "vpa_admission_controller_admission_latency_seconds",
             "Time to answer a review, by outcome and resource.",
             ["status", "resource"],
-            REQUEST_BUCKETS,
-            registry,
+            buckets=REQUEST_BUCKETS,
+            registry=registry,
         )
-        self._steps = Timings(
+        # Looking a series up costs as much as an observation, so each is looked up once.
+        self.latency = cache(latency.labels)
+        steps = Histogram(
             "vpa_admission_controller_execution_latency_seconds",
             "Time spent in each step of a review.",
             ["step"],
-            EXECUTION_BUCKETS,
-            registry,
+            buckets=EXECUTION_BUCKETS,
+            registry=registry,
         )
+        self._steps = [steps.labels(step) for step in _STEPS]
+        self._total = steps.labels("total")
         self.boosted_pods = Tally(
             "podfit_admission_boosted_pods_total", "New pods that were given a CPU boost.", [], registry
         )
@@ -78,8 +83,6 @@ class Metrics:
             "Webhook configurations of other vertical pod autoscalers that cover our namespaces.",
             registry=registry,
         )
-        for step in (*_STEPS, "total"):
-            self._steps.start(step)
         for applied in ("true", "false"):
             self.pods.inc(0, applied=applied)
         for failure in Failure:
@@ -88,6 +91,6 @@ class Metrics:
 
     def time_steps(self, *moments: float) -> None:
         """Takes the start of a review and the end of each step."""
-        for index, step in enumerate(_STEPS):
-            self._steps.observe(moments[index + 1] - moments[index], step)
-        self._steps.observe(moments[-1] - moments[0], "total")
+        for index, step in enumerate(self._steps):
+            step.observe(moments[index + 1] - moments[index])
+        self._total.observe(moments[-1] - moments[0])

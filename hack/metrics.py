@@ -15,7 +15,7 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder
 from vpa_core.runtime.component import Dependencies, Heartbeat
 from vpa_core.runtime.flags import read_flags
-from vpa_core.runtime.metrics import Timings, render
+from vpa_core.runtime.metrics import render
 from vpa_core.runtime.process import Process
 
 
@@ -62,8 +62,6 @@ def buckets_of(command):
     for collector in registry._collector_to_names:
         if isinstance(collector, BatchHistogram):
             collector.observe(np.ones(1), *("" for _ in collector._labels))
-        elif isinstance(collector, Timings):
-            collector.start(*("" for _ in collector._labels))
         elif isinstance(collector, Histogram) and collector._labelnames:
             collector.labels(*("" for _ in collector._labelnames))
     return {

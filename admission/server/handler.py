@@ -84,7 +84,7 @@ class Handler:
         self._metrics.time_steps(started, read, decided, built, written)
         status = "error" if verdict is None or verdict.problems else "applied" if verdict.patch else "skipped"
         subject = request.subject
-        self._metrics.latency.observe(written - started, status, subject)
+        self._metrics.latency(status, subject).observe(written - started)
         if subject == "Pod":
             self._metrics.pods.inc(applied="true" if status == "applied" else "false")
         return response
@@ -110,7 +110,7 @@ class Handler:
             log.warning("Cannot review a request", reason=reason, why=message[:500])
 
     def _refusal(self, started: float, status: int, text: str) -> web.Response:
-        self._metrics.latency.observe(self._loop.time() - started, "error", "unknown")
+        self._metrics.latency("error", "unknown").observe(self._loop.time() - started)
         response = web.Response(status=status, text=text)
         response.force_close()
         return response

@@ -1,18 +1,15 @@
-"""What prometheus-client lacks: upstream's counter names, counters whose first increment shows, and speed."""
+"""What prometheus-client lacks: upstream's counter names, and counters whose first increment shows."""
 
 import asyncio
 import math
 import time
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 EXECUTION_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, *range(10, 101, 10), 120, 150, 240, 300)
 REQUEST_BUCKETS = (0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 11)), 2, 5, 10, 20, 30, 60, 120, 300)
@@ -65,41 +62,6 @@ class Tally(Collector):
         for group in self._by_vpa.values():
             for values, series in group.items():
                 family.add_metric(values, series.value if series.born <= previous_scrape else 0)
-        yield family
-
-
-class Timings(Collector):
-    """A labelled histogram for the event loop alone. The library's locks would be a tenth of a review."""
-
-    def __init__(
-        self,
-        name: str,
-        documentation: str,
-        labels: Sequence[str],
-        bounds: Sequence[float],
-        registry: CollectorRegistry,
-    ) -> None:
-        self._name = name
-        self._documentation = documentation
-        self._labels = labels
-        self._bounds = bounds
-        self._series: dict[tuple[str, ...], list[float]] = {}
-        """A count for each bound and for infinity, and then the sum."""
-        registry.register(self)
-
-    def start(self, *labels: str) -> list[float]:
-        return self._series.setdefault(labels, [0.0] * (len(self._bounds) + 2))
-
-    def observe(self, seconds: float, *labels: str) -> None:
-        series = self._series.get(labels) or self.start(*labels)
-        series[bisect_left(self._bounds, seconds)] += 1
-        series[-1] += seconds
-
-    def collect(self) -> Iterable[Metric]:
-        family = HistogramMetricFamily(self._name, self._documentation, labels=self._labels)
-        bounds = [*map(floatToGoString, self._bounds), "+Inf"]
-        for labels, (*counts, total) in self._series.items():
-            family.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
         yield family
 
 

@@ -5,10 +5,10 @@ import json
 import logging
 
 import pytest
-from prometheus_client import CollectorRegistry, Histogram
+from prometheus_client import CollectorRegistry
 
 from vpa_core.log import LineFormatter, get_logger
-from vpa_core.runtime.metrics import EXECUTION_BUCKETS, Exposition, Tally, Timings, render, size_label
+from vpa_core.runtime.metrics import Exposition, Tally, render, size_label
 
 log = get_logger("vpa_core.test")
 FORGED = 'a"\n2026-01-01T00:00:00.000Z ERROR forged\u2028'
@@ -85,17 +85,3 @@ async def test_each_prometheus_sees_a_new_series_rise_from_zero(registry):
 
 def test_size_label():
     assert [size_label(pods) for pods in (0, 1, 2, 3, 4, 2**30)] == ["0", "0", "1", "1", "2", "20"]
-
-
-@pytest.mark.parametrize("observed", [[], [0.0], [0.01, 0.011, 0.5, 0.5], [0.3, 1000.0]])
-def test_timings_read_as_the_library_s_histogram_does(observed):
-    ours, theirs = CollectorRegistry(), CollectorRegistry()
-    timings = Timings("took_seconds", "How long.", ["step"], EXECUTION_BUCKETS, ours)
-    histogram = Histogram("took_seconds", "How long.", ["step"], buckets=EXECUTION_BUCKETS, registry=theirs)
-    timings.start("admit")
-    expected = histogram.labels("admit")
-    for seconds in observed:
-        timings.observe(seconds, "admit")
-        expected.observe(seconds)
-    lines = [line for line in render(theirs).splitlines() if b"_created" not in line]
-    assert render(ours).splitlines() == lines
