@@ -58,6 +58,7 @@ class FaultProxy:
         self._random = random.Random(seed)
         self._rules = []
         self._watches = {}
+        self._barriers = {}
 
     def inject(self, fault, *, verb=None, path="", times=float("inf"), chance=1.0):
         """Affects new requests whose path matches the regular expression. Returns the rule, with `hits`."""
@@ -69,6 +70,10 @@ class FaultProxy:
         for fault in faults:
             verb = "WATCH" if fault in WATCH_FAULTS else None
             self.inject(fault, verb=verb, path=path, chance=chance / len(faults))
+
+    def gather(self, count, verb, path):
+        """Delays requests for exactly this path until `count` of them wait, so that their senders race."""
+        self._barriers[verb, path] = asyncio.Barrier(count)
 
     def break_watches(self, fault, path=""):
         """Applies GONE, CUT, SILENT or DROP to the watches that are open now. Returns how many."""
@@ -121,6 +126,9 @@ class FaultProxy:
         watching = request.query.get("watch", "").lower() in ("1", "true")
         verb = "WATCH" if watching else request.method
         self.requests.append((verb, request.path_qs))
+        if barrier := self._barriers.get((verb, request.path)):
+            await barrier.wait()
+            self._barriers.pop((verb, request.path), None)
         fault = self._choose(verb, request.path_qs)
         if fault == Fault.HANG:
             await asyncio.Future()

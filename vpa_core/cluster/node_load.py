@@ -41,7 +41,7 @@ class NodeLoad:
         self._subscribers.append(subscriber)
 
     def rooms(self) -> Mapping[str, NodeInfo]:
-        """Good until the next await."""
+        """By node name. The mapping is live, so it is valid only until the next await."""
         while self._outdated:
             name = self._outdated.pop()
             if node := self._nodes.get(Key("", name)):
@@ -84,6 +84,7 @@ class NodeLoad:
             return
         if node := new or old:
             self._rooms.pop(node.metadata.name, None)
+            self._outdated.discard(node.metadata.name)
             self._departed_victims.pop(node.metadata.name, None)
             self._touch(node.metadata.name)
 

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from admission.certificates.renewal import Identity, Keyring
-from admission.certificates.secret import SecretCertificates
 from podfit.sandbox import objects
 from podfit.sandbox.processes import free_ports
 from tests.support.waiting import eventually
@@ -140,22 +139,20 @@ async def test_tls_version_and_ciphers_are_enforced(ns, podfit):
             await served_certificate(port, context)
 
 
-async def test_racing_replicas_end_with_one_certificate(ns, podfit, balancer, monkeypatch):
+async def test_racing_replicas_end_with_one_certificate(ns, podfit, balancer, proxy):
     # No replica writes until all three have found no Secret, so two of them must lose the race.
-    write, all_have_read = SecretCertificates._write, asyncio.Barrier(3)
-
-    async def write_together(*arguments):
-        await all_have_read.wait()
-        await write(*arguments)
-
-    monkeypatch.setattr(SecretCertificates, "_write", write_together)
-    replicas = await asyncio.gather(*(start_replica(podfit, balancer) for _ in range(3)))
+    secrets = kinds.SECRET.path(ns.name)
+    proxy.gather(3, "POST", secrets)
+    replicas = await asyncio.gather(
+        *(start_replica(podfit, balancer, kubeconfig=proxy.kubeconfig) for _ in range(3))
+    )
 
     keyring = await keyring_in_secret(ns)
     assert await ca_bundle(ns) == keyring.ca_bundle == keyring.current.ca
     for replica in replicas:
         served = await served_certificate(replica.https_port, trusting(keyring.ca_bundle))
         assert served == keyring.current.pair.certificate
+    assert proxy.requests.count(("POST", secrets)) >= 3
     assert podfit.log.count("Stored a new serving certificate") == 1
     assert "PRIVATE KEY" not in podfit.log
 

@@ -1,6 +1,8 @@
 """The caches, fed by hand as the informers would feed them."""
 
+import gc
 import itertools
+import types
 
 import pytest
 from hypothesis import given
@@ -60,6 +62,17 @@ class Caches(Cluster):
 
     def names_under(self, vpa):
         return sorted(pod.metadata.name for pod in self.pods.pods_of(vpa))
+
+
+def strings_reachable_from(root):
+    """Follows references as the garbage collector does, but not into code."""
+    seen, waiting = {}, [root]
+    while waiting:
+        item = waiting.pop()
+        if id(item) not in seen and not isinstance(item, type | types.ModuleType | types.FunctionType):
+            seen[id(item)] = item
+            waiting += [*gc.get_referents(item), *(item if isinstance(item, dict) else ())]
+    return {item for item in seen.values() if isinstance(item, str)}
 
 
 @pytest.fixture
@@ -173,8 +186,24 @@ def test_after_any_churn_the_index_agrees_with_a_scan_and_then_empties(steps):
             store.drop(key)
     caches.nodes.drop(Key("", "one"))
     assert caches.node_load.rooms() == {}
-    for index in (caches.pods, caches.pods._vpas, caches.node_load):
-        assert not [name for name, value in vars(index).items() if isinstance(value, dict | set) and value]
+    assert (list(caches.pods), caches.pods.known_keys(), caches.node_load.pods_on("one")) == ([], set(), [])
+
+
+def test_the_caches_keep_nothing_of_a_workload_that_has_gone(caches):
+    for name in ("gone-1", "gone-2"):
+        caches.nodes.put(node := stored(objects.node(name), Node, namespace=""))
+        caches.owners.stores["StatefulSet"].put(
+            owner := stored({"metadata": {"name": name}}, Workload, namespace=name)
+        )
+        vpa = stored(objects.vpa("vpa", kind="StatefulSet", target=name), Vpa, namespace=name)
+        caches.vpas.put(vpa)
+        pod = caches.add_pod("pod", f"StatefulSet/{name}", namespace=name, nodeName=name)
+        assert caches.pods.pods_of(vpa) == [pod]
+        assert name in caches.node_load.rooms()
+        for store, item in ((caches.pods, pod), (caches.vpas, vpa), (caches.nodes, node)):
+            store.drop(item.key)
+        caches.owners.stores["StatefulSet"].drop(owner.key)
+    assert [text for text in strings_reachable_from(caches) if text.startswith("gone-")] == []
 
 
 def test_a_nodes_room_counts_pods_of_every_namespace_until_they_finish(caches):
