@@ -1,4 +1,4 @@
-"""Long loops that leave the event loop room to breathe."""
+"""Helpers that let other tasks run during a long loop."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Views of the other objects that have a say in a pod's life: PDBs, HPAs and PodGroups."""
+"""Views of PodDisruptionBudgets, HPAs and PodGroups."""
 
 from typing import Any
 

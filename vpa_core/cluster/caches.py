@@ -127,7 +127,7 @@ class Cluster:
         return [hpa for ref in chain for hpa in self._hpas_by_target[namespace, ref.kind, ref.name]]
 
     def surroundings(self, pod: Pod, vpa: Vpa | None) -> SizingContext:
-        """Good until the next await."""
+        """What bounds the pod's size. It refers to the caches, so it is valid only until the next await."""
         namespace, owner = pod.metadata.namespace, pod.metadata.controller
         pods = self.pods.pods_of(vpa) if vpa else []
         target = self.owners.cached(namespace, self.owners.target_of(vpa)) if vpa else None

@@ -1,4 +1,4 @@
-"""Pods that nothing reads for now, in a fraction of the memory."""
+"""Compression for cached pods that no VPA covers."""
 
 import zlib
 

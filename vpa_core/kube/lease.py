@@ -1,4 +1,4 @@
-"""The Lease view, shared by leader election and the webhook's sign of life."""
+"""The Lease view, shared by leader election and the webhook's status Lease."""
 
 from datetime import UTC, datetime
 

@@ -15,7 +15,6 @@ ALL_CONTAINERS: Final = ""
 
 @dataclass(frozen=True, slots=True)
 class HpaConflict:
-    hpa: str
     resource: str
     message: str
 
@@ -30,9 +29,7 @@ def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
         for container, resource in _utilization_targets(hpa)
         if _controls(vpa, container, resource)
     }
-    return tuple(
-        HpaConflict(name, resource, _message(name, resource)) for name, resource in sorted(contested)
-    )
+    return tuple(HpaConflict(resource, _message(name, resource)) for name, resource in sorted(contested))
 
 
 def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Telling podfit's own resizes of a pod from someone else's, and remembering the other's size."""
+"""The annotations that tell podfit's resizes of a pod from manual ones, and record a manual size."""
 
 import zlib
 from collections.abc import Collection
