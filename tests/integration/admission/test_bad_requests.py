@@ -9,8 +9,7 @@ import json
 import aiohttp
 import pytest
 
-from admission import reviewer
-from admission.server import handler, listener
+from admission.server import handler, listener, reviewer
 from podfit.sandbox import objects
 from tests.support.waiting import eventually
 from tests.support.webhook import ca_bundle, is_reached, owned, pod_review, start_webhook, trusting
