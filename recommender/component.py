@@ -28,6 +28,7 @@ from recommender.writer import Writer
 from vpa_core.api.meta import Key, Ref
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Extras
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.pacing import paced
 from vpa_core.runtime.component import ComponentSpec, Dependencies
@@ -219,5 +220,9 @@ def _configuration(vpa: Vpa) -> object:
 
 
 SPEC = ComponentSpec(
-    name="recommender", build=Recommender, event_source="vpa-recommender", lease_name=ELECTIONS["recommender"]
+    name="recommender",
+    build=Recommender,
+    event_source="vpa-recommender",
+    extras=Extras.HPAS,
+    lease_name=ELECTIONS["recommender"],
 )

@@ -281,6 +281,13 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - autoscaling.k8s.io
   resources:
   - verticalpodautoscalercheckpoints

@@ -24,6 +24,7 @@ class WorkloadReader:
             vpa=replace(vpa, status=state.unsent_status) if state.unsent_status else vpa,
             policy=resolve(vpa, self._default_policy),
             pods=pods,
+            hpas=self._cluster.hpas_of(vpa),
             server_version=self._cluster.server_version,
             histories=state.histories,
             rules=self._defaults.rules(vpa, state.containers),

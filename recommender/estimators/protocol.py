@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from recommender.history.aggregate import History
 from recommender.history.tuning import Rules
 from vpa_core.api.meta import Condition
+from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import AllowedRange, Vpa
 from vpa_core.policy.resolve import EffectivePolicy
@@ -21,6 +22,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     vpa: Vpa
     policy: EffectivePolicy
     pods: Sequence[Pod]
+    hpas: Sequence[Hpa]
     server_version: tuple[int, int]
     histories: Mapping[str, History]
     rules: Mapping[str, Rules]

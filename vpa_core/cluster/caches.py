@@ -37,6 +37,7 @@ class Extras(Flag):
     NONE = 0
     SURROUNDINGS = auto()
     PDBS = auto()
+    HPAS = auto()
 
 
 class Cluster:
@@ -167,8 +168,9 @@ class Cluster:
                     kinds.RESOURCE_QUOTA, ResourceQuota, self.quotas, "sizes are not trimmed to quotas"
                 ),
                 self._informer(kinds.NODE, Node, self.nodes, "sizes are not checked against nodes"),
-                self._informer(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"),
             ]
+        if self._extras & (Extras.SURROUNDINGS | Extras.HPAS):
+            informers.append(self._informer(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"))
         if Extras.PDBS in self._extras:
             informers.append(
                 self._informer(kinds.PDB, Pdb, self.pdbs, "a blocked eviction is found only by trying")

@@ -52,6 +52,7 @@ watched:
 watched:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   {{- if regexMatch "use.external.metrics" (join " " .Values.recommender.extraArgs) }}
   - {apiGroups: [external.metrics.k8s.io], resources: ["*"], verbs: [list]}
   {{- end }}

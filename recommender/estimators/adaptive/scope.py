@@ -5,11 +5,11 @@ from typing import Final, NamedTuple
 
 from recommender.estimators.protocol import Workload
 from recommender.history.aggregate import History
-from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.qos import BURSTABLE, qos_class
+from vpa_core.sizing.hpa import hpa_conflicts
 from vpa_core.sizing.platform import resize_obstacle
 
 
@@ -49,8 +49,8 @@ def _for_all_resources(workload: Workload, pods: Collection[Pod]) -> Exclusion |
     vpa, context = workload.vpa, SizingContext(server_version=workload.server_version)
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
-    # The updater reports this. Faster targets would only make the two chase each other faster.
-    if (conflict := find_condition(vpa.status.conditions, "HPAConflict")) and conflict.is_true:
+    # A VPA and such an HPA react to each other, and targets that move often would make that worse.
+    if hpa_conflicts(vpa, workload.hpas):
         return Exclusion("HPAConflict", "a HorizontalPodAutoscaler scales on utilization")
     if not pods:
         return Exclusion("NoPods", "there are no pods")

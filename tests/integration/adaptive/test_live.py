@@ -3,7 +3,7 @@
 import json
 import signal
 
-from podfit.sandbox.objects import container, deployment, vpa
+from podfit.sandbox.objects import container, deployment, manifest, vpa
 from tests.support.namespace import sizes
 from tests.support.recommender import FAST, recommended, rounds
 from tests.support.updater import FAILED, condition, counted, start_both, uids
@@ -109,6 +109,26 @@ async def test_the_classic_numbers_stand_where_a_resize_is_not_free(ns, podfit):
     assert shown.message.endswith("the classic numbers stand: a resize would restart container app.")
     target = (await recommended(ns, "jvm")).target
     assert (500 < target["cpu"] < 587, target["memory"]) == (True, 628694953)
+
+
+async def test_an_hpa_on_utilization_is_noticed_without_the_updater(ns, podfit):
+    await ns.behave(**QUIET)
+    await ns.deploy("web", container(cpu="500m", memory="500Mi"), replicas=1)
+    cpu = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "maxReplicas": 1,
+        "metrics": [{"type": "Resource", "resource": cpu}],
+    }
+    await ns.create(manifest("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", spec=spec))
+    await ns.create(vpa("web", "InPlace", annotations=ADAPTIVE))
+    await podfit.start("recommender", FAST)
+    await recommended(ns, "web")
+    shown = await condition(ns, "Adaptive")
+    assert (shown.status, shown.reason) == ("False", "HPAConflict")
+
+    await ns.delete(kinds.HPA, "scaler")
+    await condition(ns, "Adaptive", "CPUAndMemory")
 
 
 async def test_a_killed_recommender_keeps_its_target_and_its_spent_budget(ns, podfit):

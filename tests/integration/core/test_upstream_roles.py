@@ -118,10 +118,11 @@ async def test_all_three_work_and_say_once_what_each_missing_right_costs(ns, pod
 
     said = complaints(podfit.log)
     assert [line for line in said if not (line.startswith("WARNING") and "Grant " in line)] == []
-    # The webhook and the updater each say what they lack, and they lack some of the same things.
+    # Each component says what it lacks, and they lack some of the same things.
     messages = [line.partition("Grant ")[0] for line in said]
     for message in messages:
-        assert messages.count(message) <= (2 if re.search("quota|horizontalpod|publish", message) else 1)
+        most = 3 if "horizontalpod" in message else 2 if re.search("quota|publish", message) else 1
+        assert messages.count(message) <= most
     for resource in ("resourcequotas", "horizontalpodautoscalers", "poddisruptionbudgets"):
         assert any(f"Not allowed to read {resource}" in line for line in said)
 

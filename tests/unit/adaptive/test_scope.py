@@ -1,7 +1,6 @@
 """Where the adaptive algorithm applies, and what its condition says."""
 
 import pytest
-from msgspec.structs import replace
 
 from recommender.estimators import protocol
 from recommender.estimators.adaptive.condition import condition
@@ -11,16 +10,18 @@ from recommender.history.tuning import MIB, Tuning
 from tests.support.adaptive import DAY, HOUR, MINUTE, Workload, office_hours
 from tests.support.plans import pod, vpa
 from vpa_core.api.meta import Condition
+from vpa_core.api.neighbours import Hpa, HpaMetric, HpaSpec, MetricTarget, ResourceMetric
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.policy.resolve import DEFAULTS
 
 
-def reasons(the_vpa, *pods, workload=None, version=(1, 34)):
+def reasons(the_vpa, *pods, workload=None, version=(1, 34), hpas=()):
     workload = workload or Workload()
     given = protocol.Workload(
         vpa=the_vpa,
         policy=DEFAULTS,
         pods=pods,
+        hpas=hpas,
         server_version=version,
         histories=workload.histories,
         rules=workload.rules,
@@ -58,8 +59,13 @@ def test_so_do_old_servers_pod_level_resources_and_a_rival_hpa():
     assert reasons(vpa(), pod(), version=(1, 32)) == both("CannotResize")
     shared = pod(resources={"limits": {"cpu": "1"}})
     assert reasons(vpa(), shared, version=(1, 36)) == both("PodLevelResources")
-    contested = replace(vpa(), status=replace(vpa().status, conditions=(Condition("HPAConflict", "True"),)))
-    assert reasons(contested, pod()) == both("HPAConflict")
+    cpu = ResourceMetric(CPU, target=MetricTarget("Utilization"))
+    hpas = [Hpa(spec=HpaSpec(metrics=(HpaMetric(cpu),)))]
+    assert reasons(vpa(), pod(), hpas=hpas) == both("HPAConflict")
+    assert (
+        reasons(vpa(policies=[{"containerName": "*", "controlledResources": [MEMORY]}]), pod(), hpas=hpas)
+        == {}
+    )
 
 
 def test_memory_is_classic_for_eight_days_after_a_kill():
