@@ -64,8 +64,11 @@ def size_replacement(pod: Pod, vpa: Vpa, context: SizingContext, options: Sizing
     """The unboosted size of the pod that would follow this one. The obstacle says why it would be refused."""
     new_pod = _successor(pod, context, options)
     steady = steady_size(new_pod, vpa, options)
-    spec = replace(steady.pod.spec, node_name=pod.spec.node_name)
-    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=new_pod.refusal(steady.pod))
+    born, boosted = add_boost(new_pod, steady.pod, vpa, options, []) if options.boost else (steady.pod, [])
+    # A pod that cannot be boosted may keep its submitted CPU for good.
+    lasting = steady.pod if boosted else born
+    spec = replace(lasting.spec, node_name=pod.spec.node_name)
+    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=new_pod.refusal(lasting))
 
 
 def replacement_preempts(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions) -> bool:

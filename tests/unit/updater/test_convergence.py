@@ -59,13 +59,21 @@ def test_a_sound_cluster_reaches_the_target_with_one_change_for_each_pod(
     setting, mode, targets, is_boosted, first_lasts
 ):
     cluster, last_plan, evictions = follow(setting, mode, targets, is_boosted, first_lasts)
-    target = cluster.vpa.recommendation_for("app").target
+    target = dict(cluster.vpa.recommendation_for("app").target)
+    if setting.template["cpu"] == "100m/100m" and "cpu" in setting.template["restart_for"]:
+        target["cpu"] = max(target["cpu"], 100)  # it could not be born with more and give that back
     assert [as_running(pod).spec.containers[0].resources.requests for pod in cluster.pods.values()] == [
         target
     ] * setting.replicas
     assert len(cluster.done) <= setting.replicas * len(targets)
     assert not last_plan.overrides
     assert mode == "Recreate" or not evictions
+
+
+def test_pods_that_could_not_give_their_startup_cpu_back_are_not_evicted_over_and_over():
+    guaranteed = {"cpu": "100m/100m", "memory": "100Mi/100Mi"}
+    setting = Setting(2, guaranteed, kubelet="infeasible", replaces_when_gone=True)
+    assert follow(setting, "Recreate", [("50m", "60Mi")], False, 1)[2] == 2
 
 
 FAULTY = clusters(
