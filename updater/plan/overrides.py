@@ -10,8 +10,9 @@ from updater.plan.actions import Resize
 from updater.plan.context import PlanContext
 from updater.plan.observed.harm import harm_to, is_a_limit_to_blame, suspect_shrink
 from updater.plan.observed.replacement import Outcome
-from updater.plan.sizes import Change, changes, changes_between, total_requests
+from updater.plan.sizes import Change, changes, changes_between
 from updater.plan.strategies import unschedulable
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.sizing.create import size_replacement

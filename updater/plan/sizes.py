@@ -1,11 +1,11 @@
 """Comparing a pod's sizes: as they are, as they were, as recommended."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from updater.plan.drift import ResourceDiff
-from vpa_core.api.footprint import sum_containers
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, describe_amount
 from vpa_core.api.sizing_context import SizingContext
@@ -63,15 +63,6 @@ def with_more_memory(changed: Collection[Change]) -> set[str]:
 
 def describe(changed: Collection[Change]) -> str:
     return ", ".join(map(str, changed))
-
-
-def total_requests(pod: Pod) -> Mapping[str, int]:
-    """By the spec alone."""
-
-    def total(resource: str) -> int:
-        return int(sum_containers(pod, lambda container: container.resources.requests.get(resource, 0)))
-
-    return {resource: total(resource) for resource in RESOURCES}
 
 
 def growth_of(pod: Pod, goal: Pod) -> dict[str, int]:

@@ -5,9 +5,10 @@ from updater.plan.context import PlanContext
 from updater.plan.gates.budget import Budget
 from updater.plan.proposals import EvictionProposal, ResizeProposal
 from updater.plan.reasons import Reason
-from updater.plan.sizes import diffs_of, growth_of, total_requests
+from updater.plan.sizes import diffs_of, growth_of
 from updater.plan.snapshot import Neighbour
 from updater.plan.strategies.unschedulable import is_unschedulable, wait_for_a_node
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.create import replacement_preempts

@@ -1,7 +1,8 @@
 """Remembering a resize that failed, and knowing when it is worth another try."""
 
 from updater.plan.reasons import Reason
-from updater.plan.sizes import growth_of, total_requests
+from updater.plan.sizes import growth_of
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod, Resources
 from vpa_core.api.quantity import MEMORY, Amounts
 from vpa_core.api.sizing_context import NodeInfo, SizingContext

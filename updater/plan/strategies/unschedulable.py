@@ -7,7 +7,8 @@ from updater.plan.actions import Resize, Wait
 from updater.plan.context import Candidate, PlanContext
 from updater.plan.proposals import Option
 from updater.plan.reasons import Reason
-from updater.plan.sizes import changes_between, describe, total_requests
+from updater.plan.sizes import changes_between, describe
+from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES
 from vpa_core.sizing.fit.nodes import fits_some_node
