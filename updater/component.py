@@ -1,57 +1,101 @@
 """Puts the updater together."""
 
 import asyncio
+import time
 
+from updater.clock import Clock
+from updater.controller.backoff import Backoffs
+from updater.controller.dry_run import DryRunExecutor
+from updater.controller.executor import ApiExecutor, Executor
 from updater.controller.expectations import Expectations
-from updater.controller.rate_limiter import RateLimiter
+from updater.controller.node_queue import NodeQueue
+from updater.controller.planning import Planner
+from updater.controller.pod_client import PodClient
+from updater.controller.rate_limiter import RateLimits
 from updater.controller.reconciler import Reconciler
+from updater.controller.records import RecordWriter
 from updater.controller.unboost import Unbooster
 from updater.controller.watches import Watches
 from updater.controller.webhook_health import WebhookMonitor
-from updater.controller.writes import Writes
 from updater.published import NAME, Published
 from updater.settings import Settings
 from updater.status.conditions import ConditionWriter
-from updater.status.events import Reporter
+from updater.status.events import Events
 from updater.status.metrics import Metrics
-from updater.status.states import StateCollector
+from updater.status.repeats import Repeats
+from updater.status.reporter import Reporter
+from updater.status.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
+from vpa_core.log import get_logger
 from vpa_core.runtime.component import ComponentSpec, Dependencies
 from vpa_core.runtime.names import ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
 
+log = get_logger(__name__)
+
+# Every request has a deadline, so even during an outage the work on one key ends sooner than this.
+OVERDUE_SECONDS = 600.0
+
 
 class Updater:
     is_ready = True
 
-    def __init__(self, settings: Settings, dependencies: Dependencies) -> None:
+    def __init__(self, settings: Settings, dependencies: Dependencies, clock: Clock = time.time) -> None:
         self._settings = settings
         self._dependencies = dependencies
-        cluster, policy = dependencies.cluster, settings.updater_policy()
-        self._webhook = webhook = _webhook_monitor(settings, dependencies)
-        writes = Writes(dependencies.client, Expectations(cluster))
-        metrics = Metrics(dependencies.registry)
-        census = StateCollector(settings.updater_interval, lambda: webhook is None or webhook.is_healthy)
-        dependencies.registry.register(census)
-        reporter = Reporter(dependencies.events, metrics, census, dry_run=settings.dry_run)
-        self._conditions = ConditionWriter(dependencies.client, cluster, writes.expectations)
-        self._unbooster = Unbooster(cluster, policy, writes, reporter, census, dry_run=settings.dry_run)
-        reconciler = Reconciler(
+        client, cluster, registry = dependencies.client, dependencies.cluster, dependencies.registry
+        policy = settings.updater_policy()
+        expectations, backoffs = Expectations(cluster, clock), Backoffs(cluster, clock)
+        pods, node_queue = PodClient(client, expectations), NodeQueue(cluster)
+        self._webhook = webhook = _webhook_monitor(settings, dependencies, clock)
+        self._conditions = ConditionWriter(client, cluster, expectations, clock)
+        upstream_metrics = UpstreamMetrics(registry, settings.updater_interval, clock)
+        reporter = Reporter(
+            conditions=None if settings.dry_run else self._conditions,
+            events=Events(dependencies.events),
+            metrics=Metrics(
+                registry, lambda: self._unbooster.boosts, lambda: webhook is None or webhook.is_healthy, clock
+            ),
+            upstream_metrics=upstream_metrics,
+            repeats=Repeats(clock),
+        )
+        executor: Executor
+        if settings.dry_run:
+            executor, rate = DryRunExecutor(reporter.report_result, clock), 0.0
+        else:
+            rate = settings.eviction_rate_limit
+            executor = ApiExecutor(
+                cluster=cluster,
+                pods=pods,
+                records=RecordWriter(client, expectations),
+                backoffs=backoffs,
+                report=reporter.report_result,
+                clock=clock,
+            )
+        planner = Planner(
             cluster=cluster,
             policy=policy,
-            writes=writes,
+            pods=pods,
+            backoffs=backoffs,
+            node_queue=node_queue,
             webhook=webhook,
-            reporter=reporter,
-            census=census,
-            metrics=metrics,
-            conditions=self._conditions,
-            eviction_pace=RateLimiter(settings.eviction_rate_limit, settings.eviction_rate_burst),
-            resize_pace=RateLimiter(settings.eviction_rate_limit, settings.eviction_rate_burst),
-            dry_run=settings.dry_run,
+            timed=upstream_metrics.timed,
+            clock=clock,
         )
-        self._schedule = Watches(cluster, reconciler, reporter.forget)
+        reconciler = Reconciler(
+            planner=planner,
+            executor=executor,
+            rate_limits=RateLimits(rate, settings.eviction_rate_burst),
+            backoffs=backoffs,
+            node_queue=node_queue,
+            reporter=reporter,
+            timed=upstream_metrics.timed,
+            clock=clock,
+        )
+        self._unbooster: Unbooster = Unbooster(cluster, policy, expectations, executor, clock)
+        self._watches = Watches(cluster, reconciler, clock)
 
     async def run(self) -> None:
         settings = self._settings
@@ -59,13 +103,26 @@ class Updater:
             tasks.create_task(self._unbooster.run(settings.concurrent_cpu_startup_boost_syncs))
             tasks.create_task(self._conditions.run())
             tasks.create_task(self._publish_settings())
+            tasks.create_task(self._beat_unless_stuck())
             if self._webhook:
                 await self._webhook.check_lease()
-                tasks.create_task(self._webhook.run(self._schedule.review_troubled))
-            await self._schedule.run(settings.updater_interval, self._dependencies.heartbeat.beat)
+                tasks.create_task(self._webhook.run(self._watches.requeue_blocked))
+            await self._watches.run(settings.updater_interval)
 
     async def drain(self) -> None:
         """There is nothing to save: all that matters is written before it is acted on."""
+
+    async def _beat_unless_stuck(self) -> None:
+        """The health check fails once the beats have stopped."""
+        interval = self._settings.updater_interval
+        queues = (self._watches.queue, self._unbooster.queue, self._conditions.queue)
+        while True:
+            longest = max(queue.longest_running for queue in queues)
+            if longest < OVERDUE_SECONDS:
+                self._dependencies.heartbeat.beat(interval)
+            else:
+                log.error("A worker is stuck, so the health check will fail", seconds=round(longest))
+            await asyncio.sleep(interval)
 
     async def _publish_settings(self) -> None:
         settings = self._settings
@@ -79,13 +136,13 @@ class Updater:
         await publish(self._dependencies.client, Key(own_namespace(), settings.own_name(NAME)), published)
 
 
-def _webhook_monitor(settings: Settings, dependencies: Dependencies) -> WebhookMonitor | None:
+def _webhook_monitor(settings: Settings, dependencies: Dependencies, clock: Clock) -> WebhookMonitor | None:
     if not settings.use_admission_controller_status:
         return None
     # A dry-run webhook patches nothing, so it cannot answer a probe.
     probe_namespace = None if settings.dry_run else settings.scope.only or own_namespace()
     timeout = settings.admission_controller_status_lease_timeout
-    return WebhookMonitor(dependencies.client, settings.webhook_lease, timeout, probe_namespace)
+    return WebhookMonitor(dependencies.client, settings.webhook_lease, timeout, probe_namespace, clock)
 
 
 SPEC = ComponentSpec(

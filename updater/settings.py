@@ -14,7 +14,7 @@ _DEFAULT = Policy()
 class Settings(ElectedSettings, SizingSettings):
     address: str = flag(":8943", "Where to serve /metrics, /health-check and /ready.")
     updater_interval: Interval = flag(
-        60.0, "How often held pods are looked at again. Changes and deadlines are acted on at once."
+        60.0, "How often blocked pods are looked at again. Changes and deadlines are acted on at once."
     )
     min_replicas: int = flag(
         _DEFAULT.min_replicas, "The fewest replicas that a workload needs to be updated.", ge=0

@@ -39,7 +39,9 @@ async def leaders(session: Session, install: Install) -> AsyncIterator[Result]:
         yield skipped("found no recommender or updater that runs with --leader-elect")
     for found in install.published.updaters:
         status_lease, timeout = found.settings.webhook_lease, found.settings.webhook_lease_timeout
-        if status_lease and (problem := await read_lease_problem(session.client, status_lease, timeout)):
+        if status_lease and (
+            problem := await read_lease_problem(session.client, status_lease, timeout, time.time())
+        ):
             yield failed(problem, "The updater changes no pod until it does. Read the webhook's log.")
 
 

@@ -164,7 +164,7 @@ class ClusterView:
             if lease := found.settings.webhook_lease:
                 try:
                     self._lease_problems[found.source] = await read_lease_problem(
-                        self._session.client, lease, found.settings.webhook_lease_timeout
+                        self._session.client, lease, found.settings.webhook_lease_timeout, time.time()
                     )
                 except ApiError as error:
                     notes.append(f"The webhook is assumed to be up, as its Lease cannot be read: {error}")

@@ -57,6 +57,7 @@ class FaultProxy:
         self._upstream_kubeconfig = upstream_kubeconfig
         self._random = random.Random(seed)
         self._rules = []
+        self._hooks = []
         self._watches = {}
         self._barriers = {}
 
@@ -65,6 +66,10 @@ class FaultProxy:
         rule = Rule(Fault(fault), verb, path, times, chance)
         self._rules.append(rule)
         return rule
+
+    def before(self, verb, path, action):
+        """Awaits `action(path)` before forwarding each such request, so another writer gets in first."""
+        self._hooks.append((verb, path, action))
 
     def inject_at_random(self, chance, faults=PASSING_FAULTS, path=""):
         for fault in faults:
@@ -129,6 +134,9 @@ class FaultProxy:
         if barrier := self._barriers.get((verb, request.path)):
             await barrier.wait()
             self._barriers.pop((verb, request.path), None)
+        for hook_verb, path, action in self._hooks:
+            if hook_verb == verb and re.search(path, request.path):
+                await action(request.path)
         fault = self._choose(verb, request.path_qs)
         if fault == Fault.HANG:
             await asyncio.Future()

@@ -1,127 +1,203 @@
-"""Carries out one step of a plan, and notes what came of it."""
+"""Carries out the steps of a plan, and reports one result for each."""
 
-import time
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
+from updater.clock import Clock
+from updater.controller.backoff import Backoffs
+from updater.controller.pod_client import PodClient
+from updater.controller.records import Annotations, RecordWriter
 from updater.controller.refusals import failure_behind
-from updater.controller.writes import Writes
-from updater.plan.actions import Action, Annotate, CancelResize, Evict, Resize
+from updater.controller.result import ResizeFailure, Result, Workload, done
+from updater.plan.actions import Action, Annotate, CancelResize, Evict, Resize, Unboost
 from updater.plan.observed.failures import describe_failure, is_recorded
-from updater.plan.reasons import Reason
-from updater.status.events import Reporter, Subject
+from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.errors import ApiError
-from vpa_core.sizing.originals import as_running
+from vpa_core.sizing.originals import as_running, originals_to_record
 from vpa_core.sizing.platform import restarted_containers
+from vpa_core.sizing.unboost import boosted_containers
 from vpa_core.state.manual_resize import given_size_to_record
 from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
 
 
-class Executor:
-    def __init__(self, writes: Writes, reporter: Reporter) -> None:
-        self._writes = writes
-        self._expectations = writes.expectations
-        self._report = reporter
+class Executor(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """The most actions to take from one plan."""
 
-    async def carry_out(self, subject: Subject, step: Action) -> None:
-        """Never raises for a failed request: the pod gets a setback, and its siblings go on."""
-        writes = self._writes.urgent() if step.is_urgent else self._writes
+    async def execute(self, workload: Workload, records: Annotations, steps: Sequence[Action]) -> bool:
+        """Writes the records on the VPA, then takes the steps. Returns whether a new plan is due."""
+
+    async def unboost(self, workload: Workload | None, step: Unboost) -> None:
+        """Raises if a request fails."""
+
+    async def annotate(self, pod: Pod, annotations: Annotations) -> None:
+        """For bookkeeping, which is not reported."""
+
+
+@dataclass
+class _Records:
+    """The VPA as the latest write of one batch left it. The evictions of a batch write in turn."""
+
+    writer: RecordWriter
+    vpa: Vpa
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def write(self, records: Annotations) -> None:
+        async with self.lock:
+            self.vpa = await self.writer.write(self.vpa, records)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiExecutor:
+    """The executor that changes the cluster. If a request fails, its pod backs off and the others go on."""
+
+    cluster: Cluster
+    pods: PodClient
+    records: RecordWriter
+    backoffs: Backoffs
+    report: Callable[[Result], None]
+    clock: Clock
+    batch_size: int = 8
+    """A large workload takes turns with the others, and every batch starts from a new snapshot."""
+
+    async def execute(self, workload: Workload, records: Annotations, steps: Sequence[Action]) -> bool:
+        if not (records or steps):
+            return False
+        vpa_records = _Records(self.records, workload.vpa)
+        for step in steps:
+            self.backoffs.begin_request(step.pod)
+        try:
+            if records:
+                await vpa_records.write(records)
+            async with asyncio.TaskGroup() as tasks:
+                for step in steps:
+                    tasks.create_task(self._take(workload, step, vpa_records))
+        except Exception:
+            for step in steps:
+                self.backoffs.mark_stale(step.pod)
+            raise
+        return bool(steps)
+
+    async def unboost(self, workload: Workload | None, step: Unboost) -> None:
+        result, pods = Result(workload, step), self.pods.urgent()
+        try:
+            resized = await pods.resize(step.pod, step.goal)
+            result.is_done = resized is not step.pod
+            # The mark goes last, so dying in between leaves a pod that is simply looked at again.
+            await pods.annotate(resized, _annotations_after(step, resized))
+            result.is_done |= bool(step.notes or step.annotations)
+        except ApiError as error:
+            result.error = error
+            raise
+        finally:
+            self.report(result)
+
+    async def annotate(self, pod: Pod, annotations: Annotations) -> None:
+        await self.pods.urgent().annotate(pod, annotations)
+
+    async def _take(self, workload: Workload, step: Action, records: _Records) -> None:
+        result, pods = Result(workload, step), self.pods.urgent() if step.is_urgent else self.pods
         try:
             match step:
                 case Resize():
-                    await self._resize(writes, subject, step)
+                    await self._resize(pods, step, result)
                 case CancelResize():
-                    await self._cancel_resize(writes, subject, step)
-                case Evict():
-                    await self._evict(writes, subject, step)
+                    await self._cancel_resize(pods, step, result)
                 case Annotate():
-                    await writes.annotate(step.pod, step.annotations)
-                    self._report.annotated(subject, step)
+                    result.is_done = await pods.annotate(step.pod, step.annotations) is not step.pod
+                case Evict():
+                    if await self._evict(pods, workload, step, records):
+                        result = done(workload, step)
         except ApiError as error:
-            self._note_backoff(subject, step, error)
-        else:
-            self._expectations.note_done(step.pod)
+            result.error = error
+        self.backoffs.end_request(step.pod, result.error)
+        self.report(result)
 
-    async def _resize(self, writes: Writes, subject: Subject, step: Resize) -> None:
+    async def _resize(self, pods: PodClient, step: Resize, result: Result) -> None:
         restarts = restarted_containers(as_running(step.pod), step.goal)
-        if restarts and not await writes.siblings_still_serve(step.pod):
+        if restarts and not await pods.still_serve(step.pod, self._serving_siblings(step.pod)):
             return
-        # The record goes first: dying between the two writes then leaves one that counts for nothing.
-        pod = await writes.annotate(
-            step.pod, {**step.annotations, **given_size_to_record(step.pod, step.goal)}
-        )
+        # The record goes first. If we die between the two writes, it is ignored, as the spec has not changed.
+        pod = await pods.annotate(step.pod, {**step.annotations, **given_size_to_record(step.pod, step.goal)})
         try:
-            await writes.resize(pod, step.goal)
+            result.is_done = await pods.resize(pod, step.goal) is not step.pod
         except ApiError as error:
             reason = failure_behind(error)
             if reason is None or step.is_retried:
                 raise
-            await self._note_refusal(writes, subject, step, pod, reason, error)
-        else:
-            self._report.resized(subject, step)
+            message = f"the API server refused the resize: {error.message[:500]}"
+            failure = describe_failure(reason, message, as_running(pod), step.goal, None, self.clock())
+            as_before = {key: step.pod.metadata.annotations.get(key) for key in step.annotations}
+            records = {FAILURE_ANNOTATION: format_record(failure), **given_size_to_record(pod, pod)}
+            # The refusal stands whoever has written since. A conflict would start the same round again.
+            await pods.annotate(pod, as_before | records, any_version=True)
+            result.failure = ResizeFailure(reason, message)
 
-    async def _note_refusal(
-        self, writes: Writes, subject: Subject, step: Resize, pod: Pod, reason: Reason, error: ApiError
-    ) -> None:
-        message = f"the API server refused the resize: {error.message[:500]}"
-        failure = describe_failure(reason, message, as_running(pod), step.goal, None, time.time())
-        as_before = {key: step.pod.metadata.annotations.get(key) for key in step.annotations}
-        # The refusal stands whoever has written since. Losing to them would start the same round again.
-        records = {FAILURE_ANNOTATION: format_record(failure), **given_size_to_record(pod, pod)}
-        await writes.annotate(pod, as_before | records, any_version=True)
-        self._report.resize_failed(subject, pod, reason, message)
-
-    async def _cancel_resize(self, writes: Writes, subject: Subject, step: CancelResize) -> None:
+    async def _cancel_resize(self, pods: PodClient, step: CancelResize, result: Result) -> None:
         is_new = not is_recorded(step.pod, step.failure)
         failure = {FAILURE_ANNOTATION: format_record(step.failure)} if is_new else {}
-        pod = await writes.annotate(step.pod, failure | given_size_to_record(step.pod, step.goal))
+        pod = await pods.annotate(step.pod, failure | given_size_to_record(step.pod, step.goal))
         if is_new:
-            self._report.resize_failed(subject, pod, step.reason, step.message)
-        if await writes.resize(pod, step.goal) is not pod:
-            self._report.taken_back(subject, step)
+            result.failure = ResizeFailure(step.reason, step.message)
+        result.is_done = await pods.resize(pod, step.goal) is not pod
 
-    async def _evict(self, writes: Writes, subject: Subject, step: Evict) -> None:
+    async def _evict(self, pods: PodClient, workload: Workload, step: Evict, records: _Records) -> bool:
+        """Returns whether there is an eviction to report. If the watch shows it first, that reports it."""
         # An eviction cannot be undone, so it is not left to a cache that may be behind.
-        if not await writes.siblings_still_serve(step.pod):
-            return
-        present = await writes.reread(step.pod)
-        if present and _is_as_planned(present, step.pod):
-            await writes.annotate_vpa(subject.vpa, {EVICTION_ANNOTATION: format_record(step.record)})
-            await self._send_eviction(writes, subject, step)
+        if not await pods.still_serve(step.pod, self._serving_siblings(step.pod)):
+            return False
+        present = await pods.reread(step.pod)
+        if not (present and _is_as_planned(present, step.pod)):
+            return False
+        await records.write({EVICTION_ANNOTATION: format_record(step.record)})
+        is_reported = False
 
-    async def _send_eviction(self, writes: Writes, subject: Subject, step: Evict) -> None:
-        """The reply or the watch tells of it, whichever comes first. The reporter ignores the second."""
-        self._expectations.note_evicting(step.pod, lambda: self._report.evicted(subject, step))
+        def report_from_watch() -> None:
+            nonlocal is_reported
+            is_reported = True
+            self.report(done(workload, step))
+
+        pods.expectations.expect_eviction(step.pod, report_from_watch)
         try:
-            await writes.evict(step.pod)
+            await pods.evict(step.pod)
         except ApiError as error:
             if 400 <= error.status < 500:
-                self._expectations.note_not_evicted(step.pod)
+                pods.expectations.forget_eviction(step.pod)
             raise
-        self._report.evicted(subject, step)
+        pods.expectations.forget_eviction(step.pod)
+        return not is_reported
 
-    def _note_backoff(self, subject: Subject, step: Action, error: ApiError) -> None:
-        pod, expectations = step.pod, self._expectations
-        if error.is_conflict or error.is_not_found:
-            expectations.note_stale(pod)
-            return
-        self._report.request_failed(subject, step, error)
-        if budget := error.cause("DisruptionBudget"):
-            expectations.note_backoff(pod, Reason.PDB, budget.message)
-        elif error.is_transient:
-            expectations.note_backoff(
-                pod, Reason.RETRYING, f"a request failed: {error}", may_be_disrupted=True
-            )
-        else:
-            advice = " Grant the updater this permission." if error.is_unauthorized else ""
-            expectations.note_backoff(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)
+    def _serving_siblings(self, pod: Pod) -> list[Pod]:
+        """Those that the budget for disrupting this pod may be counting on."""
+        if not pod.is_ready:
+            return []
+        siblings = map(self.pods.expectations.pod, self.cluster.pods.siblings_of(pod))
+        return [p for p in siblings if p.is_live and p.is_ready and not self.backoffs.may_be_disrupted(p)]
 
 
 def _is_as_planned(present: Pod, planned: Pod) -> bool:
-    """A pod in a crash loop is written to all the time, and is no different for it."""
+    """The status of a pod in a crash loop changes all the time, which is no reason to plan again."""
     if present.metadata.resource_version == planned.metadata.resource_version:
         return True
     is_still_down = present.is_live and not present.is_ready and not planned.is_ready
-    return is_still_down and (present.spec, present.metadata.annotations) == (
-        planned.spec,
-        planned.metadata.annotations,
+    is_unchanged = (
+        present.spec == planned.spec and present.metadata.annotations == planned.metadata.annotations
     )
+    return is_still_down and is_unchanged
+
+
+def _annotations_after(step: Unboost, resized: Pod) -> Annotations:
+    still_boosted = boosted_containers(step.pod) - step.containers
+    marks = {
+        annotation: None
+        for annotation in resized.metadata.annotations
+        if annotation.startswith(BOOST_PREFIX) and annotation.removeprefix(BOOST_PREFIX) not in still_boosted
+    }
+    records = originals_to_record(step.pod) | given_size_to_record(resized, resized)
+    return {**marks, **records, **step.annotations, IN_PLACE_UPDATED: "true"}

@@ -1,20 +1,23 @@
 """Gets a plan for one VPA, fetching on the way whatever the plan turns out to need."""
 
 import asyncio
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from updater.controller.snapshot import controlled_pods, take_snapshot
+from updater.clock import Clock
+from updater.controller.backoff import Backoffs
+from updater.controller.node_queue import NodeQueue
+from updater.controller.pod_client import PodClient
+from updater.controller.snapshot import WorkingSets, controlled_pods, take_snapshot
 from updater.controller.webhook_health import WebhookMonitor
-from updater.controller.writes import Writes
 from updater.plan.actions import Plan
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
-from updater.plan.reasons import Reason
 from updater.plan.snapshot import Snapshot, Webhook
-from updater.status.metrics import Metrics
+from updater.status.upstream_metrics import Timer
 from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
@@ -26,40 +29,30 @@ _FEWEST_READS, _MOST_READS = 8, 64
 _USAGE_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Planner:
     cluster: Cluster
     policy: Policy
-    writes: Writes
+    pods: PodClient
+    backoffs: Backoffs
+    node_queue: NodeQueue
     webhook: WebhookMonitor | None
-    metrics: Metrics
-    enough_actions: float
+    timed: Timer
+    clock: Clock
 
-    async def plan(self, key: Key, *, is_urgent: bool) -> tuple[Snapshot, Plan] | None:
+    async def plan(self, key: Key, enough_actions: int, *, is_urgent: bool) -> tuple[Snapshot, Plan] | None:
         """None if the VPA has gone. Nothing is awaited between the last snapshot and the return."""
-        with self.metrics.latency.labels("ListVPAs").time():
-            await self._lift_backoffs(key)
+        await self._lift_backoffs(key)
         working_sets: dict[str, dict[str, int]] = {}
         has_just_probed = False
         while vpa := self.cluster.vpas.get(key):
-            with self.metrics.latency.labels("ListPods").time():
-                webhook = self.webhook.state() if self.webhook else Webhook()
-                known = self.writes.expectations
-                ours = [known.pod(pod) for pod in controlled_pods(self.cluster, vpa)]
-                snapshot = take_snapshot(
-                    self.cluster, known.vpa(vpa), ours, webhook, working_sets, known.has_unseen_write
-                )
-                backoffs = {
-                    uid: known.backoffs[uid] for pod in ours if (uid := pod.metadata.uid) in known.backoffs
-                }
-                snapshot = replace(snapshot, backoffs=backoffs, queued_since=known.queued_since)
-            with self.metrics.latency.labels("FilterPods").time():
-                plan = plan_workload(snapshot, self.policy, time.time(), self.enough_actions)
+            snapshot = self._snapshot(vpa, working_sets)
+            with self.timed("plan"):
+                plan = plan_workload(snapshot, self.policy, self.clock(), enough_actions)
             if any(step.is_urgent for step in plan.actions):
                 return snapshot, plan
-            needs_probe = any(step.reason is Reason.CHECKING_WEBHOOK for step in plan.steps)
-            if self.webhook and needs_probe and not has_just_probed:
-                with self.metrics.latency.labels("AdmissionInit").time():
+            if self.webhook and plan.needs.webhook_probe and not has_just_probed:
+                with self.timed("probe"):
                     await self.webhook.probe()
                 has_just_probed = True
             elif pods := pods_to_measure(plan, len(working_sets)):
@@ -70,20 +63,34 @@ class Planner:
                 return snapshot, plan
         return None
 
+    def _snapshot(self, vpa: Vpa, working_sets: WorkingSets) -> Snapshot:
+        """The caches, with what only this process knows laid over them."""
+        with self.timed("snapshot"):
+            expectations = self.pods.expectations
+            pods = [expectations.pod(pod) for pod in controlled_pods(self.cluster, vpa)]
+            webhook = self.webhook.state() if self.webhook else Webhook()
+            snapshot = take_snapshot(
+                self.cluster, expectations.vpa(vpa), pods, webhook, working_sets, self._has_unseen_write
+            )
+            return replace(snapshot, backoffs=self.backoffs.of(pods), queued_since=self.node_queue.since)
+
+    def _has_unseen_write(self, pod: Pod) -> bool:
+        return self.pods.expectations.is_behind(pod) or self.backoffs.may_be_disrupted(pod)
+
     async def _lift_backoffs(self, key: Key) -> None:
         """A request that got no clear answer may have worked, so its pod is read before it counts again."""
-        expectations, vpa = self.writes.expectations, self.cluster.vpas.get(key)
-        for pod in controlled_pods(self.cluster, vpa) if vpa and expectations.backoffs else ():
-            backoff = expectations.backoffs.get(pod.metadata.uid)
-            if backoff and backoff.until is not None and backoff.until <= time.time():
-                present = await self.writes.reread(pod) if backoff.may_be_disrupted else None
+        with self.timed("reread"):
+            vpa = self.cluster.vpas.get(key)
+            if not (vpa and self.backoffs):
+                return
+            for pod in filter(self.backoffs.is_over, controlled_pods(self.cluster, vpa)):
+                present = await self.pods.reread(pod) if self.backoffs.may_be_disrupted(pod) else None
                 if present and present.is_live:
-                    expectations.note_not_evicted(pod)
-                if expectations.backoffs.get(pod.metadata.uid) is backoff:
-                    del expectations.backoffs[pod.metadata.uid]
+                    self.pods.expectations.forget_eviction(pod)
+                self.backoffs.lift(pod)
 
     async def _working_set(self, pod: Pod, is_urgent: bool) -> dict[str, int]:
-        client = self.writes.client.urgent() if is_urgent else self.writes.client
+        client = self.pods.client.urgent() if is_urgent else self.pods.client
         try:
             return working_set(await read_pod_usage(client.within(_USAGE_SECONDS), pod.key))
         except ApiError as error:
@@ -96,9 +103,8 @@ class Planner:
             return {}
 
 
-def pods_to_measure(plan: Plan, measured: int) -> list[Pod]:
+def pods_to_measure(plan: Plan, measured: int) -> Sequence[Pod]:
     """A few, and more for as long as none of them can move: they must not starve those behind them."""
     if measured and plan.actions:
-        return []
-    waiting = [step.pod for step in plan.steps if step.reason is Reason.CHECKING_USAGE]
-    return waiting[: min(max(measured, _FEWEST_READS), _MOST_READS)]
+        return ()
+    return plan.needs.usage[: min(max(measured, _FEWEST_READS), _MOST_READS)]

@@ -1,7 +1,9 @@
 """The user's limit on evictions and resizes, kept without making a worker wait."""
 
 import math
+from collections.abc import Sequence
 
+from updater.plan.actions import Action, Evict, Resize
 from vpa_core.api.meta import Key
 
 
@@ -26,3 +28,32 @@ class RateLimiter:
 
     def cancel(self, vpa: Key) -> None:
         self._booked.pop(vpa, None)
+
+
+class RateLimits:
+    """One limiter for evictions and one for resizes. Repairs in place need no turn."""
+
+    def __init__(self, rate: float, burst: int) -> None:
+        self._evictions, self._resizes = RateLimiter(rate, burst), RateLimiter(rate, burst)
+
+    def admit(
+        self, vpa: Key, actions: Sequence[Action], now: float, *, keep_bookings: bool = False
+    ) -> tuple[list[Action], float]:
+        """The actions whose turn it is, and the seconds until the next turn. Unneeded turns are given up."""
+        admitted: list[Action] = []
+        delays: dict[RateLimiter, float] = {}
+        for step in actions:
+            limiter = self._evictions if isinstance(step, Evict) else self._resizes
+            needs_turn = isinstance(step, Evict) or (isinstance(step, Resize) and not step.is_urgent)
+            if needs_turn and (delay := limiter.delay(vpa, now)):
+                delays[limiter] = delay
+            else:
+                admitted.append(step)
+        for limiter in (self._evictions, self._resizes):
+            if limiter not in delays and not keep_bookings:
+                limiter.cancel(vpa)
+        return admitted, min(delays.values(), default=0.0)
+
+    def cancel(self, vpa: Key) -> None:
+        self._evictions.cancel(vpa)
+        self._resizes.cancel(vpa)

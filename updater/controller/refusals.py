@@ -12,7 +12,7 @@ _NAMESPACE_LIMIT = re.compile(
 
 
 def failure_behind(error: ApiError) -> Reason | None:
-    """The failure to hold against the pod. None if the answer is no ground for an eviction."""
+    """The failure to record on the pod. None if the answer is no ground for an eviction."""
     if error.cause("NodeCapacity", "UnsupportedPlatform"):
         return Reason.INFEASIBLE
     is_definite = error.status in (400, 403, 404, 405, 422)

@@ -1,10 +1,10 @@
-"""When each VPA is looked at: on a change that concerns it, at a deadline, and slowly as a net."""
+"""The controller of VPAs. It queues one on a change that concerns it, at a deadline, and in a slow resync."""
 
 import asyncio
 import itertools
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
+from updater.clock import Clock
 from updater.controller.reconciler import Reconciler, ReconcileResult
 from updater.plan.observed.oom import recent_kills
 from vpa_core.api.meta import Key, Object, Ref
@@ -16,24 +16,25 @@ from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.pacing import paced
 
-_WORKERS, _RESCUE_WORKERS = 16, 4
+_WORKERS, _URGENT_WORKERS = 16, 4
 _INTERVALS_PER_RESYNC = 60
-# Surroundings change in bursts, and one look afterwards serves the whole burst.
+# Nodes, quotas and PDBs change in bursts, and one reconcile afterwards serves the whole burst.
 _BURST_SECONDS = 0.25
 # A plan covers all of a workload's pods, and among many, one or another is always changing.
 _MANY_PODS, _PAUSE_PER_POD, _LONGEST_PAUSE = 50, 0.0005, 0.5
 
 
 class Watches:
-    def __init__(self, cluster: Cluster, reconciler: Reconciler, forget: Callable[[Key], None]) -> None:
+    """A VPA with an OOM-killed pod is urgent: its urgent steps never wait behind a backlog of other VPAs."""
+
+    def __init__(self, cluster: Cluster, reconciler: Reconciler, clock: Clock) -> None:
         self._cluster = cluster
         self._reconciler = reconciler
-        self._forget = forget
-        self._queue = WorkQueue[Key]("workloads")
-        self._rescues = WorkQueue[Key]("rescues")
-        """The same keys, for VPAs with OOM-killed pods, so that a rescue never waits behind a backlog."""
-        self._distressed: set[Key] = set()
-        self._troubled: dict[str, dict[Key, frozenset[str]]] = {}
+        self._clock = clock
+        self.queue = WorkQueue[Key]("workloads")
+        self._urgent: set[Key] = set()
+        self._blocked: dict[str, dict[Key, frozenset[str]]] = {}
+        """By namespace, each with the nodes that it waits for."""
         self._waiting_on_node: dict[str, set[Key]] = {}
         cluster.vpas.subscribe(self._on_vpa)
         cluster.pods.subscribe(self._on_pod)
@@ -41,81 +42,80 @@ class Watches:
         cluster.hpas.subscribe(self._on_hpa)
         cluster.node_load.subscribe(lambda node: self._add_soon(self._waiting_on_node.get(node, ())))
         for store in (cluster.limit_ranges, cluster.quotas, cluster.pdbs, cluster.pod_groups):
-            store.subscribe(self._on_surroundings)
+            store.subscribe(self._on_namespace_rule)
         cluster.nodes.subscribe(self._on_node)
 
-    def review_troubled(self) -> None:
-        self._add_soon(key for keys in self._troubled.values() for key in keys)
+    def requeue_blocked(self) -> None:
+        self._add_soon(key for keys in self._blocked.values() for key in keys)
 
-    async def run(self, interval: float, beat: Callable[[float], None]) -> None:
+    async def run(self, interval: float) -> None:
         async for pod in paced(self._cluster.pods):
-            self._note_distress(pod)
+            if recent_kills(pod, self._clock()):
+                self._urgent.update(vpa.key for vpa in self._cluster.pods.vpas_of(pod))
         async for vpa in paced(self._cluster.vpas):
             self._add(vpa.key)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._queue.run(self._reconcile, _WORKERS))
-            tasks.create_task(self._rescues.run(self._rescue, _RESCUE_WORKERS))
+            tasks.create_task(
+                self.queue.run(
+                    self._reconcile, _WORKERS, urgent_work=self._reconcile_urgent, reserved=_URGENT_WORKERS
+                )
+            )
             for turn in itertools.cycle(range(_INTERVALS_PER_RESYNC)):
-                beat(interval)
                 await asyncio.sleep(interval)
-                self.review_troubled()
+                self.requeue_blocked()
                 for vpa in itertools.islice(self._cluster.vpas, turn, None, _INTERVALS_PER_RESYNC):
                     self._add(vpa.key)
 
     async def _reconcile(self, key: Key) -> None:
         result = await self._reconciler.reconcile(key)
-        self._note_trouble(key, result)
-        if self._cluster.vpas.get(key) is None:
-            self._forget(key)
-        if result.review_at is not None:
-            self._queue.add_after(key, result.review_at - time.time())
+        self._index_blocked(key, result)
+        if result.requeue_after is not None:
+            self.queue.add_after(key, result.requeue_after)
 
-    async def _rescue(self, key: Key) -> None:
-        vpa, now = self._cluster.vpas.get(key), time.time()
+    async def _reconcile_urgent(self, key: Key) -> None:
+        """Takes the urgent steps, and leaves the rest to the VPA's ordinary turn."""
+        vpa, now = self._cluster.vpas.get(key), self._clock()
         if vpa is None or not any(recent_kills(pod, now) for pod in self._cluster.pods.pods_of(vpa)):
-            self._distressed.discard(key)
+            self._urgent.discard(key)
             return
         result = await self._reconciler.reconcile(key, urgent_only=True)
-        self._queue.add(key)
-        if result.review_at is not None:
-            self._rescues.add_after(key, result.review_at - time.time())
+        self.queue.add(key)
+        if result.requeue_after is not None:
+            self.queue.add_after(key, result.requeue_after, urgent=True)
 
     def _add(self, key: Key) -> None:
-        self._queue.add(key)
-        if key in self._distressed:
-            self._rescues.add(key)
+        if key in self._urgent:
+            self.queue.add(key, urgent=True)
+        self.queue.add(key)
 
     def _add_soon(self, keys: Iterable[Key]) -> None:
         for key in keys:
-            self._queue.add_after(key, _BURST_SECONDS)
+            self.queue.add_after(key, _BURST_SECONDS)
 
-    def _note_trouble(self, key: Key, result: ReconcileResult) -> None:
-        troubled = self._troubled.setdefault(key.namespace, {})
-        for node in troubled.pop(key, ()):
+    def _index_blocked(self, key: Key, result: ReconcileResult) -> None:
+        blocked = self._blocked.setdefault(key.namespace, {})
+        for node in blocked.pop(key, ()):
             self._waiting_on_node[node].discard(key)
             if not self._waiting_on_node[node]:
                 del self._waiting_on_node[node]
-        if result.is_troubled:
-            troubled[key] = result.nodes
+        if result.is_blocked:
+            blocked[key] = result.nodes
             for node in result.nodes:
                 self._waiting_on_node.setdefault(node, set()).add(key)
-        if not troubled:
-            del self._troubled[key.namespace]
-
-    def _note_distress(self, pod: Pod) -> None:
-        if recent_kills(pod, time.time()):
-            self._distressed.update(vpa.key for vpa in self._cluster.pods.vpas_of(pod))
+        if not blocked:
+            del self._blocked[key.namespace]
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new:
-            self._note_distress(new)
+        is_killed = bool(new and recent_kills(new, self._clock()))
         if pod := new or old:
             for vpa in self._cluster.pods.vpas_of(pod):
+                if is_killed:
+                    self._urgent.add(vpa.key)
                 pods = len(self._cluster.pods.pods_of(vpa))
-                if pods < _MANY_PODS or (new and recent_kills(new, time.time())):
+                if is_killed or pods < _MANY_PODS:
                     self._add(vpa.key)
                 else:
-                    self._queue.add_after(vpa.key, min(pods * _PAUSE_PER_POD, _LONGEST_PAUSE))
+                    self.queue.add_after(vpa.key, min(pods * _PAUSE_PER_POD, _LONGEST_PAUSE))
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
         if old and new and old.spec == new.spec:
@@ -135,10 +135,10 @@ class Watches:
         if hpa and not (old and new and old.spec == new.spec):
             self._add_soon(vpa.key for vpa in self._cluster.vpas.in_namespace(hpa.metadata.namespace))
 
-    def _on_surroundings(self, old: Object | None, new: Object | None) -> None:
+    def _on_namespace_rule(self, old: Object | None, new: Object | None) -> None:
         if changed := new or old:
-            self._add_soon(self._troubled.get(changed.metadata.namespace, ()))
+            self._add_soon(self._blocked.get(changed.metadata.namespace, ()))
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if not (old and new and (old.spec, old.status) == (new.spec, new.status)):
-            self.review_troubled()
+            self.requeue_blocked()

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Callable
 
+from updater.clock import Clock
 from updater.plan.snapshot import Webhook
 from vpa_core.api.annotations import PROBE, PROBE_ANSWER, PROBE_QUESTION
 from vpa_core.api.meta import Key, unix_time
@@ -23,18 +23,18 @@ _ROUTINE_PROBE, _RECOVERY_PROBE = 30.0, 5.0
 _REQUEST_SECONDS = 10.0
 
 
-async def read_lease_problem(client: KubeClient, key: Key, timeout: float) -> str:
+async def read_lease_problem(client: KubeClient, key: Key, timeout: float, now: float) -> str:
     """Empty if the Lease is fresh."""
-    return (await _read_lease(client, key, timeout))[0]
+    return (await _read_lease(client, key, timeout, now))[0]
 
 
-async def _read_lease(client: KubeClient, key: Key, timeout: float) -> tuple[str, float]:
+async def _read_lease(client: KubeClient, key: Key, timeout: float, now: float) -> tuple[str, float]:
     """The problem, if any, and when the Lease goes stale unless it is renewed."""
     lease = await client.find(kinds.LEASE.path(*key), Lease)
     if lease is None:
         return f"the webhook's Lease {key} does not exist; is the webhook running?", 0.0
     stale_at = max(unix_time(lease.spec.renew_time), unix_time(lease.metadata.creation_timestamp)) + timeout
-    return "" if time.time() < stale_at else f"the webhook has stopped renewing its Lease {key}", stale_at
+    return "" if now < stale_at else f"the webhook has stopped renewing its Lease {key}", stale_at
 
 
 async def probe_webhook(client: KubeClient, namespace: str) -> bool:
@@ -54,11 +54,12 @@ async def probe_webhook(client: KubeClient, namespace: str) -> bool:
 
 
 class WebhookMonitor:
-    """Without a `probe_namespace`, it goes by the Lease alone."""
+    """Keeps track of the webhook's health. Without a `probe_namespace`, it goes by the Lease alone."""
 
     def __init__(
-        self, client: KubeClient, lease: Key, lease_timeout: float, probe_namespace: str | None
+        self, client: KubeClient, lease: Key, lease_timeout: float, probe_namespace: str | None, clock: Clock
     ) -> None:
+        self._clock = clock
         self._client = client.urgent().within(_REQUEST_SECONDS)
         self._lease = lease
         self._lease_timeout = lease_timeout
@@ -78,18 +79,22 @@ class WebhookMonitor:
         return not self._problem and self._was_reached
 
     def state(self) -> Webhook:
-        is_old = self._may_probe and self._was_reached and time.time() - self._probed_at > _PROBE_IS_GOOD_FOR
+        is_old = (
+            self._may_probe and self._was_reached and self._clock() - self._probed_at > _PROBE_IS_GOOD_FOR
+        )
         return Webhook(self._problem, None if is_old else self._was_reached, self._last_failure)
 
     async def check_lease(self) -> None:
         try:
-            problem, self._stale_at = await _read_lease(self._client, self._lease, self._lease_timeout)
+            problem, self._stale_at = await _read_lease(
+                self._client, self._lease, self._lease_timeout, self._clock()
+            )
         except ApiError as error:
             if error.is_transient:
                 return  # says nothing about the webhook, and an eviction is probed for anyway
             problem = f"the webhook's Lease {self._lease} cannot be read: {error.message}"
         if problem:
-            self._last_failure = time.time()
+            self._last_failure = self._clock()
         if problem != self._problem:
             self._problem = problem
             if problem:
@@ -100,12 +105,12 @@ class WebhookMonitor:
 
     async def probe(self) -> None:
         """Callers that come together share one probe."""
-        asked_at = time.time()
+        asked_at = self._clock()
         async with self._probing:
             if self._probed_at >= asked_at or self._probe_namespace is None:
                 return
             is_reached = await self._ask(self._probe_namespace)
-            self._probed_at = time.time()
+            self._probed_at = self._clock()
             if not is_reached:
                 self._last_failure = self._probed_at
                 self._probe_failed.set()
@@ -123,7 +128,7 @@ class WebhookMonitor:
             await self._rest()
             await self.check_lease()
             interval = _ROUTINE_PROBE if self._was_reached else _RECOVERY_PROBE
-            if not self._problem and time.time() - self._probed_at >= interval:
+            if not self._problem and self._clock() - self._probed_at >= interval:
                 with contextlib.suppress(ApiError):
                     await self.probe()
 
@@ -133,7 +138,7 @@ class WebhookMonitor:
         self._probe_failed.clear()
         if self.is_healthy:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(self._stale_at - time.time(), _LONGEST_REST)):
+                async with asyncio.timeout(min(self._stale_at - self._clock(), _LONGEST_REST)):
                     await self._probe_failed.wait()
 
     async def _ask(self, namespace: str) -> bool:

@@ -1,69 +1,145 @@
-"""The updater's counters and timings."""
+"""The updater's own metrics, `podfit_updater_*`."""
 
-from prometheus_client import CollectorRegistry, Histogram
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from vpa_core.api.meta import Key
-from vpa_core.runtime.metrics import EXECUTION_BUCKETS, Tally
+from prometheus_client import CollectorRegistry
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from updater.clock import Clock
+from updater.controller.result import Result
+from updater.plan.actions import CancelResize, Evict, Plan, Resize, Unboost
+from updater.plan.conditions import HPA_CONFLICT
+from updater.plan.observed.oom import dying_containers
+from updater.plan.reasons import Reason
+from updater.status.states import STATES
+from vpa_core.api.meta import Condition, Key
+from vpa_core.api.pod import Pod
+from vpa_core.api.vpa import Vpa
+from vpa_core.runtime.metrics import Tally
+from vpa_core.sizing.originals import as_submitted
+from vpa_core.state.records import last_resize
+from vpa_core.state.sizes import Sizes
 
 _VPA = ("vpa_name", "vpa_namespace")
-_SIZE = "vpa_size_log2"
+_OVERDUE_SECONDS = 60
 
 
-class Metrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        self._tallies: list[Tally] = []
+class Boost(NamedTuple):
+    """When a boosted pod was created, and when its boost is due to end."""
 
-        def tally(name: str, documentation: str, *labels: str) -> Tally:
-            self._tallies.append(Tally(name, documentation, labels, registry))
-            return self._tallies[-1]
+    created_at: float
+    due_at: float
 
-        self.evicted = tally("vpa_updater_evicted_pods_total", "Pods evicted.", _SIZE, "update_mode", *_VPA)
-        self.failed_evictions = tally(
-            "vpa_updater_failed_eviction_attempts_total",
-            "Evictions that the API server did not accept.",
-            *(_SIZE, "update_mode", "reason", *_VPA),
+
+class _PlanSummary(NamedTuple):
+    states: Sequence[str]
+    crash_looping: int
+    has_hpa_conflict: bool
+
+
+class Metrics(Collector):
+    """The counters follow results. The gauges show the latest plan of each VPA."""
+
+    def __init__(
+        self,
+        registry: CollectorRegistry,
+        boosts: Callable[[], Collection[Boost]],
+        webhook_is_healthy: Callable[[], bool],
+        clock: Clock,
+    ) -> None:
+        self._boosts = boosts
+        self._webhook_is_healthy = webhook_is_healthy
+        self._clock = clock
+        self._plans: dict[Key, _PlanSummary] = {}
+
+        def counter(name: str, documentation: str, *labels: str) -> Tally:
+            return Tally(f"podfit_updater_{name}_total", documentation, labels, registry)
+
+        self._fallbacks = counter(
+            "fallback_evictions", "Pods evicted because a resize failed.", "reason", *_VPA
         )
-        self.resized = tally(
-            "vpa_updater_in_place_updated_pods_total",
-            "Resizes and unboosts that were accepted.",
-            _SIZE,
-            *_VPA,
-        )
-        self.infeasible_skips = tally(
-            "vpa_updater_in_place_infeasible_skip_pods_total",
-            "Pods left as they are because their resize is known to be infeasible.",
-            *(_SIZE, *_VPA),
-        )
-        self.failed_resizes = tally(
-            "vpa_updater_failed_in_place_update_attempts_total",
-            "Resizes that could not be done in place, whether or not an eviction followed.",
-            *(_SIZE, "reason", *_VPA),
-        )
-        self.fallbacks = tally(
-            "podfit_updater_fallback_evictions_total",
-            "Pods evicted because a resize failed.",
-            "reason",
-            *_VPA,
-        )
-        self.interventions = tally(
-            "podfit_updater_interventions_total",
-            "Holds, trims and undos. One that lasts is counted again every 30 minutes.",
+        self._interventions = counter(
+            "interventions",
+            "Blocked updates, adjusted sizes and undos. One that lasts is counted again every 30 minutes.",
             *("reason", *_VPA),
         )
-        self.undone_shrinks = tally(
-            "podfit_updater_undone_shrinks_total",
-            "Pods that were given back what they had, after harm.",
-            *_VPA,
+        self._undone = counter(
+            "undone_shrinks", "Pods that were given back what they had, after harm.", *_VPA
         )
-        self.unboosts = tally("podfit_updater_unboosts_total", "Startup boosts ended.", "reason")
-        self.latency = Histogram(
-            "vpa_updater_execution_latency_seconds",
-            "Time spent on each step of the work on one VPA.",
-            ["step"],
-            buckets=EXECUTION_BUCKETS,
-            registry=registry,
-        )
+        self._unboosts = counter("unboosts", "Startup boosts ended.", "reason")
+        registry.register(self)
+
+    def count_result(self, result: Result) -> None:
+        step, workload = result.step, result.workload
+        if result.is_done and isinstance(step, Unboost):
+            self._unboosts.inc(reason=step.reason)
+        if not (result.is_done and workload):
+            return
+        if isinstance(step, CancelResize):
+            self.count_intervention(workload.vpa, "ResizeTakenBack")
+        if isinstance(step, Evict) and step.is_fallback:
+            self._fallbacks.inc(reason=step.reason, **_labels(workload.vpa))
+        if isinstance(step, Resize | Evict) and step.reason is Reason.SHRINK_UNDONE:
+            self._undone.inc(**_labels(workload.vpa))
+
+    def count_intervention(self, vpa: Vpa, reason: str) -> None:
+        self._interventions.inc(reason=reason, **_labels(vpa))
+
+    def observe_plan(self, vpa: Vpa, plan: Plan, states: Sequence[str], conditions: list[Condition]) -> None:
+        now = self._clock()
+        dying = sum(bool(dying_containers(step.pod, now)) and _was_sized(step.pod) for step in plan.steps)
+        self._plans[vpa.key] = _PlanSummary(states, dying, any(c.type == HPA_CONFLICT for c in conditions))
 
     def forget(self, vpa: Key) -> None:
-        for tally in self._tallies:
-            tally.forget_vpa(*vpa)
+        self._plans.pop(vpa, None)
+        for counter in (self._fallbacks, self._interventions, self._undone):
+            counter.forget_vpa(*vpa)
+
+    def collect(self) -> Iterable[Metric]:
+        now, boosts = self._clock(), self._boosts()
+        states = Counter(state for plan in self._plans.values() for state in plan.states)
+        states["boosted"] = len(boosts)
+        pods = GaugeMetricFamily("podfit_updater_pods", "Pods under a VPA, by state.", labels=["state"])
+        for state in STATES:
+            pods.add_metric([state], states[state])
+        yield pods
+        dying = GaugeMetricFamily(
+            "podfit_updater_crash_looping_pods",
+            "Pods that keep dying after podfit sized them. A VPA that has none has no series.",
+            labels=["vpa_namespace", "vpa_name"],
+        )
+        for key, plan in self._plans.items():
+            if plan.crash_looping:
+                dying.add_metric(key, plan.crash_looping)
+        yield dying
+        yield GaugeMetricFamily(
+            "podfit_updater_oldest_boost_seconds",
+            "Age of the oldest pod that is still boosted.",
+            max((now - boost.created_at for boost in boosts), default=0),
+        )
+        yield GaugeMetricFamily(
+            "podfit_updater_overdue_boosts",
+            "Pods whose boost should have ended more than a minute ago.",
+            sum(now > boost.due_at + _OVERDUE_SECONDS for boost in boosts),
+        )
+        yield GaugeMetricFamily(
+            "podfit_updater_hpa_conflicts",
+            "VPAs that control a resource on whose utilization an HPA scales the same workload.",
+            sum(plan.has_hpa_conflict for plan in self._plans.values()),
+        )
+        yield GaugeMetricFamily(
+            "podfit_updater_webhook_reachable",
+            "1 if the webhook's Lease is fresh and the API server reached it at the last probe.",
+            self._webhook_is_healthy(),
+        )
+
+
+def _labels(vpa: Vpa) -> dict[str, str]:
+    return {"vpa_name": vpa.metadata.name, "vpa_namespace": vpa.metadata.namespace}
+
+
+def _was_sized(pod: Pod) -> bool:
+    return last_resize(pod) is not None or Sizes.of(pod) != Sizes.of(as_submitted(pod))

@@ -9,6 +9,7 @@ from tests.support.namespace import runs_with, sizes
 from tests.support.updater import (
     FAILED,
     LIMITS_MAY_FALL,
+    MANUAL_RESIZE_NOTED,
     WITHOUT_WEBHOOK,
     all_at,
     backdate,
@@ -24,16 +25,9 @@ from tests.support.updater import (
     uids,
 )
 from tests.support.waiting import eventually
-from updater.controller.expectations import Expectations
-from updater.controller.writes import Writes
-from vpa_core.api.scope import Scope
-from vpa_core.api.sizing_context import SizingContext
-from vpa_core.cluster.caches import Cluster
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.kube import kinds
 from vpa_core.kube.client import DRY_RUN
-from vpa_core.kube.errors import ApiError
-from vpa_core.sizing.running_pod import with_requests
 
 
 async def test_infeasible_resizes_are_evicted_and_counted(ns, podfit):
@@ -130,20 +124,26 @@ async def test_by_default_a_lower_memory_request_keeps_its_limit_and_takes_no_ev
     assert uids(after) == uids(before)
 
 
+def answer_each_annotation_with_a_write(ns, proxy):
+    """As some controllers do. The resize that follows our annotation then meets a conflict."""
+
+    async def relabel(path):
+        pod_path = path.removesuffix("/resize")
+        if [verb for verb, sent_to in proxy.requests if sent_to == pod_path][-1] == "PATCH":
+            labels = {"seen": uuid.uuid4().hex}
+            await ns.patch(kinds.POD, pod_path.rpartition("/")[2], {"metadata": {"labels": labels}})
+
+    proxy.before("PATCH", "/resize$", relabel)
+
+
 @pytest.mark.parametrize("is_contested", [False, True])
-async def test_a_definite_refusal_evicts(ns, client, podfit, monkeypatch, is_contested):
-    resize = Writes.resize
-
-    async def resize_after_another_write(writes, pod, goal):
-        await ns.patch(kinds.POD, pod.metadata.name, {"metadata": {"labels": {"seen": uuid.uuid4().hex}}})
-        return await resize(writes, pod, goal)
-
+async def test_a_definite_refusal_evicts(ns, client, podfit, proxy, is_contested):
     if is_contested:
-        monkeypatch.setattr(Writes, "resize", resize_after_another_write)
+        answer_each_annotation_with_a_write(ns, proxy)
     before = await ns.deploy("web")
     path = kinds.POD.path(*before[0].key, "resize")
     await deny(ns, "pods/resize", "UPDATE", "false", lambda: client.patch(path, {}, dict, params=DRY_RUN))
-    updater = await start_both(podfit)
+    updater = await start_both(podfit, kubeconfig=proxy.kubeconfig)
     await manage(ns)
     assert not uids(await all_at(ns, 2, cpu="200m")) & uids(before)
     await counted_exactly(updater, FAILED, 2, reason="InPlaceUpdateRefused")
@@ -208,11 +208,21 @@ async def test_eviction_requirements_stop_the_fallback_but_not_the_resize(ns, po
     assert all(runs_with(pod, memory="300Mi") for pod in after)
 
 
-async def test_a_write_that_changes_nothing_we_read_does_not_stop_a_resize(ns, client):
-    (stale,) = await ns.deploy("web", replicas=1)
-    await ns.patch(kinds.POD, stale.metadata.name, {"metadata": {"labels": {"seen": "yes"}}})
-    writes = Writes(client, Expectations(Cluster(client, Scope())))
-    goal = with_requests(stale, {"app": {"cpu": 200}}, SizingContext())
-    assert sizes(await writes.resize(stale, goal))[0] == 200
-    with pytest.raises(ApiError, match="409"):
-        await writes.resize(stale, with_requests(stale, {"app": {"cpu": 300}}, SizingContext()))
+async def test_a_write_that_changes_nothing_we_read_does_not_stop_a_resize(ns, podfit, proxy):
+    (pod,) = await ns.deploy("web", replicas=1)
+    answer_each_annotation_with_a_write(ns, proxy)
+    await podfit.start("updater", WITHOUT_WEBHOOK, kubeconfig=proxy.kubeconfig)
+    await manage(ns)
+    await all_at(ns, 1, cpu="200m")
+    path = kinds.POD.path(*pod.key)
+    sent = [verb + sent_to.removeprefix(path) for verb, sent_to in proxy.requests if sent_to.startswith(path)]
+    assert sent[-4:] == ["PATCH", "PATCH/resize", "GET", "PATCH/resize"]
+
+
+async def test_a_resize_that_someone_else_got_in_first_is_not_overwritten(ns, podfit, proxy):
+    (pod,) = await ns.deploy("web", replicas=1)
+    proxy.before("PATCH", "/resize$", lambda _: ns.resize(pod.metadata.name, cpu="700m"))
+    await podfit.start("updater", WITHOUT_WEBHOOK, kubeconfig=proxy.kubeconfig)
+    await manage(ns, memory=None)
+    await eventually(lambda: MANUAL_RESIZE_NOTED in podfit.log)
+    assert [sizes(pod)[0] for pod in await ns.pods("web")] == [700]

@@ -166,10 +166,10 @@ async def test_a_single_replica_waits_for_min_replicas_to_allow_it(ns, podfit):
     await ns.patch(kinds.VPA, "web", {"spec": {"updatePolicy": {"minReplicas": 1}}})
     await all_at(ns, 1, cpu="200m")
 
-    async def hold_is_gone():
+    async def is_unblocked():
         return all(shown.type != "UpdateHeld" for shown in (await ns.vpa("web")).status.conditions)
 
-    await eventually(hold_is_gone)
+    await eventually(is_unblocked)
     assert len(await eventually(lambda: ns.events("BelowMinReplicas"))) == 1
 
 

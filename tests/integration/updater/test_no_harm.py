@@ -1,4 +1,4 @@
-"""No eviction without gain, no stranded pod, and no undoing of what a person did."""
+"""No eviction without gain, no pod left unschedulable, and no undoing of what a person did."""
 
 import json
 
@@ -111,7 +111,7 @@ async def test_a_target_that_fits_no_node_costs_one_pod_which_is_then_shrunk_unt
     assert len(uids(before) - uids(after)) == await evictions(updater) == 1
 
     await ns.delete(kinds.POD, after[0].metadata.name)
-    await all_at(ns, 4, memory="100Mi")  # the webhook obeys the hold too
+    await all_at(ns, 4, memory="100Mi")  # the webhook obeys the override too
 
     await ns.node(memory="64Gi")
     await all_at(ns, 4, memory="10Gi")

@@ -13,9 +13,9 @@ from vpa_core.kube.ratelimit import Throttle, TokenBucket
 
 
 @contextlib.asynccontextmanager
-async def serving(queue, work, workers=1):
+async def serving(queue, work, workers=1, **options):
     async with asyncio.TaskGroup() as tasks:
-        running = tasks.create_task(queue.run(work, workers))
+        running = tasks.create_task(queue.run(work, workers, **options))
         yield
         running.cancel()
 
@@ -37,6 +37,30 @@ async def test_a_key_waits_once_and_is_never_worked_on_twice_at_a_time():
     async with serving(queue, work, workers=4):
         await queue.join()
     assert steps == ["begin", "end", "begin", "end"]
+
+
+async def test_an_urgent_key_has_a_worker_when_all_others_are_busy_but_never_a_second_one():
+    queue, started, release = WorkQueue("test"), asyncio.Queue(), asyncio.Event()
+
+    async def work(key):
+        started.put_nowait(key)
+        await release.wait()
+
+    async def urgent_work(key):
+        started.put_nowait(f"urgent {key}")
+
+    for key in "abc":
+        queue.add(key)
+    async with asyncio.timeout(60), serving(queue, work, urgent_work=urgent_work, reserved=2):
+        assert await started.get() == "a"
+        queue.add("a", urgent=True)
+        queue.add_after("c", 0, urgent=True)
+        assert await started.get() == "urgent c"
+        assert queue.longest_running > 0
+        release.set()
+        await queue.join()
+    assert [started.get_nowait() for _ in range(started.qsize())] == ["urgent a", "b", "c"]
+    assert queue.longest_running == 0
 
 
 async def test_a_failure_is_retried_ever_later_and_holds_up_no_other_key(caplog):

@@ -1,19 +1,15 @@
-"""Every write that the updater makes. Each names the version or the UID that it was decided on."""
+"""The updater's requests about pods. Each write names the version or the UID that it was decided on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from updater.controller.expectations import Expectations
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Pod
-from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
 from vpa_core.kube.client import JSON_PATCH, KubeClient
 from vpa_core.kube.errors import ApiError
-from vpa_core.log import get_logger
 from vpa_core.sizing.patch import resource_operations
-
-log = get_logger(__name__)
 
 # In a larger workload a few unseen losses matter little, and a list for each disruption costs much.
 _MOST_SIBLINGS_REREAD = 100
@@ -24,11 +20,13 @@ class _Pods(View, frozen=True):
 
 
 @dataclass(frozen=True)
-class Writes:
+class PodClient:
+    """It passes every answer on to the expectations."""
+
     client: KubeClient
     expectations: Expectations
 
-    def urgent(self) -> "Writes":
+    def urgent(self) -> "PodClient":
         return replace(self, client=self.client.urgent())
 
     async def annotate(
@@ -44,10 +42,12 @@ class Writes:
             {"uid": pod.metadata.uid} if any_version else {"resourceVersion": pod.metadata.resource_version}
         )
         metadata = {**known, "annotations": changed}
-        return self._noted(await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod))
+        return self.expectations.expect(
+            await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod)
+        )
 
     async def resize(self, pod: Pod, goal: Pod) -> Pod:
-        """Whoever answers our annotation with a write of their own would otherwise win every round."""
+        """Retries once after an unrelated write, since a controller may answer each annotation with one."""
         try:
             return await self._send_resize(pod, goal)
         except ApiError as error:
@@ -66,7 +66,9 @@ class Writes:
             "value": pod.metadata.resource_version,
         }
         path = kinds.POD.path(*pod.key, "resize")
-        return self._noted(await self.client.patch(path, [version, *operations], Pod, JSON_PATCH))
+        return self.expectations.expect(
+            await self.client.patch(path, [version, *operations], Pod, JSON_PATCH)
+        )
 
     async def evict(self, pod: Pod) -> None:
         eviction = {
@@ -76,19 +78,18 @@ class Writes:
             "deleteOptions": {"preconditions": {"uid": pod.metadata.uid}},
         }
         await self.client.request("POST", kinds.POD.path(*pod.key, "eviction"), eviction)
-        self.expectations.note_gone(pod)
+        self.expectations.expect_deletion(pod)
 
     async def reread(self, pod: Pod) -> Pod | None:
         """The pod as it is now, or None if it has gone."""
         present = await self.client.find(kinds.POD.path(*pod.key), Pod)
         if present is None or present.metadata.uid != pod.metadata.uid:
-            self.expectations.note_gone(pod)
+            self.expectations.expect_deletion(pod)
             return None
-        return self._noted(present)
+        return self.expectations.expect(present)
 
-    async def siblings_still_serve(self, pod: Pod) -> bool:
-        """Asks the API server, since a silent watch hides a lost replica. The ledger learns of any loss."""
-        siblings = self.expectations.serving_siblings(pod) if pod.is_ready else []
+    async def still_serve(self, pod: Pod, siblings: Sequence[Pod]) -> bool:
+        """Asks the API server about the pod's siblings, since a silent watch hides a lost replica."""
         if not 0 < len(siblings) <= _MOST_SIBLINGS_REREAD:
             return True
         shared = set(pod.metadata.labels.items()).intersection(*(p.metadata.labels.items() for p in siblings))
@@ -97,27 +98,3 @@ class Writes:
         serving = {other.metadata.uid for other in listed.items or () if other.is_live and other.is_ready}
         doubted = [await self.reread(other) for other in siblings if other.metadata.uid not in serving]
         return all(other and other.is_live and other.is_ready for other in doubted)
-
-    async def annotate_vpa(self, vpa: Vpa, annotations: Mapping[str, str | None]) -> None:
-        """Only the updater writes these, so the UID is precondition enough."""
-        patch = {"metadata": {"uid": vpa.metadata.uid, "annotations": annotations}}
-        try:
-            self.expectations.note_saved(
-                await self.client.patch(kinds.VPA.path(*vpa.key), patch, Vpa), annotations
-            )
-        except ApiError as error:
-            if error.is_transient or error.is_conflict or error.is_not_found:
-                raise
-            advice = " Grant patch on verticalpodautoscalers." if error.is_unauthorized else ""
-            report = log.debug if error.status == self.expectations.vpa_write_refusal else log.warning
-            self.expectations.vpa_write_refusal = error.status
-            report(
-                f"Cannot annotate the VPA, so its holds will not reach the webhook or outlive us.{advice}",
-                vpa=vpa.key,
-                error=error,
-            )
-            self.expectations.note_unsaved(vpa, annotations)
-
-    def _noted(self, pod: Pod) -> Pod:
-        self.expectations.note_newer(pod)
-        return pod
