@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podfit.backtest.csv_files import read_usage
-from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.replay import Requests
 from podfit.backtest.run import replay_all
 from podfit.backtest.scores import DAY, Results, comparison, judge, scope
 from podfit.backtest.usage import Integers, Workload
@@ -26,8 +26,10 @@ from recommender.estimators.adaptive.state import state_of
 from recommender.estimators.percentile import recommend
 from recommender.history.aggregate import History
 from recommender.history.peaks import PEAK_DAYS, Peaks, highest, with_sample
-from recommender.history.tuning import DEFAULT_RESIZE_BUDGET, MIB, Rules, Tuning
+from recommender.history.tuning import MIB, Rules, Tuning
+from recommender.replay import ADAPTIVE, CLASSIC
 from vpa_core.api.quantity import RESOURCES
+from vpa_core.policy.fields import DEFAULT_RESIZE_BUDGET
 
 _COMPARED = ("cpu_reserved", "cpu_samples_short", "memory_reserved", "memory_days_short")
 _RESAMPLES = 5000

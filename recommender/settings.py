@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from recommender.history.tuning import DAY, DEFAULT_RESIZE_BUDGET, MIB, ResourceTuning, Tuning, amount
+from recommender.history.tuning import DAY, MIB, ResourceTuning, Tuning, amount
 from recommender.policy import Defaults
 from vpa_core.api.quantity import CPU, MEMORY
-from vpa_core.policy.fields import LONGEST_LEARNING_PERIOD
+from vpa_core.policy.fields import DEFAULT_RESIZE_BUDGET, LONGEST_LEARNING_PERIOD
 from vpa_core.policy.resolve import DEFAULTS, EffectivePolicy
 from vpa_core.runtime.flags import (
     Bytes,

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Final
 
-from recommender.history.tuning import MAX_AMOUNT
+from recommender.replay import LARGEST_SAMPLE
 
 Reading = Callable[[str], int]
 """Raises ValueError, with what is wrong, for a cell that it cannot read."""
@@ -53,7 +53,7 @@ def _amount(text: str, decimal_mark: str) -> int:
     value = _number(text, decimal_mark)
     if value is None:
         raise ValueError("is not a number such as 1250 or 1250.5" if text else "is empty")
-    if not 0 <= value <= MAX_AMOUNT:
+    if not 0 <= value <= LARGEST_SAMPLE:
         raise ValueError("is negative" if value < 0 else "is too large")
     return round(value)
 

@@ -6,14 +6,9 @@ from typing import Final
 import numpy as np
 
 from podfit.backtest.usage import Workload, group
-from recommender.settings import Settings
-from recommender.sources.cadvisor import SeriesNames, discover, read_usage
-from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
-from recommender.storage.past_pods import is_named_after
-from recommender.storage.prometheus import authorization
+from recommender.explain import is_named_after, read_past_usage
 from vpa_core.api.meta import Ref
 from vpa_core.failure import Fatal
-from vpa_core.runtime.flags import read_flags
 
 # Jobs and ReplicaSets name their pods as DaemonSets do.
 _KINDS: Final = ("Deployment", "CronJob", "DaemonSet", "StatefulSet")
@@ -21,19 +16,9 @@ _KINDS: Final = ("Deployment", "CronJob", "DaemonSet", "StatefulSet")
 
 async def fetch_usage(address: str, namespace: str, period: float, step: int) -> list[Workload]:
     """A workload here is one container name over the pods of one controller."""
-    # The recommender's variables give the credentials, which keeps them off the command line.
-    settings = read_flags(Settings, [])
     end = time.time() // step * step
     start = end - period // step * step
-    try:
-        client = PrometheusClient(
-            address, authorization=authorization(settings), verify=not settings.prometheus_insecure
-        )
-        async with client:
-            names = await discover(client, SeriesNames(), start, end)
-            usage = await read_usage(client, names, namespace, start, end, step)
-    except PrometheusError as error:
-        raise Fatal(str(error)) from error
+    usage = await read_past_usage(address, namespace, start, end, step)
 
     owners: dict[str, int] = {}
     rows: list[tuple[int, int, int, int]] = []

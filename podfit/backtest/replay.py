@@ -6,16 +6,11 @@ from typing import Final
 
 import numpy as np
 
-from podfit.backtest.pods import CONTAINER, RULES, TUNING, ReplayedPod, ReplayedVpa
+from podfit.backtest.pods import ReplayedPod
 from podfit.backtest.usage import Integers, Workload
-from recommender.estimators.adaptive import scheduler
-from recommender.estimators.percentile import recommend
-from recommender.history.aggregate import History
+from recommender.replay import POD_MINIMUM, Replay
 from vpa_core.api.pod import Resources
-from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES
-
-CLASSIC: Final = "classic"
-ADAPTIVE: Final = "adaptive"
+from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 
 _LONGEST_SAMPLE_MINUTES: Final = 60
 # Wider than any margin, so that the limit has room to fall and every kill is podfit's doing.
@@ -35,32 +30,19 @@ class Requests:
 def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[str, Requests]:
     """By algorithm. Each round is decided before its samples are looked at."""
     started, limit = int(workload.times[0]), submitted_limit(workload)
-    history = History(TUNING)
-    histories = {CONTAINER: history}
     twins = {name: (ReplayedPod(started), ReplayedPod(started, limit)) for name in algorithms}
-    vpas = {name: ReplayedVpa(pods) for name, pods in twins.items()}
-    state = scheduler.start(history, started) if ADAPTIVE in vpas else None
-    in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in vpas}
+    recommender = Replay(algorithms, [twin.pod for twin in twins[algorithms[0]]], budget, started)
+    in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in algorithms}
     working_set = 0
 
     for now, minutes, cpu, memory in _rounds(workload):
-        classic = recommend(histories, RULES)
-        if CLASSIC in vpas:
-            vpas[CLASSIC].follow(classic, history, working_set, now)
-        if state:
-            scheduler.schedule(histories, RULES, RESOURCES, budget, now)
-            if state.held:
-                adaptive = scheduler.overlay(classic, histories, RULES, RESOURCES)
-                vpas[ADAPTIVE].follow(adaptive, history, working_set, now)
+        for name, vpa in recommender.publish(now).items():
+            for twin in twins[name]:
+                twin.review(vpa, working_set, now)
         for name, (plain, limited) in twins.items():
             in_force[name] += [(plain.resources, limited.resources)] * len(cpu)
-
-        for replica, (millicores, used) in enumerate(zip(cpu, memory, strict=True)):
-            history.add_cpu(str(replica), now, millicores, minutes)
-            history.add_memory(str(replica), now, used, TUNING)
+        recommender.add_samples(now, minutes, cpu, memory)
         working_set = max(memory)
-        if state:
-            state.observe(now, cpu, memory)
 
     return {
         name: Requests(
@@ -74,7 +56,7 @@ def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[s
 
 def submitted_limit(workload: Workload) -> int:
     generous = int(workload.memory.max()) * _SUBMITTED_LIMIT_OVER_PEAK
-    return min(max(generous, TUNING.memory.pod_minimum), MAX_AMOUNT)
+    return min(max(generous, POD_MINIMUM[MEMORY]), MAX_AMOUNT)
 
 
 def _rounds(workload: Workload) -> Iterator[tuple[int, int, list[int], list[int]]]:

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.replay import Requests
 from podfit.backtest.scores import DAY, MEASURES, Results, comparison, scope
 from podfit.backtest.usage import Workload
 from podfit.html_page import render_page
+from recommender.replay import ADAPTIVE, CLASSIC
 
 _COLOURS: Final = {CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
 _USAGE_COLOUR: Final = "#a0a7b0"

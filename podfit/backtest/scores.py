@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from podfit.backtest.replay import ADAPTIVE, CLASSIC, Requests
+from podfit.backtest.replay import Requests
 from podfit.backtest.usage import Integers, Workload
 from podfit.kubectl.output import counted
+from recommender.replay import ADAPTIVE, CLASSIC
 
 DAY: Final = 86400
 

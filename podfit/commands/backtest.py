@@ -7,10 +7,9 @@ import click
 
 from podfit.backtest.options import Options
 from podfit.commands.options import FILE, Subcommand, names_of
-from recommender.history.tuning import DEFAULT_RESIZE_BUDGET
 from vpa_core.api.duration import parse_prometheus_duration
 from vpa_core.failure import Fatal
-from vpa_core.policy.fields import ALGORITHMS
+from vpa_core.policy.fields import ALGORITHMS, DEFAULT_RESIZE_BUDGET
 
 
 def _duration(text: str) -> int:

@@ -7,7 +7,7 @@ from podfit.demo.narrator import requests_in_force
 from podfit.demo.stage import NotSeen, Stage
 from podfit.sandbox import objects
 from podfit.sandbox.objects import Json
-from recommender.controller.status import LOW_CONFIDENCE
+from recommender.explain import LOW_CONFIDENCE
 from vpa_core.api.meta import find_condition
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU

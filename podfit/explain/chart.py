@@ -4,8 +4,8 @@ import math
 
 from rich.text import Text
 
-from podfit.explain.derivation import Calculation
 from podfit.kubectl.output import columns, text
+from recommender.explain import Calculation
 from vpa_core.api.quantity import describe_amount
 
 _MOST_ROWS = 10

@@ -10,7 +10,7 @@ from podfit.survey.cluster_view import Assessment
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.pod_state import PodState, pod_state_of
 from podfit.survey.rules import Remark
-from recommender.estimators.adaptive.condition import ADAPTIVE
+from recommender.explain import ADAPTIVE
 from updater.explain import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts

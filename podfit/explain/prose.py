@@ -7,14 +7,13 @@ from functools import partial
 from rich.text import Text
 
 from podfit.explain.chart import chart
-from podfit.explain.derivation import Calculation, Derivation
+from podfit.explain.derivation import Derivation
 from podfit.explain.explanation import Explanation, PodPlan
 from podfit.kubectl.output import columns, counted, rough_duration, text, time_between
 from podfit.survey.pod_state import NO_UPDATER, STATE_STYLES
 from podfit.survey.rules import learning_left
 from podfit.survey.words import amount, request_and_limit
-from recommender.estimators.protocol import Cap
-from recommender.history.tuning import MAX_AMOUNT
+from recommender.explain import MAX_AMOUNT, Calculation, Cap
 from vpa_core.api.quantity import CPU, RESOURCES
 
 _CAPS: dict[str, str] = {

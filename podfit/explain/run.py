@@ -9,27 +9,24 @@ from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
 from podfit.survey.cluster_view import Assessment, ClusterView
 from podfit.survey.installs import Installs
-from recommender.controller.registry import container_names
-from recommender.history import checkpoint
-from recommender.policy import Defaults
-from recommender.storage.checkpoint_objects import Checkpoint
+from recommender.explain import Checkpoint, load_histories, rules_of
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 
 
 async def run(session: Session) -> int:
-    survey = await ClusterView.read(session)
-    await survey.count_other_tenants()
+    view = await ClusterView.read(session)
+    await view.count_other_tenants()
     now = time.time()
-    assessments = survey.assess_all(now)
+    assessments = view.assess_all(now)
     if not assessments:
         raise Fatal("the VPA has just been deleted, or cannot be planned for")
     assessment = min(assessments, key=lambda one: one.overridden_by is not None)
-    notes = survey.notes()
+    notes = view.notes()
     if others := [one.vpa.metadata.name for one in assessments if one is not assessment]:
         notes.append(f"Other VPAs target this workload too: {', '.join(others)}.")
-    targets = await _derive(session, survey.installs, assessment, notes)
+    targets = await _derive(session, view.installs, assessment, notes)
     explanation = explain(assessment, targets, notes, now)
     if session.options.output:
         show_data(explanation, session.options.output)
@@ -45,23 +42,14 @@ async def _derive(
     """Adds to `notes` what it had to assume or could not read."""
     vpa = assessment.vpa
     found = installs.recommender_of(vpa)
-    defaults = found.settings.defaults if found else Defaults()
-    names = [name for pod in assessment.pods for name in container_names(pod, sidecars=defaults.sidecars)]
-    published = [entry.container_name for entry in vpa.status.recommendation.container_recommendations]
-    rules = defaults.rules(vpa, dict.fromkeys(names or published))
+    rules = rules_of(vpa, assessment.pods, found.settings if found else None)
     if found is None:
         notes.append(f"{installs.why_assumed('recommender')}, so the calculation assumes the default flags.")
     elif not found.settings.has_checkpoints:
         notes.append("The recommender runs with --storage=prometheus, so it saves no history to show.")
         return derive(assessment, {}, rules)
-    histories = {}
-    for stored in await _checkpoints(session, notes):
-        name = stored.spec.container_name
-        if stored.vpa == vpa.key and name in rules:
-            try:
-                histories[name] = checkpoint.load(stored.status, stored.extras, rules[name].tuning)
-            except checkpoint.BadCheckpoint as error:
-                notes.append(f"Checkpoint {stored.metadata.name} is of no use: {error}")
+    histories, problems = load_histories(vpa, await _checkpoints(session, notes), rules)
+    notes += problems
     return derive(assessment, histories, rules)
 
 

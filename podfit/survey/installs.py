@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from podfit.kubectl.session import Session
-from recommender import published as recommender
+from recommender import explain as recommender
 from updater import explain as updater
 from vpa_core.api.codec import Malformed
 from vpa_core.api.meta import Key

@@ -1,4 +1,4 @@
-"""The numbers that steer the estimator. The defaults are upstream's."""
+"""The parameters of the histories and the estimators. The defaults are upstream's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from vpa_core.api.vpa import AllowedRange
 MIB: Final = 1024 * 1024
 DAY: Final = 86400.0
 MAX_AMOUNT: Final = 10**14
-DEFAULT_RESIZE_BUDGET: Final = 24
 
 
 def amount(value: float) -> int:

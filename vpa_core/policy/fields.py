@@ -11,6 +11,7 @@ from vpa_core.policy.windows import parse_windows
 
 ALGORITHMS: Final = ("classic", "adaptive")
 ANY_CONTAINER: Final = "*"
+DEFAULT_RESIZE_BUDGET: Final = 24
 LONGEST_LEARNING_PERIOD: Final = 365 * 86400.0
 
 _LONGEST_VALUE = 1000

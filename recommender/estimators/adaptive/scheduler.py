@@ -16,9 +16,10 @@ from recommender.estimators.adaptive.state import AdaptiveState, Held, state_of
 from recommender.estimators.percentile import apply_policy
 from recommender.estimators.protocol import Recommendation
 from recommender.history.aggregate import History
-from recommender.history.tuning import DAY, DEFAULT_RESIZE_BUDGET, Rules
+from recommender.history.tuning import DAY, Rules
 from vpa_core.api.quantity import CPU
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.fields import DEFAULT_RESIZE_BUDGET
 from vpa_core.state.hints import read_hints
 
 # Regret is a loss summed over time, in units of this.

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podfit.backtest import run
-from podfit.backtest.pods import BOUNDS_TOLERANCE
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Score, judge
 from podfit.backtest.usage import Workload
+from recommender.replay import BOUNDS_TOLERANCE
 from recommender.settings import Settings
 
 BOTH = ("classic", "adaptive")

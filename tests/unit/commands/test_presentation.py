@@ -20,6 +20,7 @@ from podfit.survey.sizes import Goals
 from recommender.history.aggregate import History
 from recommender.history.oom import Kill
 from recommender.history.tuning import MIB, Rules, Tuning
+from tests.support.hints import ADAPTIVE, hinted
 from updater.plan.actions import Wait
 from updater.plan.reasons import Reason
 from vpa_core.api.codec import convert
@@ -31,12 +32,13 @@ from vpa_core.sizing.options import SizingOptions
 NOW = 1_800_000_000
 
 
-def assessed(*waits, cpu="1", **conditions):
+def assessed(*waits, cpu="1", hint=None, **conditions):
     status = {"recommendation": {"containerRecommendations": [objects.recommendation(cpu=cpu, memory="1Gi")]}}
     status["conditions"] = [{"type": kind, **fields} for kind, fields in conditions.items()]
     pods = [convert(objects.pod(f"web-{index}"), Pod) for index in range(len(waits))]
     steps = [Wait(pod, *wait) for pod, wait in zip(pods, waits, strict=True)]
     vpa = convert(objects.vpa("web") | {"status": status}, Vpa)
+    vpa = hinted(vpa, hint, ["cpu"]) if hint else vpa
     goals = Goals(vpa, pods, SizingContext(), SizingOptions(), NOW)
     return Assessment(vpa, pods, steps, [], None, None, goals, Liveness("running"))
 
@@ -100,7 +102,7 @@ def test_an_adaptive_target_is_told_by_its_condition():
     history = History(Tuning())
     history.add_cpu("web-0", NOW, 300)
     printed = explained(
-        assessed(Adaptive={"status": "True", "reason": "CPU", "message": "Use rose."}), history
+        assessed(hint=ADAPTIVE, Adaptive={"status": "True", "reason": "CPU", "message": "Use rose."}), history
     )
     assert "Adaptive: Use rose." in printed
     assert "differs" not in printed
