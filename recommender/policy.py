@@ -13,7 +13,7 @@ _LARGEST_RATIO = Fraction(10**6)  # a quantity can be too large for a float
 
 @dataclass(frozen=True, slots=True)
 class Defaults:
-    """What the flags say. A VPA's own settings are applied on each use, so removing one takes effect."""
+    """The values of the flags. A VPA's own are applied on each use, so removing one takes effect."""
 
     tuning: Tuning = field(default_factory=Tuning)
     global_max: Mapping[str, int] = field(default_factory=dict)

@@ -63,7 +63,7 @@ def _rounds(workload: Workload) -> Iterator[tuple[int, int, list[int], list[int]
     """Each time, the minutes of use that its samples stand for, and the replicas' CPU and memory."""
     times, starts = np.unique(workload.times, return_index=True)
     spacing = np.diff(times, prepend=times[0])
-    # The first sample after a gap does not speak for the gap.
+    # The first sample after a gap counts for the usual spacing, not for the whole gap.
     spacing[2:] = np.minimum(spacing[2:], spacing[1:-1])
     minutes = (spacing / 60).round().clip(1, _LONGEST_SAMPLE_MINUTES).astype(int).tolist()
     cpu, memory = workload.cpu.tolist(), workload.memory.tolist()

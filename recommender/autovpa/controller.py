@@ -195,7 +195,7 @@ class Attacher:
         await self._write("PATCH", kinds.VPA.path(*vpa.key), patch, "change", vpa=vpa.key, mode=mode)
 
     async def _detach(self, vpa: Vpa) -> None:
-        """Only the version that was judged: its user may just have taken it over."""
+        """Deletes only the version that the decision was based on: a user may just have edited it."""
         options = {
             "preconditions": {"uid": vpa.metadata.uid, "resourceVersion": vpa.metadata.resource_version}
         }

@@ -25,7 +25,7 @@ log = get_logger(__name__)
 
 
 class OomWatch:
-    """Kills before `since` are ignored. `on_kill` gets the VPA of each kill that counts."""
+    """Adds each kill to its VPAs' histories, unless it is before `since`. `on_kill` gets the VPA's key."""
 
     def __init__(
         self,

@@ -28,6 +28,8 @@ log = get_logger(__name__)
 
 
 class _Review(Struct, frozen=True):
+    """What a VPA's status should be. `to_write` is None if the stored one is close enough."""
+
     recommendation: Recommendation
     pods: int
     is_unsupported: bool

@@ -75,7 +75,10 @@ def plan_hints(
 
 
 def observed_seconds(history: History) -> float:
-    """A sample counts for a minute. Time without any counts for an eighth, so a nightly job learns too."""
+    """How much history there is. A sample counts for a minute, or the whole span for an eighth if more.
+
+    The second rule lets a job that runs only at night finish learning too.
+    """
     if history.first_sample is None or history.last_sample is None:
         return 0.0
     span = history.last_sample - history.first_sample

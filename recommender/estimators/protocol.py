@@ -87,6 +87,8 @@ Recommendation = dict[str, dict[str, Estimate]]
 
 
 class Estimator(Protocol):
+    """An algorithm that turns histories into a recommendation. `podfit/algorithm` chooses one."""
+
     def observe(self, workload: Workload, samples: Mapping[str, NewSamples], now: float) -> bool:
         """Called once a round, with or without samples. True if the histories must be saved at once."""
 

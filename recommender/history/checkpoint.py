@@ -133,7 +133,7 @@ def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tunin
 
 
 def _top_bucket(histogram: Histogram, time: float) -> Peaks:
-    """All that a checkpoint without peaks says of the highest use."""
+    """The highest use according to a histogram, for a checkpoint that has no peaks."""
     _, high = histogram.live_range()
     return with_sample((), max(time, 0), histogram.scale.ends[high - 1]) if high else ()
 

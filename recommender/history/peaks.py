@@ -19,7 +19,7 @@ def with_sample(peaks: Peaks, time: float, used: int) -> Peaks:
 
 
 def merged(one: Peaks, other: Peaks) -> Peaks:
-    """In any order of time: samples from Prometheus come pod by pod."""
+    """The peaks may be in any order of time, because samples from Prometheus come pod by pod."""
     kept: list[tuple[int, int]] = []
     for peak in sorted((*one, *other), reverse=True):
         if not kept or (peak[1] > kept[-1][1] and peak[0] >= kept[0][0] - PEAK_DAYS):

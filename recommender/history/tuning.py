@@ -29,6 +29,8 @@ def with_margin(value: int, margin: float) -> int:
 
 @dataclass(frozen=True, slots=True)
 class ResourceTuning:
+    """The parameters that CPU and memory each have a value of."""
+
     pod_minimum: int
     lower_percentile: float = 0.5
     target_percentile: float = 0.9

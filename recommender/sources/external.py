@@ -72,7 +72,7 @@ class ExternalMetrics:
     async def _read_each(self, vpas: Iterator[Vpa], usage: Usage, errors: list[ApiError]) -> None:
         """A failed query loses only the rest of its own workload's samples."""
         for vpa in vpas:
-            # A round may take long at the rate limit, and is not stuck while it moves.
+            # At the rate limit a round can take long. Progress keeps the health check passing.
             self._heartbeat.beat(self._settings.recommender_interval)
             pods = [pod for pod in self._cluster.pods.pods_of(vpa) if pod.status.phase == "Running"]
             if not pods:

@@ -1,4 +1,7 @@
-"""Live usage from metrics.k8s.io."""
+"""Live usage from metrics.k8s.io.
+
+Unlike `vpa_core.usage`, it reads the time of each sample, and is tuned for reading every pod in each round.
+"""
 
 from datetime import datetime
 from functools import lru_cache

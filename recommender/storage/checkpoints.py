@@ -71,7 +71,7 @@ class CheckpointStorage:
                 self._saves.run(lambda item: self._save(*item, self._writer), settings.update_worker_count)
             )
             tasks.create_task(self._orphans.run(self._delete_orphans))
-            # It takes two looks, because a restore from a backup may bring a checkpoint before its VPA.
+            # An orphan must be seen twice, because a backup may restore a checkpoint before its VPA.
             seen_before: set[Key] = set()
             while True:
                 await asyncio.sleep(settings.checkpoints_gc_interval)
@@ -187,6 +187,6 @@ class CheckpointStorage:
 
 
 def _is_suspended(vpa: Vpa) -> bool:
-    """Whoever is filling in a VPA's history sets this condition."""
+    """Another tool sets this condition while it writes the VPA's checkpoints."""
     fetching = find_condition(vpa.status.conditions, "FetchingHistory")
     return fetching is not None and fetching.is_true

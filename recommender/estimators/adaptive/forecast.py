@@ -47,6 +47,8 @@ class Basis(StrEnum):
 
 
 class Prediction(NamedTuple):
+    """The CPU that is expected at one moment, and the request that follows from it."""
+
     expected: float
     floor: float
     """Below this, a request is all but certain to fall short."""
@@ -79,7 +81,7 @@ class CpuForecast(msgspec.Struct, gc=False):
         before = self.predict(time)
         self.age += seconds
 
-        # A surge that was met only because it was known counts again, or it would be forgotten.
+        # Known peaks are left out here, so a daily surge is recorded again although it was expected.
         foreseen = max(before.expected + self.margin, max(self.bursts, default=0.0) + _BURST_MARGIN)
         lasting = self._record_burst(used, seconds, foreseen)
         surge = lasting if lasting > foreseen + _SURGE_MARGIN else 0.0
@@ -134,7 +136,7 @@ class CpuForecast(msgspec.Struct, gc=False):
         self.recent = [*self.recent[-window:], used]
         lasting = min(self.recent) if len(self.recent) > window else 0.0
         if lasting > foreseen:
-            # Go straight to where a climb has got to, not up its steps one resize at a time.
+            # While use is climbing, take its latest level, so that one resize does the work of several.
             lasting = min(self.recent[-2:])
         # One quiet minute does not end a burst.
         self.bursts = [*self.bursts, lasting][1 - 2 * window :]

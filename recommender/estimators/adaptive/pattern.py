@@ -25,7 +25,7 @@ class DailyPattern(msgspec.Struct, gc=False):
     """The highest use that the forecast missed when each slot last came round; 0 for none."""
     earlier_surges: "array[float]" = msgspec.field(default_factory=_per_slot)
     daily_mean: float = 0.0
-    # The two sums of a regression of what happened on what `shape` foretold.
+    # The two sums of a regression of actual use on what `shape` predicted.
     agreement: float = 0.0
     spread: float = 0.0
 
@@ -49,7 +49,7 @@ class DailyPattern(msgspec.Struct, gc=False):
             self.surge = surge
 
     def lift(self, time: float) -> float:
-        """How far above its level the workload is expected to be, as far as the shape has proved true."""
+        """How far above its level use is expected to be, weighted by how well the shape has predicted."""
         trust = self.agreement / (self.spread + 1e-5)
         if trust <= 0:
             return 0.0
@@ -64,10 +64,10 @@ class DailyPattern(msgspec.Struct, gc=False):
 
     def _close_slot(self, age: float) -> None:
         index = self.slot % SLOTS
-        seen, foretold = self.total / self.seconds - self.daily_mean, self.shape[index]
-        self.agreement += (seen * foretold - self.agreement) / _TRUST_SLOTS
-        self.spread += (foretold * foretold - self.spread) / _TRUST_SLOTS
-        self.shape[index] += max(_NEW_DAY_SHARE, 1 / (age // DAY + 1.5)) * (seen - foretold)
+        seen, predicted = self.total / self.seconds - self.daily_mean, self.shape[index]
+        self.agreement += (seen * predicted - self.agreement) / _TRUST_SLOTS
+        self.spread += (predicted * predicted - self.spread) / _TRUST_SLOTS
+        self.shape[index] += max(_NEW_DAY_SHARE, 1 / (age // DAY + 1.5)) * (seen - predicted)
         self.earlier_surges[index] = self.surges[index]
         self.surges[index] = self.surge
 

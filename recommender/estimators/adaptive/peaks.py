@@ -46,6 +46,6 @@ class DailyPeaks(msgspec.Struct, gc=False):
     def _work_out_need(self) -> tuple[float, float]:
         highest, lowest = max(self.highest, 1), max(min(self.days), 1)
         peak = max(self.days[-2:]) ** (1 - _OLDER_DAYS_SHARE) * highest**_OLDER_DAYS_SHARE
-        for_youth = _MARGIN_ON_ONE_DAY / max(len(self.days) - 1, 1)
+        for_short_history = _MARGIN_ON_ONE_DAY / max(len(self.days) - 1, 1)
         for_spread = min(_MARGIN_PER_SPREAD * math.log(highest / lowest), _MOST_FOR_SPREAD)
-        return peak, _LEAST_MARGIN + for_youth + for_spread
+        return peak, _LEAST_MARGIN + for_short_history + for_spread

@@ -31,9 +31,9 @@ class Proposal:
     basis: Basis = Basis.EXPECTED
     base: int = 0
     change: float = 0.0
-    """From the held target, as a logarithm, with both under the VPA's caps."""
+    """The logarithm of the ratio to the held target, with both clamped to the VPA's policy."""
     loss: float = 0.0
-    """Of keeping the held target, in typical requests left idle."""
+    """The cost of keeping the held target, in typical requests left idle."""
 
     @property
     def is_worthwhile(self) -> bool:
@@ -54,7 +54,7 @@ class Proposal:
             self._propose(classic, basis, classic)
 
     def wait_for_samples(self) -> None:
-        """A target that was right at night must not stand all day."""
+        """Without samples CPU returns to the classic target, or a night's low one would last all day."""
         if held := self.held:
             self._propose(held.amount, held.basis, held.base)
         if self.resource == CPU or not held:
@@ -63,7 +63,7 @@ class Proposal:
     def accept(self) -> None:
         held = self.held
         self.state.regret[self.resource] = 0.0
-        # Memory does not join another's resize just to give back a crumb.
+        # When another resource causes a resize, memory is not lowered with it by a trivial amount.
         if held and self.resource != CPU and -_MEMORY_RISE < self.change <= 0:
             return
         lowest = min(self._capped(self.amount), held.lowest) if held else self._capped(self.amount)

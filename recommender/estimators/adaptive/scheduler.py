@@ -74,7 +74,7 @@ def schedule(
     resizes = [time for time in latest if time >= now - DAY]
     left = budget - len(resizes)
     price = _price(len(resizes), budget)
-    # The last resize is kept for a rise.
+    # The budget's last resize is reserved for growth.
     may_fall = left > 1 or budget == 1
 
     if left > 0 and any(_is_due(proposal, price, may_fall) for proposal in proposals):
@@ -107,7 +107,7 @@ def overlay(
             if state is None or resource not in resources or resource not in state.held:
                 continue
             held = state.held[resource]
-            # No target that we ever set is out of range, so none can get a pod evicted.
+            # The lower bound includes every earlier target, so a pod left at one is not evicted.
             lower = min(result.lower, held.lowest)
             moved = msgspec.structs.replace(
                 result, uncapped_target=held.amount, target=held.amount, lower=lower, cap=None

@@ -14,6 +14,8 @@ from vpa_core.sizing.platform import resize_obstacle
 
 
 class Exclusion(NamedTuple):
+    """Why a resource keeps the classic numbers, as the Adaptive condition reports it."""
+
     reason: str
     message: str
 

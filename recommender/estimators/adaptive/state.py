@@ -19,14 +19,14 @@ _SHORTEST_SILENCE: Final = 15 * MINUTE
 
 
 class Held(msgspec.Struct, frozen=True, gc=False):
-    """A target, which stands until the next resize."""
+    """The target in force, which stays until the next resize."""
 
     amount: int
     """Before minAllowed and maxAllowed."""
     basis: Basis
     base: int
     lowest: int
-    """Of all targets so far. A pod whose resizes were refused may still be there."""
+    """The lowest target so far. A pod whose resizes were refused may still have that request."""
 
 
 class AdaptiveState(msgspec.Struct, gc=False):
@@ -35,7 +35,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
     memory_peaks: DailyPeaks = msgspec.field(default_factory=DailyPeaks)
     seen_at: float = 0.0
     spacing: float = 0.0
-    """Between the last two samples."""
+    """Seconds between the last two samples."""
     unweighed: float = 0.0
     """Seconds of use that `regret` does not include yet."""
 
@@ -45,7 +45,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
     resizes: tuple[float, ...] = ()
     """When the workload was resized. Each of its containers keeps the list, so that any can be removed."""
     is_restored: bool = False
-    """From a checkpoint, and not yet compared with the status."""
+    """It comes from a checkpoint, and is not yet compared with the status."""
 
     def observe(self, now: float, cpu: Sequence[int], memory: Sequence[int]) -> None:
         """Take one round's samples, one for each replica."""
@@ -55,11 +55,11 @@ class AdaptiveState(msgspec.Struct, gc=False):
         if self.cpu.age or self.held:
             self.spacing = max(now - self.seen_at, 0.0)
         self.seen_at = now
-        # The first sample after a gap does not speak for the gap.
+        # The first sample after a gap counts for the usual spacing, not for the whole gap.
         seconds = max(min(self.spacing, usual, _LONGEST_SAMPLE), _SHORTEST_SAMPLE)
         self.unweighed = seconds
         if cpu:
-            # All replicas get one request. Like the classic percentile, it may fail the busiest tenth.
+            # All get one request. As with the classic percentile, the busiest tenth may exceed it.
             busy = sorted(cpu)[-1 - len(cpu) // 10]
             self.cpu.add(now, busy, seconds)
             self.cpu_peaks.add(now, max(cpu))
@@ -67,7 +67,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
             self.memory_peaks.add(now, max(memory))
 
     def is_silent(self, now: float) -> bool:
-        """Whether samples have stopped coming, so that the forecast is blind."""
+        """Whether samples have stopped coming, so that the forecast is out of date."""
         quiet = now - self.seen_at
         return quiet > _SHORTEST_SILENCE and quiet > 3 * min(self.spacing, _LONGEST_SAMPLE)
 

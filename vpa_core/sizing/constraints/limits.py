@@ -26,7 +26,7 @@ def stay_above_peak_use(subject: Subject, size: Desired) -> None:
 
 
 def _highest_limit_of_siblings(subject: Subject) -> int:
-    """If they have outgrown the template, a new pod that starts from it would have its limit lowered."""
+    """Where running replicas have outgrown the template's limit, a new pod needs theirs."""
     containers = (container for pod in subject.facts.siblings for container in pod.long_running)
     name = subject.container.name
     return max((c.resources.limits.get(MEMORY, 0) for c in containers if c.name == name), default=0)

@@ -59,7 +59,7 @@ class Subject(Struct, frozen=True, kw_only=True):
 
     @property
     def highest_known_limit(self) -> Amount:
-        """A floor for the limit stops here. It keeps what the container has had, and is no cause to grow."""
+        """The cap on any floor for the limit: a floor prevents a cut, but never causes growth."""
         return max(self.present.limit or 0, self.submitted.limit or 0)
 
     def describe(self, amount: Amount | None) -> str:
