@@ -23,7 +23,8 @@ class FailureLog:
         self._fields = fields
         self._last: tuple[str, object] | None = None
 
-    def failed(self, message: str, error: Exception, *, as_error: bool = False) -> None:
+    def failed(self, message: str, error: Exception, *, as_error: bool = False, quote: bool = True) -> None:
+        """Without `quote` the error is left out of the line, for a message that says it all."""
         cause: object = str(error)
         if isinstance(error, ApiError):
             if error.is_conflict:
@@ -32,13 +33,14 @@ class FailureLog:
             cause = "outage" if error.is_transient else error.status
             message += error.advice(self._permission)
         if (message, cause) != self._last:
-            (self._log.error if as_error else self._log.warning)(message, **self._fields, error=error)
+            fields = {**self._fields, "error": error} if quote else self._fields
+            (self._log.error if as_error else self._log.warning)(message, **fields)
         self._last = message, cause
 
-    def succeeded(self, message: str = "") -> None:
+    def succeeded(self, message: str = "", **fields: object) -> None:
         """Logs `message`, if there is one, when this ends a failure."""
         if self._last and message:
-            self._log.info(message, **self._fields)
+            self._log.info(message, **self._fields, **fields)
         self._last = None
 
     @contextmanager

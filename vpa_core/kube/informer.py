@@ -57,7 +57,7 @@ class Informer(Generic[T]):
         self._store = store
         self._without = without
         self._resource_version = ""
-        self._failures = FailureLog(log, resource=kind)
+        self._failures = FailureLog(log)
         self._pause = _FIRST_PAUSE
         self._rested_at = 0.0
 
@@ -172,12 +172,12 @@ class Informer(Generic[T]):
     def _report(self, error: ApiError) -> None:
         problem = advice_for(self.kind, error)
         if not self.can_do_without(error):
-            self._failures.failed(problem, error, as_error=not error.is_transient)
+            self._failures.failed(problem, error, as_error=not error.is_transient, quote=error.is_transient)
         elif not error.is_not_found:
-            self._failures.failed(f"{problem} Until then, {self._without}.", error)
+            self._failures.failed(f"{problem} Until then, {self._without}.", error, quote=False)
 
     def _on_watch_open(self) -> None:
-        self._failures.succeeded("Reading again")
+        self._failures.succeeded("Reading again", resource=self.kind)
 
 
 def advice_for(kind: Kind, error: ApiError) -> str:
