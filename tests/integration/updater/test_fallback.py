@@ -36,7 +36,9 @@ async def test_infeasible_resizes_are_evicted_and_counted(ns, podfit):
     await manage(ns)
     assert not uids(await all_at(ns, 2, cpu="200m")) & uids(before)
     labels = {"reason": "InPlaceUpdateInfeasible", "vpa_name": "web", "vpa_namespace": ns.name}
-    await counted_exactly(updater, FAILED, 2, vpa_size_log2="1", **labels)
+    await counted_exactly(updater, FAILED, 2, **labels)
+    # The second failure may come while the first pod has no replacement, and the size is then 1.
+    await counted(updater, FAILED, vpa_size_log2="1", **labels)
     await counted_exactly(updater, "podfit_updater_fallback_evictions_total", 2, **labels)
     await eventually(lambda: ns.events("InPlaceUpdateInfeasible", about="web"))
 
