@@ -34,7 +34,7 @@ _FIRST_RECOMMENDATION_BUCKETS = (
     900,
     1800,
 )
-# podfit does this work in one pass over the VPAs, which is timed as UpdateVPAs.
+# podfit does this work while it updates the VPAs, so its time is part of UpdateVPAs.
 _UNTIMED_STEPS = ("LoadVPAs", "LoadPods", "DeleteRemovedPods", "GarbageCollect")
 
 VpaLabels = tuple[UpdateMode, bool, bool, bool]
