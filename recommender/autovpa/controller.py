@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from recommender.autovpa.plan import BadLabel, is_attached, new_vpa, vpa_name, wanted_mode
@@ -41,29 +42,23 @@ class _TargetOnly(View, frozen=True):
     spec: _TargetSpec = _TargetSpec()
 
 
+@dataclass(kw_only=True)
 class Attacher:
     """Creates, changes and deletes those VPAs. It adds watches only for what carries the label."""
 
-    def __init__(
-        self,
-        *,
-        client: KubeClient,
-        writer: Writer,
-        cluster: Cluster,
-        registry: VpaRegistry,
-        events: EventRecorder,
-    ) -> None:
-        self._client = client
-        self._writer = writer
-        self._cluster = cluster
-        self._registry = registry
-        self._events = events
+    client: KubeClient
+    writer: Writer
+    cluster: Cluster
+    registry: VpaRegistry
+    events: EventRecorder
+
+    def __post_init__(self) -> None:
         self._queue = WorkQueue[tuple[str, Ref]]("attachments")
         self._namespaces = Store[_Labelled]()
         self._labelled = {name: Store[_Labelled]() for name in WORKLOAD_KINDS}
 
     async def run(self) -> None:
-        cluster = self._cluster
+        cluster = self.cluster
         cluster.owners.subscribe(self._on_workload)
         cluster.vpas.subscribe(self._on_vpa)
         self._namespaces.subscribe(self._on_namespace)
@@ -82,15 +77,15 @@ class Attacher:
             await self._queue.run(self._reconcile, _WORKERS)
 
     def _informer(self, kind: Kind, store: Store[_Labelled]) -> Informer[_Labelled]:
-        namespace, params = self._cluster.scope.only, {"labelSelector": MODE_LABEL}
-        return Informer(self._client, kind, _Labelled, store, namespace=namespace, params=params)
+        namespace, params = self.cluster.scope.only, {"labelSelector": MODE_LABEL}
+        return Informer(self.client, kind, _Labelled, store, namespace=namespace, params=params)
 
     def _enqueue(self, namespace: str, kind: str, name: str, delay: float = _SETTLE_SECONDS) -> None:
-        if kind in WORKLOAD_KINDS and namespace in self._cluster.scope:
+        if kind in WORKLOAD_KINDS and namespace in self.cluster.scope:
             self._queue.add_after((namespace, Ref(WORKLOAD_KINDS[kind].api_version, kind, name)), delay)
 
     def _enqueue_all(self, namespace: str) -> None:
-        for kind, store in self._cluster.owners.stores.items():
+        for kind, store in self.cluster.owners.stores.items():
             for workload in store.in_namespace(namespace):
                 self._enqueue(namespace, kind, workload.metadata.name)
 
@@ -128,7 +123,7 @@ class Attacher:
             if mode == (own.mode if own else None):
                 return
             # The two caches of workloads can lag each other, and a deleted VPA takes its history along.
-            workload = await self._client.find(kind.path(namespace, target.name), _Labelled)
+            workload = await self.client.find(kind.path(namespace, target.name), _Labelled)
             own, mode = self._decide(namespace, target, workload)
         except BadLabel as error:
             self._warn(kind, workload, "InvalidModeLabel", f"{error}. Its VPA is left as it is.")
@@ -143,7 +138,7 @@ class Attacher:
     def _cached(self, namespace: str, target: Ref) -> _Labelled | None:
         key = Key(namespace, target.name)
         labelled = self._labelled[target.kind].get(key)
-        plain = self._cluster.owners.stores[target.kind].get(key)
+        plain = self.cluster.owners.stores[target.kind].get(key)
         if labelled or plain is None:
             return labelled
         own = plain.metadata
@@ -153,9 +148,9 @@ class Attacher:
         self, namespace: str, target: Ref, workload: _Labelled | None
     ) -> tuple[Vpa | None, UpdateMode | None]:
         """The VPA that we keep for the workload, and the mode that it should have."""
-        vpas = self._cluster.pods.vpas_above(namespace, target)
+        vpas = self.cluster.pods.vpas_above(namespace, target)
         own = next(
-            (v for v in vpas if v.target == target and is_attached(v) and self._registry.serves(v)),
+            (v for v in vpas if v.target == target and is_attached(v) and self.registry.serves(v)),
             None,
         )
         if workload is None or any(vpa is not own for vpa in vpas):
@@ -172,16 +167,16 @@ class Attacher:
             self._queue.add_after((namespace, target), _UNREADABLE_RETRY_SECONDS)
             return
         body = {"apiVersion": kinds.VPA.api_version, "kind": kinds.VPA.name}
-        vpa = new_vpa(target, workload.metadata.uid, mode, self._registry.recommender_name)
+        vpa = new_vpa(target, workload.metadata.uid, mode, self.registry.recommender_name)
         await self._write("POST", kinds.VPA.path(namespace), {**body, **vpa}, "attach", vpa=key, mode=mode)
 
     async def _obstacle(self, key: Key, target: Ref) -> str | None:
-        if (taken := self._cluster.vpas.get(key)) and taken.target != target:
+        if (taken := self.cluster.vpas.get(key)) and taken.target != target:
             return f"The name {key.name} is taken by a VPA for {taken.target}."
         for unreadable in [
-            other for other in self._cluster.vpas.unreadable if other.namespace == key.namespace
+            other for other in self.cluster.vpas.unreadable if other.namespace == key.namespace
         ]:
-            found = await self._client.find(kinds.VPA.path(*unreadable), _TargetOnly)
+            found = await self.client.find(kinds.VPA.path(*unreadable), _TargetOnly)
             if found and (found.spec.target_ref.kind, found.spec.target_ref.name) == (
                 target.kind,
                 target.name,
@@ -204,7 +199,7 @@ class Attacher:
     async def _write(self, method: str, path: str, body: object, action: str, **fields: object) -> None:
         content_type = MERGE_PATCH if method == "PATCH" else "application/json"
         try:
-            is_sent = await self._writer.send(method, path, body, content_type)
+            is_sent = await self.writer.send(method, path, body, content_type)
         except ApiError as error:
             if error.is_not_found or error.cause("NamespaceTerminating"):
                 return
@@ -212,7 +207,7 @@ class Attacher:
         log.info("Followed a mode label" if is_sent else "Would follow a mode label", action=action, **fields)
 
     def _warn(self, kind: Kind, workload: _Labelled | None, reason: str, message: str) -> None:
-        if workload and self._events.record(kind, workload, reason, message, "Warning"):
+        if workload and self.events.record(kind, workload, reason, message, "Warning"):
             log.warning(message, kind=kind.name, name=workload.key)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from recommender.controller.kills import EvictionEvent, evictions, oom_kills
 from recommender.controller.registry import VpaRegistry, VpaState, container_names
@@ -24,36 +25,25 @@ from vpa_core.log import get_logger
 log = get_logger(__name__)
 
 
+@dataclass(kw_only=True)
 class OomWatch:
     """Adds each kill to its VPAs' histories, unless it is before `since`. `on_kill` gets the VPA's key."""
 
-    def __init__(
-        self,
-        *,
-        defaults: Defaults,
-        client: KubeClient,
-        cluster: Cluster,
-        registry: VpaRegistry,
-        events: EventRecorder,
-        metrics: Metrics,
-        since: float,
-        on_kill: Callable[[Key], None],
-    ) -> None:
-        self._defaults = defaults
-        self._client = client
-        self._cluster = cluster
-        self._registry = registry
-        self._events = events
-        self._metrics = metrics
-        self._since = since
-        self._on_kill = on_kill
+    defaults: Defaults
+    client: KubeClient
+    cluster: Cluster
+    registry: VpaRegistry
+    events: EventRecorder
+    metrics: Metrics
+    since: float
+    on_kill: Callable[[Key], None]
 
     async def run(self) -> None:
-        cluster = self._cluster
+        cluster = self.cluster
         events = Store[EvictionEvent](lambda event: event.metadata.namespace in cluster.scope)
         events.subscribe(self._on_event)
         await Informer(
-            self._client.urgent(),
+            self.client.urgent(),
             kinds.EVENT,
             EvictionEvent,
             events,
@@ -69,12 +59,12 @@ class OomWatch:
 
     def scan(self, vpa: Vpa, state: VpaState) -> None:
         """Pick up the kills that happened before the VPA was tracked."""
-        for pod in self._cluster.pods.pods_of(vpa):
+        for pod in self.cluster.pods.pods_of(vpa):
             for container, kill in oom_kills(pod):
                 self._count(vpa, state, pod, container, kill, "OOMKilled")
 
     def _on_event(self, old: EvictionEvent | None, new: EvictionEvent | None) -> None:
-        pod = self._cluster.pods.get(new.pod) if new and not old else None
+        pod = self.cluster.pods.get(new.pod) if new and not old else None
         if new is None or pod is None:
             return
         try:
@@ -86,17 +76,17 @@ class OomWatch:
             self._count_for_all(pod, container, kill, "Evicted")
 
     def _count_for_all(self, pod: Pod, container: str, kill: Kill, cause: str) -> None:
-        for vpa in self._cluster.pods.vpas_of(pod):
-            if entry := self._registry.restored(vpa.key):
+        for vpa in self.cluster.pods.vpas_of(pod):
+            if entry := self.registry.restored(vpa.key):
                 self._count(*entry, pod, container, kill, cause)
 
     def _count(self, vpa: Vpa, state: VpaState, pod: Pod, container: str, kill: Kill, cause: str) -> None:
         now = time.time()
-        names = container_names(pod, sidecars=self._defaults.sidecars)
+        names = container_names(pod, sidecars=self.defaults.sidecars)
         # A pod's status shows its last kill for ever, and by now its limit may be another.
-        if container not in names or not max(self._since, now - DAY) <= kill.time <= now + DAY:
+        if container not in names or not max(self.since, now - DAY) <= kill.time <= now + DAY:
             return
-        tuning = self._defaults.tuning_for(vpa, container)
+        tuning = self.defaults.tuning_for(vpa, container)
         needed = state.history(container, tuning).add_kill(kill, tuning)
         if needed is None:
             return
@@ -104,17 +94,17 @@ class OomWatch:
         state.containers = tuple({*state.containers, *names})
         state.kills[container] = state.kills.get(container, 0) + 1
         state.unsaved_since.setdefault(container, now)
-        self._on_kill(state.key)
+        self.on_kill(state.key)
         self._report(vpa, pod, container, kill, cause, needed)
 
     def _report(self, vpa: Vpa, pod: Pod, container: str, kill: Kill, cause: str, needed: int) -> None:
-        self._metrics.kills.labels(cause).inc()
-        self._metrics.upstream.record_resource_read(pod, container)
-        self._metrics.upstream.record_usage(vpa, container, (), [needed], is_oom=True)
+        self.metrics.kills.labels(cause).inc()
+        self.metrics.upstream.record_resource_read(pod, container)
+        self.metrics.upstream.record_usage(vpa, container, (), [needed], is_oom=True)
         if vpa.policy_for(container).is_off:
             return
         what = "was evicted for lack of memory" if cause == "Evicted" else "was OOM-killed"
         size = describe_amount(MEMORY, needed)
         message = f"Container {container} of pod {kill.pod} {what}; that counts as needing {size}"
         log.info(message, vpa=vpa.key, limit=describe_amount(MEMORY, kill.limit) if kill.limit else "none")
-        self._events.record(kinds.VPA, vpa, "OOMBump", message, "Warning", topic=f"{container} {size}")
+        self.events.record(kinds.VPA, vpa, "OOMBump", message, "Warning", topic=f"{container} {size}")

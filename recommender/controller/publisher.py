@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -36,29 +37,20 @@ class _Review(Struct, frozen=True):
     to_write: VpaStatus | None
 
 
+@dataclass(kw_only=True)
 class Publisher:
-    def __init__(
-        self,
-        *,
-        registry: VpaRegistry,
-        workloads: WorkloadReader,
-        estimators: Mapping[str, Estimator],
-        owners: Owners,
-        writer: Writer,
-        events: EventRecorder,
-        metrics: Metrics,
-        bounds_tolerance: float,
-    ) -> None:
-        self._registry = registry
-        self._workloads = workloads
-        self._estimators = estimators
-        self._owners = owners
-        self._writer = writer
-        self._events = events
-        self._metrics = metrics
-        self._bounds_tolerance = bounds_tolerance
+    registry: VpaRegistry
+    workloads: WorkloadReader
+    estimators: Mapping[str, Estimator]
+    owners: Owners
+    writer: Writer
+    events: EventRecorder
+    metrics: Metrics
+    bounds_tolerance: float
+
+    def __post_init__(self) -> None:
         self.queue = WorkQueue[Key]("statuses")
-        metrics.pending_writes.labels("status").set_function(lambda: len(self.queue))
+        self.metrics.pending_writes.labels("status").set_function(lambda: len(self.queue))
 
     async def run(self, workers: int) -> None:
         await self.queue.run(self.publish, workers)
@@ -72,14 +64,14 @@ class Publisher:
         return vpa.mode, bool(review.recommendation), review.pods > 0, review.is_unsupported
 
     async def publish(self, key: Key, *, is_urgent: bool = False) -> None:
-        entry = self._registry.restored(key)
+        entry = self.registry.restored(key)
         if entry is None:
             return
-        workload, state = self._workloads.read(*entry), entry[1]
+        workload, state = self.workloads.read(*entry), entry[1]
         wanted = self._review(workload, time.time()).to_write
         if wanted is None:
             return
-        writer = self._writer.urgent() if is_urgent else self._writer
+        writer = self.writer.urgent() if is_urgent else self.writer
         try:
             if not await writer.write_status(workload.vpa, wanted):
                 state.unsent_status = wanted
@@ -87,12 +79,12 @@ class Publisher:
             if error.is_not_found:
                 return
             raise
-        self._metrics.writes.labels("status").inc()
+        self.metrics.writes.labels("status").inc()
         self._report(workload.vpa, wanted)
 
     def _review(self, workload: Workload, now: float) -> _Review:
         vpa, pods, histories = workload.vpa, workload.pods, workload.histories
-        recommendation, explanations = self._estimators[workload.policy.algorithm].recommend(workload, now)
+        recommendation, explanations = self.estimators[workload.policy.algorithm].recommend(workload, now)
         hints = plan_hints(
             recommendation,
             histories,
@@ -103,7 +95,7 @@ class Publisher:
             now,
         )
         started = len([pod for pod in pods if pod.status.phase != "Pending"])
-        problem = self._owners.target_problem(vpa) or ""
+        problem = self.owners.target_problem(vpa) or ""
         conditions = [
             *status.basic_conditions(
                 is_provided=bool(recommendation), has_pods=started > 0, unsupported=problem
@@ -114,18 +106,18 @@ class Publisher:
             *explanations,
             *status.hint_conditions(recommendation, hints),
         ]
-        to_write = status.plan_status(vpa, recommendation, conditions, self._bounds_tolerance, now)
+        to_write = status.plan_status(vpa, recommendation, conditions, self.bounds_tolerance, now)
         return _Review(recommendation, started, bool(problem), to_write)
 
     def _record_changes(self, vpa: Vpa, review: _Review) -> None:
-        quality, mode = self._metrics.upstream.quality, vpa.mode
+        quality, mode = self.metrics.upstream.quality, vpa.mode
         for entry in vpa.status.recommendation.container_recommendations:
             for resource, result in review.recommendation.get(entry.container_name, {}).items():
                 if before := entry.uncapped_target.get(resource):
                     quality.add_change(mode, resource, review.pods, before, result.uncapped_target)
 
     def _report(self, vpa: Vpa, written: VpaStatus) -> None:
-        metrics = self._metrics
+        metrics = self.metrics
         entries = written.recommendation.container_recommendations
         if entries and not vpa.status.recommendation.container_recommendations:
             metrics.upstream.first_recommendation.observe(
@@ -142,4 +134,4 @@ class Publisher:
         if capped and not (was_capped and was_capped.reason == capped.reason):
             log.warning(capped.message, vpa=vpa.key)
             metrics.growth_capped.labels(capped.reason).inc()
-            self._events.record(kinds.VPA, vpa, capped.type, capped.message, "Warning", topic=capped.reason)
+            self.events.record(kinds.VPA, vpa, capped.type, capped.message, "Warning", topic=capped.reason)

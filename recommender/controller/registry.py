@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from operator import attrgetter
 
+from msgspec import Struct
+
 from recommender.history.aggregate import History
 from recommender.history.peaks import merged
 from recommender.history.tuning import Tuning
@@ -14,33 +16,21 @@ from vpa_core.kube.store import Store
 _NAME = attrgetter("name")
 
 
-class VpaState:
+class VpaState(Struct):
     """One VPA's histories, and how much of them is not saved yet."""
 
-    __slots__ = (
-        "containers",
-        "histories",
-        "is_restored",
-        "key",
-        "kills",
-        "saved_kills",
-        "unsaved_since",
-        "unsent_status",
-    )
-
-    def __init__(self, key: Key) -> None:
-        self.key = key
-        self.histories: dict[str, History] = {}
-        self.is_restored = False
-        """Nothing is published before stored history has been looked for."""
-        self.containers: tuple[str, ...] = ()
-        """The names of its pods' containers, as last seen."""
-        self.unsaved_since: dict[str, float] = {}
-        self.kills: dict[str, int] = {}
-        self.saved_kills: dict[str, int] = {}
-        """By container, the kills that this process has counted, and how many of them are saved."""
-        self.unsent_status: VpaStatus | None = None
-        """What a dry run would have written, so that it reports each change once."""
+    key: Key
+    histories: dict[str, History] = {}
+    is_restored: bool = False
+    """Nothing is published before stored history has been looked for."""
+    containers: tuple[str, ...] = ()
+    """The names of its pods' containers, as last seen."""
+    unsaved_since: dict[str, float] = {}
+    kills: dict[str, int] = {}
+    saved_kills: dict[str, int] = {}
+    """By container, the kills that this process has counted, and how many of them are saved."""
+    unsent_status: VpaStatus | None = None
+    """What a dry run would have written, so that it reports each change once."""
 
     def has_unsaved_kill(self, container: str) -> bool:
         return self.kills.get(container) != self.saved_kills.get(container)

@@ -1,5 +1,7 @@
 """Gathers from the caches what an estimator needs to know about a VPA."""
 
+from dataclasses import dataclass
+
 from msgspec.structs import replace
 
 from recommender.controller.registry import VpaState
@@ -10,22 +12,22 @@ from vpa_core.cluster.caches import Cluster
 from vpa_core.policy.resolve import EffectivePolicy, resolve
 
 
+@dataclass(kw_only=True)
 class WorkloadReader:
-    def __init__(self, *, cluster: Cluster, defaults: Defaults, default_policy: EffectivePolicy) -> None:
-        self._cluster = cluster
-        self._defaults = defaults
-        self._default_policy = default_policy
+    cluster: Cluster
+    defaults: Defaults
+    default_policy: EffectivePolicy
 
     def read(self, vpa: Vpa, state: VpaState) -> Workload:
         """Also brings `state.containers` up to date."""
-        pods = self._cluster.pods.pods_of(vpa)
-        state.update_containers(vpa, pods, sidecars=self._defaults.sidecars)
+        pods = self.cluster.pods.pods_of(vpa)
+        state.update_containers(vpa, pods, sidecars=self.defaults.sidecars)
         return Workload(
             vpa=replace(vpa, status=state.unsent_status) if state.unsent_status else vpa,
-            policy=resolve(vpa, self._default_policy),
+            policy=resolve(vpa, self.default_policy),
             pods=pods,
-            hpas=self._cluster.hpas_of(vpa),
-            server_version=self._cluster.server_version,
+            hpas=self.cluster.hpas_of(vpa),
+            server_version=self.cluster.server_version,
             histories=state.histories,
-            rules=self._defaults.rules(vpa, state.containers),
+            rules=self.defaults.rules(vpa, state.containers),
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
 from recommender.controller.registry import VpaRegistry
@@ -34,34 +35,28 @@ class _Values(View, frozen=True):
     items: tuple[_Value, ...] | None = None
 
 
+@dataclass(kw_only=True)
 class ExternalMetrics:
     """Asks for each pod by its workload's selector plus `pod=<name>`, which adapters are set up for."""
 
-    def __init__(
-        self,
-        *,
-        settings: Settings,
-        client: KubeClient,
-        cluster: Cluster,
-        registry: VpaRegistry,
-        heartbeat: Heartbeat,
-        metrics: UpstreamMetrics,
-    ) -> None:
-        self._settings = settings
-        self._client = client
-        self._cluster = cluster
-        self._registry = registry
-        self._heartbeat = heartbeat
-        self._outage = Outage(_GROUP, "Check the adapter and the names of the metrics.", metrics)
-        label = settings.container_name_label
+    settings: Settings
+    client: KubeClient
+    cluster: Cluster
+    registry: VpaRegistry
+    heartbeat: Heartbeat
+    metrics: UpstreamMetrics
+
+    def __post_init__(self) -> None:
+        self._outage = Outage(_GROUP, "Check the adapter and the names of the metrics.", self.metrics)
+        label = self.settings.container_name_label
         self._container_labels = ("container", label) if label == "name" else (label,)
 
     async def read(self) -> Usage:
         usage: Usage = {}
         errors: list[ApiError] = []
-        vpas = (vpa for vpa, _ in self._registry)
+        vpas = (vpa for vpa, _ in self.registry)
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(self._settings.update_worker_count):
+            for _ in range(self.settings.update_worker_count):
                 tasks.create_task(self._read_each(vpas, usage, errors))
         if errors:
             self._outage.failed(errors[0])
@@ -73,12 +68,12 @@ class ExternalMetrics:
         """A failed query loses only the rest of its own workload's samples."""
         for vpa in vpas:
             # At the rate limit a round can take long. Progress keeps the health check passing.
-            self._heartbeat.beat(self._settings.recommender_interval)
-            pods = [pod for pod in self._cluster.pods.pods_of(vpa) if pod.status.phase == "Running"]
+            self.heartbeat.beat(self.settings.recommender_interval)
+            pods = [pod for pod in self.cluster.pods.pods_of(vpa) if pod.status.phase == "Running"]
             if not pods:
                 continue
             try:
-                selector = await read_selector(self._client, self._cluster, vpa)
+                selector = await read_selector(self.client, self.cluster, vpa)
                 for pod in pods:
                     usage[pod.key] = await self._read_pod(pod, selector_text(selector))
             except ApiError as error:
@@ -87,9 +82,9 @@ class ExternalMetrics:
     async def _read_pod(self, pod: Pod, selector: str) -> list[Sample]:
         query = {"labelSelector": ",".join(filter(None, (selector, f"pod={pod.metadata.name}")))}
         found: dict[str, dict[str, _Value]] = {}
-        for resource, metric in self._settings.external_metrics().items():
+        for resource, metric in self.settings.external_metrics().items():
             path = Kind(f"{_GROUP}/v1beta1", "ExternalMetricValueList", metric).path(pod.metadata.namespace)
-            for item in (await self._client.get(path, _Values, query)).items or ():
+            for item in (await self.client.get(path, _Values, query)).items or ():
                 if container := next(filter(None, map(item.metric_labels.get, self._container_labels)), None):
                     found.setdefault(container, {})[resource] = item
         return [_sample(container, values) for container, values in found.items()]

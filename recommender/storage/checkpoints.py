@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from recommender.controller.registry import VpaRegistry
 from recommender.history import checkpoint
@@ -30,52 +31,45 @@ log = get_logger(__name__)
 _KILL_SAVE_SECONDS = 1.0
 
 
+@dataclass(kw_only=True)
 class CheckpointStorage:
-    def __init__(
-        self,
-        *,
-        settings: Settings,
-        defaults: Defaults,
-        client: KubeClient,
-        writer: Writer,
-        cluster: Cluster,
-        registry: VpaRegistry,
-        metrics: Metrics,
-        on_restored: Callable[[Key], None],
-    ) -> None:
-        self._settings = settings
-        self._defaults = defaults
-        self._client = client
-        self._writer = writer
-        self._cluster = cluster
-        self._registry = registry
-        self._metrics = metrics
-        self._on_restored = on_restored
-        scope = cluster.scope
+    settings: Settings
+    defaults: Defaults
+    client: KubeClient
+    writer: Writer
+    cluster: Cluster
+    registry: VpaRegistry
+    metrics: Metrics
+    on_restored: Callable[[Key], None]
+
+    def __post_init__(self) -> None:
+        scope = self.cluster.scope
         store = Store[Checkpoint](lambda stored: stored.metadata.namespace in scope)
         self._objects = Checkpoints(store)
-        self._informer = Informer(client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only)
+        self._informer = Informer(
+            self.client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only
+        )
         self._restores = WorkQueue[Key]("restores")
         self._saves = WorkQueue[tuple[Key, str]]("checkpoints")
         self._orphans = WorkQueue[Key]("clean-up")
         store.subscribe(self._on_checkpoint)
-        metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
+        self.metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
 
     async def run(self) -> None:
-        settings = self._settings
+        settings = self.settings
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._informer.run())
             await self._informer.synced.wait()
             tasks.create_task(self._restores.run(self._restore))
             tasks.create_task(
-                self._saves.run(lambda item: self._save(*item, self._writer), settings.update_worker_count)
+                self._saves.run(lambda item: self._save(*item, self.writer), settings.update_worker_count)
             )
             tasks.create_task(self._orphans.run(self._delete_orphans))
             # An orphan must be seen twice, because a backup may restore a checkpoint before its VPA.
             seen_before: set[Key] = set()
             while True:
                 await asyncio.sleep(settings.checkpoints_gc_interval)
-                vpas = self._cluster.vpas
+                vpas = self.cluster.vpas
                 orphans = {key async for key in paced(self._objects.vpas()) if vpas.get(key) is None}
                 for key in orphans & seen_before:
                     self._orphans.add(key)
@@ -89,12 +83,12 @@ class CheckpointStorage:
         self._restores.add(key)
 
     async def save_kills(self, key: Key) -> None:
-        entry = self._registry.restored(key)
+        entry = self.registry.restored(key)
         containers = [name for name in entry[1].kills if entry[1].has_unsaved_kill(name)] if entry else []
         try:
             async with asyncio.timeout(_KILL_SAVE_SECONDS):
                 for container in containers:
-                    await self._save(key, container, self._writer.urgent())
+                    await self._save(key, container, self.writer.urgent())
         except (ApiError, TimeoutError):
             for container in containers:
                 self._saves.add((key, container))
@@ -103,9 +97,9 @@ class CheckpointStorage:
         self._saves.add((key, container))
 
     async def save_due(self) -> None:
-        settings, now = self._settings, time.time()
+        settings, now = self.settings, time.time()
         unsaved, histories = await self._unsaved()
-        self._metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
+        self.metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
         for entry in due(
             unsaved, histories, settings.recommender_interval, settings.checkpoints_interval, now
         ):
@@ -120,7 +114,7 @@ class CheckpointStorage:
     async def _unsaved(self) -> tuple[list[Unsaved], int]:
         """Also returns how many histories there are."""
         unsaved, histories = [], 0
-        async for vpa, state in paced(self._registry):
+        async for vpa, state in paced(self.registry):
             histories += len(state.histories)
             if _is_suspended(vpa):
                 continue
@@ -132,26 +126,26 @@ class CheckpointStorage:
 
     def _on_checkpoint(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
         """A checkpoint may arrive after its VPA, as when both are restored from a backup."""
-        if new and not old and self._registry.restored(new.vpa):
+        if new and not old and self.registry.restored(new.vpa):
             self._restores.add(new.vpa)
 
     async def _restore(self, key: Key) -> None:
-        entry = self._registry.get(key)
+        entry = self.registry.get(key)
         if entry is None:
             return
         vpa, state = entry
         for stored in self._objects.of(key):
             container = stored.spec.container_name
-            tuning = self._defaults.tuning_for(vpa, container)
+            tuning = self.defaults.tuning_for(vpa, container)
             try:
                 state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
             except checkpoint.BadCheckpoint as error:
                 log.warning("Skipping a checkpoint", name=stored.key, why=error)
         state.is_restored = True
-        self._on_restored(key)
+        self.on_restored(key)
 
     async def _save(self, key: Key, container: str, writer: Writer) -> None:
-        entry = self._registry.restored(key)
+        entry = self.registry.restored(key)
         if entry is None or _is_suspended(entry[0]):
             return
         state = entry[1]
@@ -162,7 +156,7 @@ class CheckpointStorage:
         except BaseException:
             state.unsaved_since[container] = since
             raise
-        self._metrics.writes.labels("checkpoint").inc()
+        self.metrics.writes.labels("checkpoint").inc()
         if kills is not None:
             state.saved_kills[container] = kills
         # The urgent write for a newer kill may have overtaken this one, and been overwritten by it.
@@ -179,10 +173,10 @@ class CheckpointStorage:
 
     async def _delete_orphans(self, key: Key) -> None:
         # The cache may be behind, or the VPA unreadable, and deleted history does not come back.
-        if key.name and await self._client.find(kinds.VPA.path(*key), Object) is not None:
+        if key.name and await self.client.find(kinds.VPA.path(*key), Object) is not None:
             return
         for stored in self._objects.of(key):
-            if await self._objects.delete(self._writer, stored):
+            if await self._objects.delete(self.writer, stored):
                 log.info("Deleted a checkpoint that has no VPA", name=stored.key)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from recommender.controller.registry import VpaRegistry
@@ -36,25 +37,17 @@ _BATCH_SECONDS = 1.0
 _RETRY_ROUNDS = 5
 
 
+@dataclass(kw_only=True)
 class PrometheusStorage:
-    def __init__(
-        self,
-        *,
-        settings: Settings,
-        defaults: Defaults,
-        client: KubeClient,
-        cluster: Cluster,
-        registry: VpaRegistry,
-        metrics: UpstreamMetrics,
-        on_restored: Callable[[Key], None],
-    ) -> None:
-        self._settings = settings
-        self._defaults = defaults
-        self._client = client
-        self._cluster = cluster
-        self._registry = registry
-        self._metrics = metrics
-        self._on_restored = on_restored
+    settings: Settings
+    defaults: Defaults
+    client: KubeClient
+    cluster: Cluster
+    registry: VpaRegistry
+    metrics: UpstreamMetrics
+    on_restored: Callable[[Key], None]
+
+    def __post_init__(self) -> None:
         self._wanted: set[Key] = set()
         self._has_work = asyncio.Event()
         self._has_tried = asyncio.Event()
@@ -70,7 +63,7 @@ class PrometheusStorage:
             for key in batch & self._wanted:
                 self._finish(key)
             self._has_tried.set()
-            pause = _RETRY_ROUNDS * self._settings.recommender_interval if self._wanted else None
+            pause = _RETRY_ROUNDS * self.settings.recommender_interval if self._wanted else None
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._has_work.wait(), pause)
             await asyncio.sleep(_BATCH_SECONDS)
@@ -97,7 +90,7 @@ class PrometheusStorage:
     async def _load(self, batch: set[Key]) -> None:
         if not batch:
             return
-        settings, end = self._settings, time.time()
+        settings, end = self.settings, time.time()
         start, step = end - settings.history_length, int(settings.history_resolution)
         by_namespace: dict[str, list[Key]] = {}
         for key in batch:
@@ -118,16 +111,16 @@ class PrometheusStorage:
 
     def _connect(self) -> PrometheusClient:
         return PrometheusClient(
-            self._settings.prometheus_address,
-            timeout=self._settings.prometheus_query_timeout,
-            authorization=authorization(self._settings),
-            verify=not self._settings.prometheus_insecure,
-            on_response=self._metrics.record_prometheus_response,
+            self.settings.prometheus_address,
+            timeout=self.settings.prometheus_query_timeout,
+            authorization=authorization(self.settings),
+            verify=not self.settings.prometheus_insecure,
+            on_response=self.metrics.record_prometheus_response,
         )
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
         """By namespace. Without them, past pods are still recognised by name."""
-        settings = self._settings
+        settings = self.settings
         query = settings.metric_for_pod_labels.strip()
         if not query:
             return {}
@@ -154,17 +147,17 @@ class PrometheusStorage:
         return labels
 
     async def _fill(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> None:
-        entry = self._registry.get(key)
+        entry = self.registry.get(key)
         if entry is None:
             return
         vpa, state = entry
-        selector = await read_selector(self._client, self._cluster, vpa) if labels else Selector()
-        minutes = max(1, round(self._settings.history_resolution / 60))
+        selector = await read_selector(self.client, self.cluster, vpa) if labels else Selector()
+        minutes = max(1, round(self.settings.history_resolution / 60))
         histories: dict[str, History] = {}
         async for (pod, container), past in paced(usage.items()):
             if not self._belongs(pod, vpa, selector, labels):
                 continue
-            tuning = self._defaults.tuning_for(vpa, container)
+            tuning = self.defaults.tuning_for(vpa, container)
             history = histories.get(container) or histories.setdefault(container, History(tuning))
             for moment, millicores in past.cpu:
                 history.add_cpu(pod, moment, millicores, minutes)
@@ -174,15 +167,15 @@ class PrometheusStorage:
             state.adopt(container, history)
 
     def _belongs(self, pod: str, vpa: Vpa, selector: Selector, labels: PodLabels) -> bool:
-        pods = self._cluster.pods
+        pods = self.cluster.pods
         if live := pods.get(Key(vpa.metadata.namespace, pod)):
             return any(owner.key == vpa.key for owner in pods.vpas_of(live))
         return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
 
     def _finish(self, key: Key) -> None:
-        if entry := self._registry.get(key):
+        if entry := self.registry.get(key):
             entry[1].is_restored = True
-            self._on_restored(key)
+            self.on_restored(key)
         else:
             self._wanted.discard(key)
 
