@@ -13,7 +13,7 @@ spec:
   resourcePolicy:
     containerPolicies:
       - containerName: app
-        # A JVM fixes its heap at start, so changing its memory in place gains nothing.
+        # A JVM fixes its heap at start, so this example leaves its memory as written.
         controlledResources: [cpu]
         minAllowed: {cpu: 100m}
         maxAllowed: {cpu: "1"}

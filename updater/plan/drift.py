@@ -20,6 +20,7 @@ class ResourceDiff(NamedTuple):
     upper: int | None = None
     in_place_only: bool = False
     """The recommender times and counts this target's moves, so each is followed, but only in place."""
+    skips_budget: bool = False
     reason: str = ""
     """Why the target is not the recommended one."""
     lacks_limit: bool = False

@@ -96,6 +96,7 @@ def _diff(size: Desired) -> ResourceDiff:
         math.ceil(size.lower),
         math.ceil(size.upper),
         in_place_only=size.in_place_only,
+        skips_budget=size.skips_budget,
         reason=size.reason.reason if size.reason else "",
         lacks_limit=bool(limit) and limit * 100 < size.lowest_limit * (100 - TOLERANCE_PERCENT),
     )

@@ -114,7 +114,7 @@ class Budget:
 
 def allows_resize(proposal: ResizeProposal, spent: Budget) -> Wait | None:
     candidate = proposal.candidate
-    may_skip = candidate.context.policy.skip_budget or any(diff.in_place_only for diff in candidate.diffs)
+    may_skip = candidate.context.policy.skip_budget or any(diff.skips_budget for diff in candidate.diffs)
     is_harmless = not proposal.disrupts and (may_skip or not candidate.pod.is_ready)
     if proposal.is_emergency or is_harmless or not proposal.changes:
         return None
