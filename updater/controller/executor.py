@@ -1,6 +1,7 @@
 """Carries out the steps of a plan, and reports one result for each."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -86,9 +87,14 @@ class ApiExecutor:
 
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
         result, pods = Result(workload, step), self.pods.urgent()
+        pod = step.pod
+        if step.goal is not pod:
+            # With this record, a second try knows the resize for ours. A boost has to end even without it.
+            with contextlib.suppress(ApiError):
+                pod = await pods.annotate(pod, given_size_to_record(pod, step.goal))
         try:
-            resized = await pods.resize(step.pod, step.goal)
-            result.is_done = resized is not step.pod
+            resized = await pods.resize(pod, step.goal)
+            result.is_done = resized is not pod
             # The mark goes last, so dying in between leaves a pod that is simply looked at again.
             await pods.annotate(resized, _annotations_after(step, resized))
             result.is_done |= bool(step.notes or step.annotations)

@@ -16,6 +16,7 @@ from tests.support.updater import (
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook
 from vpa_core.kube import kinds
+from vpa_core.state.manual_resize import manual_resize
 
 UPSTREAM_MARK = {"vpaCpuStartupBoost/app": '{"requests":{"cpu":"100m","memory":"100Mi"},"limits":{}}'}
 
@@ -116,6 +117,24 @@ async def test_a_pod_that_upstream_boosted_is_unboosted_even_if_the_second_write
     await updater.kill()
     await podfit.start("updater", WITHOUT_WEBHOOK)
     await unboosted(ns, 1, cpu="100m")
+
+
+async def test_an_unboost_that_was_cut_short_is_not_taken_for_someone_elses_resize(ns, podfit, proxy):
+    await manage(ns, mode="Initial", cpu="200m", memory=None, startupBoost=boost(3))
+    await start_webhook(podfit, ns)
+    await ns.deploy("web", replicas=1)
+
+    async def fail_later_annotations(_):
+        proxy.inject("500", verb="PATCH", path=r"/pods/[^/]+$")
+
+    proxy.before("PATCH", "/resize$", fail_later_annotations)
+    updater = await podfit.start("updater", kubeconfig=proxy.kubeconfig)
+    await all_at(ns, 1, cpu="200m")
+    await updater.kill()
+    await ns.recommend("web", cpu="300m")
+    await podfit.start("updater")
+    (pod,) = await ns.wait_pods("web", 1, lambda pod: not pod.is_boosted)
+    assert (manual_resize(pod), sizes(pod)[0]) == (None, 300)
 
 
 async def test_a_boosted_pod_that_finds_no_node_is_unboosted_while_pending(ns, podfit):
