@@ -3,15 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Integration tests mostly wait for the control plane, so more workers than cores pay off.
 TEST_WORKERS ?= 4
+# More arguments for pytest in `make test`, and the tests of `make e2e`.
+TESTS ?=
+E2E ?= tests/e2e
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
-.PHONY: demo test lint unit integration integration-oldest e2e soak soak-short bench docs demo-picture manifests image chart lock
+.PHONY: demo test lint unit integration demo-test integration-oldest e2e soak soak-short bench
+.PHONY: tools docs demo-picture manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
 
 test: lint
-	$(BIN)/pytest -q -n $(TEST_WORKERS)
+	$(BIN)/pytest -q -n $(TEST_WORKERS) $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -25,6 +29,9 @@ unit: $(VENV)/.dev
 integration: $(VENV)/.dev
 	$(BIN)/pytest -q -n $(TEST_WORKERS) tests/integration
 
+demo-test: $(VENV)/.dev
+	$(BIN)/pytest -q tests/integration/demo
+
 # What depends on the server's version: which pods and resizes it accepts, and what podfit does about that.
 VERSION_SENSITIVE := sizing admission/test_new_pods.py commands/test_doctor.py \
 	updater/test_boost.py updater/test_fallback.py updater/test_memory.py updater/test_modes.py
@@ -35,7 +42,7 @@ integration-oldest: $(VENV)/.dev
 
 # Needs PODFIT_E2E_KUBECONFIG, and IMAGE and the programs' image on the nodes: see docs/contributing/testing.md.
 e2e: $(VENV)/.dev
-	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q tests/e2e
+	PODFIT_E2E_CHART_IMAGE=$(IMAGE) $(BIN)/pytest -q $(E2E)
 
 # PODFIT_SOAK_WORKLOADS, PODFIT_SOAK_ROUNDS and PODFIT_SOAK_SEED vary it.
 soak: $(VENV)/.dev
@@ -47,6 +54,10 @@ soak-short:
 # BENCH names some of them, as in `make bench BENCH="webhook storm"`.
 bench: $(VENV)/.demo
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# Fetches now what the tests would fetch when they first need it.
+tools: $(VENV)/.dev
+	$(BIN)/python -m hack.tools
 
 docs: $(VENV)/.dev
 	$(BIN)/python -m hack.reference

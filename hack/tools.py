@@ -3,7 +3,7 @@
 import asyncio
 from subprocess import PIPE
 
-from podfit.sandbox.binaries import DEFAULT_VERSION, install
+from podfit.sandbox.binaries import DEFAULT_VERSION, find_binaries, install
 
 # name: (package, version, program)
 TOOLS = {
@@ -36,6 +36,7 @@ async def run_tool(name, *arguments, stdin=""):
 
 
 async def fetch_all():
+    await find_binaries()
     for name in TOOLS:
         await tool(name)
 

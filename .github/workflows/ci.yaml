@@ -23,7 +23,31 @@ jobs:
           python-version: "3.11"
       - name: Install promtool
         run: sudo apt-get update && sudo apt-get install --yes prometheus
-      - run: make lint test
+      # Upstream's vectors are not in this repository. The variable names a .tar.gz of their *.json.gz files.
+      - name: Fetch upstream's recommender vectors
+        env:
+          URL: ${{ vars.PODFIT_VECTORS_URL }}
+        run: |
+          if [ -z "$URL" ]; then
+            message="The full comparison with upstream's recommender did not run. Set the repository variable PODFIT_VECTORS_URL."
+            echo "::warning title=Upstream's vectors were skipped::$message"
+            echo "$message" >> "$GITHUB_STEP_SUMMARY"
+            exit
+          fi
+          mkdir "$RUNNER_TEMP/vectors"
+          curl --fail --silent --show-error --location "$URL" | tar -xz -C "$RUNNER_TEMP/vectors"
+          echo "PODFIT_VECTORS=$RUNNER_TEMP/vectors" >> "$GITHUB_ENV"
+      - run: make test TESTS=--ignore=tests/integration/demo
+
+  newest-python:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make unit demo-test
 
   image-and-chart:
     runs-on: ubuntu-24.04
