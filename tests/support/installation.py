@@ -13,6 +13,11 @@ from vpa_core.kube import kinds
 
 IMAGE = os.environ.get("PODFIT_E2E_CHART_IMAGE", "")
 START_SECONDS = 300
+# With the default Lease, a leader on a machine that is short of CPU loses it and restarts.
+LONG_LEASE = [
+    {"name": "PODFIT_LEADER_ELECT_LEASE_DURATION", "value": "60s"},
+    {"name": "PODFIT_LEADER_ELECT_RENEW_DEADLINE", "value": "50s"},
+]
 
 
 def merged(base, more):
@@ -32,6 +37,7 @@ class Installation:
         self._client = client
         repository, _, tag = IMAGE.rpartition(":")
         self._values = {"image": {"repository": repository, "tag": tag}} if IMAGE else {}
+        self._values["pod"] = {"env": LONG_LEASE}
 
     async def __aenter__(self):
         name = self.home.name
