@@ -99,4 +99,4 @@ def _labels(settings: Settings) -> dict[str, str]:
         return {}
 
 
-SPEC = ComponentSpec("admission", Admission, "vpa-admission-controller", Extras.SURROUNDINGS)
+SPEC = ComponentSpec("admission", Admission, "vpa-admission-controller", Extras.SIZING_CONTEXT)

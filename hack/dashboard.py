@@ -131,7 +131,7 @@ REASONS = [
         "bargauge",
     ),
     Panel(
-        "Holds, trims and undos by reason",
+        "Blocked updates, adjustments and undos",
         "Times that the updater kept a pod from harm, in the chosen time range.",
         {"{{reason}}": top("podfit_updater_interventions_total", "reason")},
         "bargauge",

@@ -146,5 +146,5 @@ def _webhook_monitor(settings: Settings, dependencies: Dependencies, clock: Cloc
 
 
 SPEC = ComponentSpec(
-    "updater", Updater, "vpa-updater", Extras.SURROUNDINGS | Extras.PDBS, lease_name=ELECTIONS["updater"]
+    "updater", Updater, "vpa-updater", Extras.SIZING_CONTEXT | Extras.PDBS, lease_name=ELECTIONS["updater"]
 )

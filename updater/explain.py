@@ -77,10 +77,10 @@ def explain(
     snapshot = take_snapshot(cluster, vpa, pods, Webhook(lease_problem, is_reached), working_sets)
     plan = plan_workload(snapshot, policy, now)
     steps: list[Step] = [
-        plan_unboost(step.pod, vpa, snapshot.surroundings, policy, ready_since(step.pod), now)
+        plan_unboost(step.pod, vpa, snapshot.sizing_context, policy, ready_since(step.pod), now)
         if step.reason is Reason.BOOSTED
         else step
         for step in plan.steps
     ]
     conditions = conditions_of(snapshot, plan)
-    return Preview(steps, conditions, with_overrides(vpa, plan.overrides), snapshot.surroundings)
+    return Preview(steps, conditions, with_overrides(vpa, plan.overrides), snapshot.sizing_context)

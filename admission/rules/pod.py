@@ -22,4 +22,4 @@ def patch_for(pod: Pod, sizing: Sizing) -> list[Operation]:
 
 def distinct_adjustments(sizing: Sizing) -> list[Adjustment]:
     """One for each reason."""
-    return list({item.reason: item for item in sizing.notes}.values()) if sizing.notes else []
+    return list({item.reason: item for item in sizing.adjustments}.values()) if sizing.adjustments else []

@@ -109,7 +109,7 @@ class Reviewer:
         vpa = controlling_vpa(self._cluster.pods.vpas_of(pod)) or await self._look_for_vpa(pod, deadline)
         if vpa is None:
             return UNCHANGED
-        sizing = size_new_pod(pod, vpa, self._cluster.surroundings(pod, vpa), self._sizing)
+        sizing = size_new_pod(pod, vpa, self._cluster.sizing_context(pod, vpa), self._sizing)
         # A dry run creates no pod, and a second look at a sized pod is the same attempt.
         is_attempt = not (request.dry_run or self.dry_run or ORIGINALS_ANNOTATION in pod.metadata.annotations)
         if is_attempt and sizing.pod is not pod and self._refusals.leaves_unsized(pod, time.monotonic()):

@@ -84,7 +84,7 @@ def _pod_plan(step: Step, pod_state: PodState) -> PodPlan:
         reason=pod_state.reason,
         message=pod_state.message,
         until=pod_state.until,
-        adjustments=[Remark(reason=str(each.reason), message=each.message) for each in step.notes],
+        adjustments=[Remark(reason=str(each.reason), message=each.message) for each in step.adjustments],
     )
 
 

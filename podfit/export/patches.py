@@ -59,7 +59,7 @@ def patch_for(
     sized = sizing.pod
     remarks = [
         *why_kept(start, vpa, wanted, context.hpas, now),
-        *(adjustment.message for adjustment in sizing.notes),
+        *(adjustment.message for adjustment in sizing.adjustments),
     ]
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):

@@ -58,7 +58,7 @@ class ClusterView:
         self._session = session
         self.selection = selection
         self.installs = installs
-        self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SURROUNDINGS | Extras.PDBS)
+        self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SIZING_CONTEXT | Extras.PDBS)
         self.usage: Usage = {}
         self._signs = Signs(installs)
         self._lease_problems: dict[Key, str] = {}

@@ -152,11 +152,11 @@ class ModelCluster:
         return _FAILURES["deferred"] if wanted + taken > room.usable["cpu"] else None
 
     def _snapshot(self):
-        wanted, surroundings = self.setting.replicas, self._surroundings()
+        wanted, sizing_context = self.setting.replicas, self._surroundings()
         return Snapshot(
             vpa=self.vpa,
-            pods=surroundings.pods,
-            surroundings=surroundings,
+            pods=sizing_context.pods,
+            sizing_context=sizing_context,
             wanted=wanted,
             replicas={plans.OWNER: wanted},
             working_sets={name: {"app": 2**20} for name in self.pods},

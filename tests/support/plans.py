@@ -112,10 +112,10 @@ def room(name="node", cpu="4", free_cpu=None, spec=None, **fields):
 
 def plan(the_vpa, *pods, replicas=None, policy=None, nodes=None, now=NOW, version=(1, 34), **snapshot):
     wanted = replicas or sum(pod.is_live for pod in pods)
-    surroundings = SizingContext(nodes=nodes or {}, replicas=wanted, pods=pods, server_version=version)
+    sizing_context = SizingContext(nodes=nodes or {}, replicas=wanted, pods=pods, server_version=version)
     snapshot |= {"wanted": wanted, "replicas": {OWNER: wanted}}
     return plan_workload(
-        Snapshot(vpa=the_vpa, pods=pods, surroundings=surroundings, **snapshot), policy or Policy(), now
+        Snapshot(vpa=the_vpa, pods=pods, sizing_context=sizing_context, **snapshot), policy or Policy(), now
     )
 
 

@@ -143,4 +143,4 @@ def shapes(view):
 
 
 def reasons(sizing):
-    return {note.reason for note in sizing.notes}
+    return {note.reason for note in sizing.adjustments}

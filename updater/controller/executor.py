@@ -97,7 +97,7 @@ class ApiExecutor:
             result.is_done = resized is not pod
             # The mark goes last, so dying in between leaves a pod that is simply looked at again.
             await pods.annotate(resized, _annotations_after(step, resized))
-            result.is_done |= bool(step.notes or step.annotations)
+            result.is_done |= bool(step.adjustments or step.annotations)
         except ApiError as error:
             result.error = error
             raise

@@ -57,7 +57,7 @@ class Reconciler:
         requeue_after = min(
             (seconds for seconds in (delay, until_review) if seconds is not None), default=None
         )
-        blocked = [step.pod for step in plan.steps if isinstance(step, Wait) and step.waits_for_surroundings]
+        blocked = [step.pod for step in plan.steps if isinstance(step, Wait) and step.waits_for_the_cluster]
         # Reading a pod's usage costs a request, which is too much to do at each change on its node.
         nodes = frozenset(p.spec.node_name for p in blocked if p.metadata.name not in snapshot.working_sets)
         return ReconcileResult(requeue_after, bool(conditions or blocked), nodes)

@@ -69,7 +69,7 @@ class Unbooster:
         if pod is None or not (pod.is_boosted and pod.is_live):
             return
         vpa, now = controlling_vpa(self._cluster.pods.vpas_of(pod)), self._clock()
-        context = self._cluster.surroundings(pod, vpa)
+        context = self._cluster.sizing_context(pod, vpa)
         ready_at = self._first_ready.get(pod.metadata.uid)
         due, _ = min(boost_ends(pod, vpa, self._policy, ready_at).values(), default=(now, None))
         step = plan_unboost(pod, vpa, context, self._policy, ready_at, now)

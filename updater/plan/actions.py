@@ -17,7 +17,7 @@ class Step:
     reason: Reason
     message: str
     """It goes into a VPA condition, so it holds nothing that changes by the second."""
-    notes: tuple[Adjustment, ...] = field(default=(), kw_only=True)
+    adjustments: tuple[Adjustment, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Wait(Step):
         return self.reason not in ROUTINE_WAITS
 
     @property
-    def waits_for_surroundings(self) -> bool:
+    def waits_for_the_cluster(self) -> bool:
         """Whether a change outside the workload, such as to a node or a quota, can end it."""
         return self.is_blocked or self.reason in (Reason.DEFERRED, Reason.PREEMPTING, Reason.NODE_CONTENDED)
 

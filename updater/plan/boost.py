@@ -76,5 +76,5 @@ def plan_unboost(
         Adjustment(SizingReason.RESTART_AVOIDED, f"unboosting {name} would restart it")
         for name in sorted(restarting)
     ]
-    notes = (*sizing.notes, *left, *filter(None, [sizing.obstacle]))
-    return Unboost(pod, reason, message, sizing.pod, over, notes=notes)
+    adjustments = (*sizing.adjustments, *left, *filter(None, [sizing.obstacle]))
+    return Unboost(pod, reason, message, sizing.pod, over, adjustments=adjustments)

@@ -38,7 +38,7 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
     for step in plan.steps:
         if isinstance(step, Wait) and step.is_blocked and step.reason is not Reason.TRIMMED:
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
-        for adjustment in step.notes:
+        for adjustment in step.adjustments:
             yield SIZE_TRIMMED, adjustment.reason, adjustment.message
     for adjustment in _trims_at_birth(snapshot):
         yield SIZE_TRIMMED, adjustment.reason, adjustment.message
@@ -49,7 +49,7 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
         by_cause.setdefault(_cause_of(override), []).append(_describe(override))
     for (reason, why), sizes in by_cause.items():
         yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
-    if conflicts := hpa_conflicts(snapshot.vpa, snapshot.surroundings.hpas):
+    if conflicts := hpa_conflicts(snapshot.vpa, snapshot.sizing_context.hpas):
         yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
         for annotation in unreadable_records(metadata):
@@ -61,7 +61,7 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
     if not any(ADJUSTMENTS_ANNOTATION in pod.metadata.annotations for pod in snapshot.pods):
         return []
     newest = max(snapshot.pods, key=lambda pod: unix_time(pod.metadata.creation_timestamp))
-    notes, vpa = read_adjustments(newest), snapshot.vpa
+    adjustments, vpa = read_adjustments(newest), snapshot.vpa
     of_boost = (SizingReason.BOOST_TRIMMED, SizingReason.BOOST_SKIPPED)
     # Anyone who may create a pod can write this annotation, so only known reasons become labels.
     shown = {*(of_boost if vpa.has_boost else ())}
@@ -69,7 +69,7 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
         shown |= set(SizingReason).difference(of_boost)
     return [
         Adjustment(adjustment.reason, adjustment.message[:_LONGEST_MESSAGE])
-        for adjustment in notes
+        for adjustment in adjustments
         if adjustment.reason in shown
     ]
 

@@ -52,12 +52,12 @@ class PlanContext:
         return self.mode.resizes and (self.policy.in_place_gate or self.mode is not UpdateMode.IN_PLACE)
 
     def sizing_context(self, pod: Pod) -> SizingContext:
-        shared = self.snapshot.surroundings
+        shared = self.snapshot.sizing_context
         group = self.snapshot.pod_groups.get(pod.spec.scheduling_group.pod_group_name)
         return shared if group is shared.pod_group else replace(shared, pod_group=group)
 
     def node_of(self, pod: Pod) -> NodeInfo | None:
-        return self.snapshot.surroundings.nodes.get(pod.spec.node_name)
+        return self.snapshot.sizing_context.nodes.get(pod.spec.node_name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -168,6 +168,6 @@ def _fingerprint(context: PlanContext) -> str:
             len(info.node.spec.taints),
             *(info.node.status.allocatable.get(r, 0) for r in RESOURCES),
         )
-        for name, info in context.snapshot.surroundings.nodes.items()
+        for name, info in context.snapshot.sizing_context.nodes.items()
     )
     return f"{zlib.crc32(repr(shapes).encode()):08x}"

@@ -119,7 +119,7 @@ def _veto(proposal: ResizeProposal | EvictionProposal, spent: Budget) -> Wait | 
     for gate in gates:
         veto: Wait | None = gate(proposal, spent)
         if veto:
-            return dataclasses.replace(veto, notes=proposal.adjustments)
+            return dataclasses.replace(veto, adjustments=proposal.adjustments)
     return None
 
 

@@ -45,7 +45,7 @@ class ResizeProposal:
 
     @property
     def adjustments(self) -> tuple[Adjustment, ...]:
-        return self.sizing.notes
+        return self.sizing.adjustments
 
     def action(self) -> Resize:
         candidate, pod, now = self.candidate, self.candidate.pod, self.candidate.context.now
@@ -53,7 +53,7 @@ class ResizeProposal:
             at=int(now),
             before=Sizes.of(candidate.running),
             watched=pod.is_ready and not pod.is_boosted and not candidate.harm,
-            restarts_at_rescue=restarts_at_oom_resize(pod, with_more_memory(self.changes), now),
+            restarts_at_oom_resize=restarts_at_oom_resize(pod, with_more_memory(self.changes), now),
         )
         annotations: dict[str, str | None] = {} if self.keeps_failure else {FAILURE_ANNOTATION: None}
         annotations |= {
@@ -68,7 +68,13 @@ class ResizeProposal:
         elif candidate.killed:
             reason = Reason.OOM_KILLED
         return Resize(
-            pod, reason, message, self.sizing.pod, annotations, candidate.is_urgent, notes=self.adjustments
+            pod,
+            reason,
+            message,
+            self.sizing.pod,
+            annotations,
+            candidate.is_urgent,
+            adjustments=self.adjustments,
         )
 
 
@@ -98,7 +104,7 @@ class EvictionProposal:
     @property
     def adjustments(self) -> tuple[Adjustment, ...]:
         """Those of the replacement, if a gate has had it sized. Most pods of a large workload stop sooner."""
-        return self.replacement.notes if "replacement" in vars(self) else ()
+        return self.replacement.adjustments if "replacement" in vars(self) else ()
 
     def action(self) -> Evict:
         pod, context = self.candidate.pod, self.candidate.context
@@ -118,7 +124,7 @@ class EvictionProposal:
             is_fallback=self.is_fallback,
             is_new_failure=self.is_new_failure,
             is_urgent=self.candidate.is_urgent,
-            notes=self.adjustments,
+            adjustments=self.adjustments,
         )
 
 

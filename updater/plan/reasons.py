@@ -68,9 +68,6 @@ class Reason(StrEnum):
     REQUEST_DENIED = "RequestDenied"
 
 
-QUESTIONS = (Reason.CHECKING_USAGE, Reason.CHECKING_WEBHOOK)
-"""Waits that end as soon as the updater has asked."""
-
 AT_REST = frozenset(
     {Reason.SETTLED, Reason.LEARNING, Reason.TRIMMED, Reason.NO_RECOMMENDATION, Reason.NOT_UPDATED_IN_MODE}
 )

@@ -47,7 +47,7 @@ class Snapshot:
     vpa: Vpa
     pods: Sequence[Pod]
     """Those that this VPA controls, terminating ones included, as our own latest writes left them."""
-    surroundings: SizingContext = field(default_factory=SizingContext)
+    sizing_context: SizingContext = field(default_factory=SizingContext)
     wanted: int | None = None
     """How many pods the VPA's target wants, if it says."""
     replicas: Mapping[Ref | None, int] = field(default_factory=dict)

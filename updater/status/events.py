@@ -67,7 +67,7 @@ class Events:
             self._record(kinds.VPA, workload.vpa, result.failure.reason, message, "Warning")
         if isinstance(step, Unboost):
             if result.is_done:
-                for adjustment in step.notes:
+                for adjustment in step.adjustments:
                     self._record(kinds.POD, pod, adjustment.reason, adjustment.message, "Warning")
             elif (error := result.reportable_error) and not error.is_transient:
                 self._record(kinds.POD, pod, "UnboostError", error.message, "Warning")

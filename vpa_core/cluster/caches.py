@@ -35,7 +35,7 @@ class Extras(Flag):
     """Caches beyond VPAs, workloads and pods. Those not asked for stay empty."""
 
     NONE = 0
-    SURROUNDINGS = auto()
+    SIZING_CONTEXT = auto()
     PDBS = auto()
     HPAS = auto()
 
@@ -57,7 +57,7 @@ class Cluster:
         self.node_load = NodeLoad(self.nodes)
         self.owners = Owners(client, scope)
         self.pods = PodIndex(
-            scope, self.owners, self.vpas, self.node_load if Extras.SURROUNDINGS in extras else None
+            scope, self.owners, self.vpas, self.node_load if Extras.SIZING_CONTEXT in extras else None
         )
         self._hpas_by_target = Index(self.hpas, _scaled_by)
 
@@ -127,7 +127,7 @@ class Cluster:
         chain = self.owners.chain(namespace, self.owners.target_of(vpa))
         return [hpa for ref in chain for hpa in self._hpas_by_target[namespace, ref.kind, ref.name]]
 
-    def surroundings(self, pod: Pod, vpa: Vpa | None) -> SizingContext:
+    def sizing_context(self, pod: Pod, vpa: Vpa | None) -> SizingContext:
         """What bounds the pod's size. It refers to the caches, so it is valid only until the next await."""
         namespace, owner = pod.metadata.namespace, pod.metadata.controller
         pods = self.pods.pods_of(vpa) if vpa else []
@@ -161,7 +161,7 @@ class Cluster:
         informers: list[Informer[Any]] = [self._informer(kinds.VPA, Vpa, self.vpas)]
         for name, store in self.owners.stores.items():
             informers.append(self._informer(kinds.WORKLOAD_KINDS[name], Workload, store))
-        if Extras.SURROUNDINGS in self._extras:
+        if Extras.SIZING_CONTEXT in self._extras:
             informers += [
                 self._informer(kinds.LIMIT_RANGE, LimitRange, self.limit_ranges),
                 self._informer(
@@ -169,7 +169,7 @@ class Cluster:
                 ),
                 self._informer(kinds.NODE, Node, self.nodes, "sizes are not checked against nodes"),
             ]
-        if self._extras & (Extras.SURROUNDINGS | Extras.HPAS):
+        if self._extras & (Extras.SIZING_CONTEXT | Extras.HPAS):
             informers.append(self._informer(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"))
         if Extras.PDBS in self._extras:
             informers.append(
@@ -181,7 +181,7 @@ class Cluster:
 
     async def _discover(self) -> Kind | None:
         self.server_version = await read_server_version(self._client)
-        return await find_pod_group_kind(self._client) if Extras.SURROUNDINGS in self._extras else None
+        return await find_pod_group_kind(self._client) if Extras.SIZING_CONTEXT in self._extras else None
 
     async def _wait_for_discovery(self) -> Kind | None:
         return await keep_trying(self._discover, "Waiting for the API server", retries=lambda _: True)

@@ -36,7 +36,7 @@ def size_new_pod(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOpti
         containers = submitted.long_running if options.native_sidecars else submitted.spec.containers
     new_pod = NewPod(_as_stored(submitted, context), containers, context)
     steady = steady_size(new_pod, vpa, options)
-    sized, adjustments = steady.pod, list(steady.notes)
+    sized, adjustments = steady.pod, list(steady.adjustments)
     boosted: list[str] = []
     if options.boost:
         sized, boosted = add_boost(new_pod, steady.pod, vpa, options, adjustments)
@@ -68,7 +68,7 @@ def size_replacement(pod: Pod, vpa: Vpa, context: SizingContext, options: Sizing
     # A pod that cannot be boosted may keep its submitted CPU for good.
     lasting = steady.pod if boosted else born
     spec = replace(lasting.spec, node_name=pod.spec.node_name)
-    return Sizing(replace(pod, spec=spec), steady.notes, obstacle=new_pod.refusal(lasting))
+    return Sizing(replace(pod, spec=spec), steady.adjustments, obstacle=new_pod.refusal(lasting))
 
 
 def replacement_preempts(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions) -> bool:

@@ -43,7 +43,7 @@ class Reason(StrEnum):
     STARTUP = "Startup"
     OOM_KILLED = "OOMKilled"
     SHRINK_UNDONE = "ShrinkUndone"
-    STRANDED = "Stranded"
+    UNSCHEDULABLE = "Stranded"
     REPLACEMENT_REFUSED = "ReplacementRefused"
     MANUAL_RESIZE = "ManualResize"
 
@@ -52,7 +52,7 @@ class Sizing(Struct, frozen=True):
     """A pod at its new size."""
 
     pod: Pod
-    notes: tuple[Adjustment, ...] = ()
+    adjustments: tuple[Adjustment, ...] = ()
     """Why the pod is not at its desired size, or was not boosted."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     """To add to the pod; before the resize, if it is running."""

@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+from msgspec import field
+
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Metadata, View, Whole, unix_time
 from vpa_core.api.pod import Pod
@@ -24,7 +26,7 @@ class LastResize(View, frozen=True):
     before: Sizes
     watched: bool = False
     """The pod was Ready, so harm that follows is blamed on the resize."""
-    restarts_at_rescue: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    restarts_at_oom_resize: dict[str, int] = field(default_factory=dict, name="restartsAtRescue")
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
 
 

@@ -19,7 +19,7 @@ watched:
 {{- end }}
 
 {{/* What bounds a pod's size. */}}
-{{- define "podfit.rules.surroundings" }}
+{{- define "podfit.rules.sizing" }}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
@@ -75,7 +75,7 @@ own:
 
 {{- define "podfit.rules.updater" -}}
 watched:
-  {{- include "podfit.rules.surroundings" . }}
+  {{- include "podfit.rules.sizing" . }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list]}
   {{- if not .Values.dryRun }}
@@ -101,7 +101,7 @@ probed:
 
 {{- define "podfit.rules.admission" -}}
 watched:
-  {{- include "podfit.rules.surroundings" . }}
+  {{- include "podfit.rules.sizing" . }}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}

@@ -35,7 +35,7 @@ async def test_pod_groups_stay_cached_when_their_api_version_changes(ns, proxy, 
         return proxy.requests.count(("GET", "/apis"))
 
     async with KubeClient.connect(await load_credentials(str(proxy.kubeconfig))) as client:
-        cluster = Cluster(client, Scope(only=ns.name), Extras.SURROUNDINGS)
+        cluster = Cluster(client, Scope(only=ns.name), Extras.SIZING_CONTEXT)
         running = background(cluster.run())
         await eventually(lambda: has_watched("v1alpha2"))
         await ns.patch(CRD, f"podgroups.{group}", {"spec": {"versions": versions("v1alpha2", "v1beta1")}})

@@ -114,7 +114,7 @@ class Trial:
         arriving = {**manifest, "spec": manifest["spec"] | defaulted["spec"]}
         pod = convert(arriving, Pod)
         sizing = size_new_pod(pod, self.vpa, await self.context(), OPTIONS)
-        note(f"{shapes(pod)} -> {shapes(sizing.pod)} {sizing.notes}")
+        note(f"{shapes(pod)} -> {shapes(sizing.pod)} {sizing.adjustments}")
         operations = resource_operations(pod, sizing.pod)
         sized = patched(arriving, operations)
         sized["metadata"]["annotations"].update(sizing.annotations)
@@ -163,7 +163,7 @@ class Trial:
             "half unboosted": unboost(pod, sorted(boosted)[:1], self.vpa, around, OPTIONS),
             "unboosted with no VPA": unboost(pod, boosted, None, around, OPTIONS),
         }.items():
-            note(f"{what}: {shapes(sizing.pod)} {sizing.notes}")
+            note(f"{what}: {shapes(sizing.pod)} {sizing.adjustments}")
             report(what, await self.try_resize(pod, sizing.pod), sizing)
             assert sizing.obstacle is None or "unboosted" not in what or self.world["restricted later"]
         entries = self.later_vpa.status.recommendation.container_recommendations
@@ -194,5 +194,5 @@ def report(what, operations, sizing):
     """For --hypothesis-show-statistics, which tells whether the examples reach the rules."""
     if operations:
         event(what)
-    for entry in sizing.notes if what in ("created", "resized") else ():
+    for entry in sizing.adjustments if what in ("created", "resized") else ():
         event(f"{what}, with a note of {entry.reason}")

@@ -50,11 +50,11 @@ async def pod_groups(ns, client, monkeypatch):
 async def test_pod_groups_are_found_by_discovery(ns, client, pod_groups):
     spec = {"disruptionMode": {"all": {}}, "schedulingPolicy": {"gang": {"minCount": 3}}}
     await ns.create(objects.manifest(POD_GROUP.api_version, POD_GROUP.name, "gang", spec=spec))
-    cluster = Cluster(client, Scope(only=ns.name), Extras.SURROUNDINGS)
+    cluster = Cluster(client, Scope(only=ns.name), Extras.SIZING_CONTEXT)
     await cluster.load()
     # An older server drops the pod's field, so the member is built here.
     member = objects.pod("a", schedulingGroup={"podGroupName": "gang"}, metadata={"namespace": ns.name})
-    group = cluster.surroundings(convert(member, Pod), None).pod_group
+    group = cluster.sizing_context(convert(member, Pod), None).pod_group
     assert (group.min_count, group.disrupted_together) == (3, True)
 
 

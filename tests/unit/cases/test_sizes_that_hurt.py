@@ -36,9 +36,9 @@ def running(cpu, memory, name="a", pod=None, **container):
     return plans.pod(name, cpu=cpu, memory=memory, containers=[box], **(pod or {}))
 
 
-def born(template, vpa, surroundings=None):
+def born(template, vpa, sizing_context=None):
     new = replace(template, spec=replace(template.spec, node_name=""), status=PodStatus())
-    return applied(size_new_pod(new, vpa, surroundings or around(), OPTIONS))
+    return applied(size_new_pod(new, vpa, sizing_context or around(), OPTIONS))
 
 
 def started(new, **options):
@@ -352,7 +352,7 @@ def killed_at_a_smaller_size(mode="InPlaceOrRecreate", **annotations):
 def test_a_share_of_the_quota_does_not_stand_in_the_way_of_an_undo():
     vpa, pod = killed_at_a_smaller_size()
     limit = quota({"limits.memory": "4Gi"}, {"limits.memory": "500Mi"})
-    snapshot = Snapshot(vpa=vpa, pods=[pod], surroundings=around(limit, pod, replicas=2, surge=1))
+    snapshot = Snapshot(vpa=vpa, pods=[pod], sizing_context=around(limit, pod, replicas=2, surge=1))
     assert shapes(step_for(plan_workload(snapshot, Policy(), NOW)).goal) == "25m 1500Mi/1500Mi"
 
 

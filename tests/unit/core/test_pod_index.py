@@ -38,7 +38,7 @@ def stored(manifest, model, owner=None, namespace="shop"):
 class Caches(Cluster):
     def __init__(self):
         unconnected = KubeClient(None, None, None)
-        super().__init__(unconnected, Scope(ignored=frozenset({"ignored"})), Extras.SURROUNDINGS)
+        super().__init__(unconnected, Scope(ignored=frozenset({"ignored"})), Extras.SIZING_CONTEXT)
         self.changes = []
         self.pods.subscribe(lambda *pods: self.changes.append(tuple(pod and pod.key.name for pod in pods)))
 

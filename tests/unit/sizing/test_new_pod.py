@@ -200,7 +200,7 @@ def test_limit_range(containers, autoscaler, rule, expected):
 
 def test_the_tightest_of_several_limit_ranges_is_named():
     rules = limit_range(max={"cpu": "2"}), limit_range(max={"cpu": "300m"})
-    (note,) = sized(pod(LIMITED), vpa(USUAL), *rules).notes
+    (note,) = sized(pod(LIMITED), vpa(USUAL), *rules).adjustments
     assert note.message == "LimitRange limits (container cpu max 300m) holds app at cpu 200m, not 250m"
 
 

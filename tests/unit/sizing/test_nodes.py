@@ -55,7 +55,7 @@ BOOSTS = {
 def test_a_boost_is_bounded(spec, nodes, expected):
     sizing = size_new_pod(pod(**spec), vpa(target("500m"), boost=20), around(*nodes), OPTIONS)
     assert shapes(sizing.pod) == f"{expected} 100Mi"
-    assert bool(sizing.notes) == (expected != "10")
+    assert bool(sizing.adjustments) == (expected != "10")
 
 
 BOUND = {

@@ -52,7 +52,7 @@ class World:
 
 
 def noted(sizing):
-    note(f"{build.shapes(sizing.pod)} {sizing.pod.spec.resources} {sizing.notes}")
+    note(f"{build.shapes(sizing.pod)} {sizing.pod.spec.resources} {sizing.adjustments}")
     return sizing
 
 

@@ -50,7 +50,7 @@ def test_both_replicas_and_a_surge_fit_under_a_limit_range_and_a_quota():
         assert shapes(sizing.pod) == "100m 136Mi/1360Mi"
         assert reasons(sizing) == {"LimitRange", "ResourceQuota"}
         pods.append(running(applied(sizing)))
-    assert sizing.notes[-1].message == (
+    assert sizing.adjustments[-1].message == (
         "ResourceQuota quota (limits.memory 4Gi, with room kept for 3 pods) "
         "holds app at memory 136Mi, not 256Mi"
     )

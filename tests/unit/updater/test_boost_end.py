@@ -53,4 +53,4 @@ def test_a_boost_ends_and_only_cpu_changes(the_pod, the_vpa, reason, cpu):
 def test_an_unboost_never_restarts_a_container():
     step = decide(boosted(restart_for=["cpu"]), MINUTE)
     assert step.goal.spec == step.pod.spec
-    assert [note.reason for note in step.notes] == ["RestartAvoided"]
+    assert [note.reason for note in step.adjustments] == ["RestartAvoided"]

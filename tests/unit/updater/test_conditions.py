@@ -12,8 +12,8 @@ def found(the_vpa, *pods):
 
 
 def trimmed(*reasons, **options):
-    notes = [{"reason": reason, "message": "why"} for reason in reasons]
-    return settled("a", annotations={"podfit/trims": notes}, **options)
+    adjustments = [{"reason": reason, "message": "why"} for reason in reasons]
+    return settled("a", annotations={"podfit/trims": adjustments}, **options)
 
 
 def test_waiting_ones_turn_is_no_finding_but_a_hold_is():

@@ -225,8 +225,10 @@ def test_an_eviction_that_another_worker_is_sending_counts_as_the_one_that_grows
 def test_a_limit_range_that_caps_the_target_to_the_request_leaves_the_pod_alone(limit, mode):
     the_vpa = vpa(mode, cpu="200m" if "max" in limit else "50m")
     pods = [pod(name, cpu="100m/100m") for name in "abc"]
-    surroundings = SizingContext(limit_ranges=[convert({"spec": {"limits": [limit]}}, LimitRange)], pods=pods)
-    found = plan_workload(Snapshot(vpa=the_vpa, pods=pods, surroundings=surroundings), Policy(), NOW)
+    sizing_context = SizingContext(
+        limit_ranges=[convert({"spec": {"limits": [limit]}}, LimitRange)], pods=pods
+    )
+    found = plan_workload(Snapshot(vpa=the_vpa, pods=pods, sizing_context=sizing_context), Policy(), NOW)
     assert set(outcomes(found).values()) == {"EvictionWithoutGain" if mode == "Recreate" else "Trimmed"}
 
 

@@ -83,7 +83,7 @@ def _claim(context: PlanContext, neighbour: Neighbour, resource: str) -> int:
     pod = neighbour.pod
     if pod.is_boosted or pod.status.phase != "Running":
         return 0
-    version = context.snapshot.surroundings.server_version
+    version = context.snapshot.sizing_context.server_version
     own = SizingContext(hpas=neighbour.hpas, server_version=version)
     diffs = diffs_of(pod, neighbour.vpa, own, context.policy.sizing)
     if any(diff.is_outside for diff in diffs):

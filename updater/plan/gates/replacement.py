@@ -19,7 +19,9 @@ _QUOTA_SETTLE_SECONDS = 3.0
 
 def quota_is_settled(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     """Quotas and pods arrive by two watches, which can disagree while pods come and go."""
-    if not any(adjustment.reason == SizingReason.RESOURCE_QUOTA for adjustment in proposal.replacement.notes):
+    if not any(
+        adjustment.reason == SizingReason.RESOURCE_QUOTA for adjustment in proposal.replacement.adjustments
+    ):
         return None
     pod, context = proposal.candidate.pod, proposal.candidate.context
     metadata = (other.metadata for other in context.snapshot.pods if not other.is_finished)
@@ -37,7 +39,7 @@ def is_better(proposal: EvictionProposal, spent: Budget) -> Wait | None:
         return Wait(pod, Reason.REPLACEMENT_REFUSED, replacement.obstacle.message)
     if proposal.same_size_helps or _comes_nearer(proposal):
         return None
-    why = "; ".join(adjustment.message for adjustment in replacement.notes)
+    why = "; ".join(adjustment.message for adjustment in replacement.adjustments)
     return Wait(
         pod, Reason.NO_GAIN, "a new pod would come no nearer to the target" + (f": {why}" if why else "")
     )

@@ -58,7 +58,7 @@ def quickly_killed(pod: Pod, threshold: float) -> set[str]:
 def restarts_at_oom_resize(pod: Pod, raised: set[str], now: float) -> dict[str, int]:
     """For the record of a resize that raises the memory of `raised`. A run of kills keeps its first count."""
     record = last_resize(pod)
-    earlier = record.restarts_at_rescue if record else {}
+    earlier = record.restarts_at_oom_resize if record else {}
     counts = {}
     for status, kill in _kills(pod):
         if status.name in earlier and _is_same_run(status, kill, now):
@@ -82,7 +82,7 @@ def still_killed_after_resize(pod: Pod, now: float) -> list[str]:
         for status, kill in _kills(pod)
         if _is_same_run(status, kill, now)
         and status.state.running is None
-        and status.restart_count - record.restarts_at_rescue.get(status.name, status.restart_count)
+        and status.restart_count - record.restarts_at_oom_resize.get(status.name, status.restart_count)
         >= _KILLS_THAT_PROVE_IT_FAILED
     ]
 

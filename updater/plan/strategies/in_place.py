@@ -129,9 +129,11 @@ def _resize(situation: Situation) -> Iterator[Option]:
     """To the desired size, or to as much of it as can be had in place."""
     if sizing := situation.sizing:
         yield from resizes_toward(situation.candidate, sizing)
-        why = "; ".join(adjustment.message for adjustment in sizing.notes)
+        why = "; ".join(adjustment.message for adjustment in sizing.adjustments)
         reason = Reason.TRIMMED if why else Reason.SETTLED
-        yield Wait(situation.candidate.pod, reason, why or "as near as it can be", notes=sizing.notes)
+        yield Wait(
+            situation.candidate.pod, reason, why or "as near as it can be", adjustments=sizing.adjustments
+        )
 
 
 def _retarget(situation: Situation) -> Iterator[Option]:
@@ -184,7 +186,7 @@ def _evict(situation: Situation) -> Iterator[Option]:
 
 def _cancel(situation: Situation) -> Iterator[Option]:
     candidate, pod = situation.candidate, situation.candidate.pod
-    goal = taken_back(pod, candidate.running, candidate.context.snapshot.surroundings)
+    goal = taken_back(pod, candidate.running, candidate.context.snapshot.sizing_context)
     if situation.failure and (situation.is_new_failure or Sizes.of(goal) != Sizes.of(pod)):
         yield CancelResize(pod, situation.reason, situation.message, goal, situation.failure)
 

@@ -31,7 +31,7 @@ def undo_last_shrink(candidate: Candidate) -> Iterator[Option]:
     goal = _restored(pod, suspect.shrink)
     changed = changes_between(pod, goal)
     restarts = restarts_at_oom_resize(pod, with_more_memory(changed), context.now)
-    record = format_record(LastResize(int(context.now), Sizes.of(pod), restarts_at_rescue=restarts))
+    record = format_record(LastResize(int(context.now), Sizes.of(pod), restarts_at_oom_resize=restarts))
     message = f"a shrink was followed by {suspect.harm}; {describe(changed)}"
     yield Resize(
         pod, Reason.SHRINK_UNDONE, message, goal, {RESIZE_ANNOTATION: record}, is_urgent=True, is_retried=True

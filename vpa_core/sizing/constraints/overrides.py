@@ -15,7 +15,7 @@ def ceilings(subject: Subject, size: Desired) -> None:
         if override.is_refused:
             size.cap_request(most, Reason.REPLACEMENT_REFUSED, "a larger pod was not created")
         else:
-            size.cap_request(most, Reason.STRANDED, "a larger pod found no node")
+            size.cap_request(most, Reason.UNSCHEDULABLE, "a larger pod found no node")
 
 
 def floors(subject: Subject, size: Desired) -> None:
