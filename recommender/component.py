@@ -10,18 +10,15 @@ from recommender.controller.publisher import Publisher
 from recommender.controller.registry import VpaRegistry
 from recommender.controller.rounds import Rounds
 from recommender.controller.sample_feeder import SampleFeeder
-from recommender.controller.workloads import WorkloadReader
 from recommender.estimators.adaptive.estimator import AdaptiveEstimator
 from recommender.estimators.percentile import PercentileEstimator
 from recommender.estimators.protocol import Estimator
 from recommender.metrics import Metrics
-from recommender.policy import Defaults
 from recommender.published import NAME, Published
 from recommender.settings import Settings
 from recommender.sources.external import ExternalMetrics
 from recommender.sources.metrics_api import MetricsApi
 from recommender.sources.usage import UsageSource
-from recommender.storage import Storage
 from recommender.storage.checkpoints import CheckpointStorage
 from recommender.storage.prometheus import PrometheusStorage
 from recommender.writer import Writer
@@ -44,18 +41,11 @@ class Recommender:
     def __init__(self, settings: Settings, dependencies: Dependencies) -> None:
         client, cluster, events = dependencies.client, dependencies.cluster, dependencies.events
         defaults, metrics = settings.recommender_defaults(), Metrics(dependencies.registry)
-        registry, writer = (
-            VpaRegistry(cluster.vpas, settings.recommender_name),
-            Writer(client, settings.dry_run),
-        )
-        workloads = WorkloadReader(
-            cluster=cluster, defaults=defaults, default_policy=settings.workload_defaults
-        )
+        registry = VpaRegistry(cluster, settings.recommender_name, defaults, settings.workload_defaults)
+        writer = Writer(client, settings.dry_run)
         estimators: dict[str, Estimator] = {
             "classic": PercentileEstimator(),
-            "adaptive": AdaptiveEstimator(
-                resize_budget=settings.adaptive_resize_budget, has_checkpoints=settings.has_checkpoints
-            ),
+            "adaptive": AdaptiveEstimator(settings.adaptive_resize_budget, settings.has_checkpoints),
         }
         self.is_ready = False
         self._settings = settings
@@ -68,10 +58,19 @@ class Recommender:
         self._attacher = Attacher(
             client=client, writer=writer, cluster=cluster, registry=registry, events=events
         )
-        self._storage = self._choose_storage(defaults, writer, metrics)
+        storage_class = CheckpointStorage if settings.has_checkpoints else PrometheusStorage
+        self._storage = storage_class(
+            settings=settings,
+            defaults=defaults,
+            client=client,
+            writer=writer,
+            cluster=cluster,
+            registry=registry,
+            metrics=metrics,
+            on_restored=self._on_restored,
+        )
         self._publisher = Publisher(
             registry=registry,
-            workloads=workloads,
             estimators=estimators,
             owners=cluster.owners,
             writer=writer,
@@ -94,35 +93,12 @@ class Recommender:
             source=self._choose_source(metrics),
             registry=registry,
             pods=cluster.pods,
-            workloads=workloads,
             feeder=self._feeder,
             estimators=estimators,
             publisher=self._publisher,
             storage=self._storage,
             metrics=metrics,
             exports_container_sizes=settings.container_metrics,
-        )
-
-    def _choose_storage(self, defaults: Defaults, writer: Writer, metrics: Metrics) -> Storage:
-        if self._settings.has_checkpoints:
-            return CheckpointStorage(
-                settings=self._settings,
-                defaults=defaults,
-                client=self._client,
-                writer=writer,
-                cluster=self._cluster,
-                registry=self._registry,
-                metrics=metrics,
-                on_restored=self._on_restored,
-            )
-        return PrometheusStorage(
-            settings=self._settings,
-            defaults=defaults,
-            client=self._client,
-            cluster=self._cluster,
-            registry=self._registry,
-            metrics=metrics.upstream,
-            on_restored=self._on_restored,
         )
 
     def _choose_source(self, metrics: Metrics) -> UsageSource:

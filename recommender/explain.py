@@ -115,11 +115,9 @@ async def read_past_usage(
     """From Prometheus, by pod and container. Raises Fatal."""
     # The recommender's variables give the credentials, which keeps them off the command line.
     settings = read_flags(Settings, [])
+    verify = not settings.prometheus_insecure
     try:
-        client = PrometheusClient(
-            address, authorization=authorization(settings), verify=not settings.prometheus_insecure
-        )
-        async with client:
+        async with PrometheusClient(address, authorization=authorization(settings), verify=verify) as client:
             names = await discover(client, SeriesNames(), start, end)
             return await read_usage(client, names, namespace, start, end, step)
     except PrometheusError as error:
@@ -131,25 +129,21 @@ def calculate(history: History, resource: str, rules: Rules, containers: int) ->
     result = estimate(history, resource, rules, containers)
     if not result.measured:
         return None
-    tuning = rules.tuning
-    histogram, resource_tuning = (
-        (history.cpu, tuning.cpu) if resource == CPU else (history.memory, tuning.memory)
-    )
+    tuning = rules.tuning.of(resource)
     floor = history.floor if resource == MEMORY else None
+    kill = OomKill(time=api_time(floor.killed_at), limit=floor.limit, floor=floor.amount) if floor else None
     return Calculation(
         history_seconds=int((history.last_sample or 0) - (history.first_sample or history.last_sample or 0)),
         samples=history.samples,
         last_sample=api_time(history.last_sample) if history.last_sample else None,
-        half_life_seconds=int(resource_tuning.half_life),
-        histogram=_buckets(histogram),
-        percentile=resource_tuning.target_percentile,
+        half_life_seconds=int(tuning.half_life),
+        histogram=_buckets(history.cpu if resource == CPU else history.memory),
+        percentile=tuning.target_percentile,
         at_percentile=result.percentile,
-        margin=tuning.margin,
+        margin=rules.tuning.margin,
         with_margin=result.with_margin,
         minimum=result.minimum,
-        oom_kill=OomKill(time=api_time(floor.killed_at), limit=floor.limit, floor=floor.amount)
-        if floor
-        else None,
+        oom_kill=kill,
         uncapped_target=result.uncapped_target,
         cap=result.cap,
         target=result.target,

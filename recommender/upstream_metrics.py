@@ -21,19 +21,7 @@ _RELATIVE = (*(-bound for bound in reversed(_SMALL)), 0.0, *_SMALL, 2.5, 5.0, 10
 _CORES = tuple(0.01 * 2**power for power in range(17))
 _BYTES = tuple(1e6 * 2**power for power in range(17))
 _LARGEST_BATCH = 10_000
-_FIRST_RECOMMENDATION_BUCKETS = (
-    1,
-    2,
-    5,
-    7.5,
-    *range(10, 61, 10),
-    *range(90, 181, 30),
-    240,
-    300,
-    600,
-    900,
-    1800,
-)
+_WAIT_SECONDS = (1, 2, 5, 7.5, *range(10, 61, 10), *range(90, 181, 30), 240, 300, 600, 900, 1800)
 # podfit does this work while it updates the VPAs, so its time is part of UpdateVPAs.
 _UNTIMED_STEPS = ("LoadVPAs", "LoadPods", "DeleteRemovedPods", "GarbageCollect")
 
@@ -56,7 +44,7 @@ class UpstreamMetrics:
         self.first_recommendation = Histogram(
             "vpa_recommender_recommendation_latency_seconds",
             "Time from a VPA's creation to its first recommendation.",
-            buckets=_FIRST_RECOMMENDATION_BUCKETS,
+            buckets=_WAIT_SECONDS,
             registry=registry,
         )
         self._steps = Histogram(
@@ -190,10 +178,8 @@ class Quality:
             ("update_mode", "resource", "is_oom"),
             registry,
         )
-        over, under = (
-            "By how much the uncapped target exceeded",
-            "By how much the uncapped target fell short of",
-        )
+        over = "By how much the uncapped target exceeded"
+        under = "By how much the uncapped target fell short of"
         missing = "recommendation_missing"
         self._cpu = (
             histogram("cpu_recommendations_cores", "The uncapped CPU target at each sample.", (), _CORES),

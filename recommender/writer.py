@@ -25,11 +25,6 @@ class Writer:
             await self.client.request(method, path, body, content_type)
         return not self.dry_run
 
-    async def delete(self, path: str, uid: str) -> bool:
-        if not self.dry_run:
-            await self.client.delete(path, uid)
-        return not self.dry_run
-
     async def write_status(self, vpa: Vpa, status: VpaStatus) -> bool:
         if not self.dry_run:
             await write_status(self.client, vpa, status)

@@ -77,9 +77,8 @@ def _moment(text: str, day_first: bool) -> datetime:
         year = "%Y" if len(last) == 4 else "%y"
         order = f"%d %m {year}" if day_first or mark == "." else f"%m %d {year}"
         date_format = "%Y %m %d" if len(first) == 4 else order
+        spaced = f"{first} {middle} {last} {clock} Z"
         for clock_format in _CLOCKS:
             with contextlib.suppress(ValueError):
-                return datetime.strptime(
-                    f"{first} {middle} {last} {clock} Z", f"{date_format} {clock_format} %z"
-                )
+                return datetime.strptime(spaced, f"{date_format} {clock_format} %z")
     raise ValueError("is neither seconds nor a time such as 2026-01-31T12:00:00Z" if text else "is empty")

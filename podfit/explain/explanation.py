@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from msgspec import field
+from msgspec.structs import asdict
 
 from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
@@ -80,10 +81,7 @@ def _pod_plan(step: Step, pod_state: PodState) -> PodPlan:
         restarts={name: restarts_of([pod], name) for name in in_force},
         resizes=resizes_of(pod),
         action=_ACTIONS.get(type(step), "wait"),
-        state=pod_state.state,
-        reason=pod_state.reason,
-        message=pod_state.message,
-        until=pod_state.until,
+        **asdict(pod_state),
         adjustments=[Remark(reason=str(each.reason), message=each.message) for each in step.adjustments],
     )
 

@@ -67,10 +67,8 @@ def _sizes(derivation: Derivation, now: datetime) -> Iterator[Text]:
         if request or limit
     ]
     if derivation.recommended is not None:
-        upper = derivation.upper_bound
-        bounds = (
-            f"{size(derivation.lower_bound or 0)} to {size(upper) if upper and upper < MAX_AMOUNT else 'any'}"
-        )
+        lower, upper = derivation.lower_bound or 0, derivation.upper_bound
+        bounds = f"{size(lower)} to {size(upper) if upper and upper < MAX_AMOUNT else 'any'}"
         rows.append(["recommended", f"{size(derivation.recommended)}, range {bounds}"])
     if since := derivation.history_since:
         until = derivation.learning_until
@@ -131,16 +129,10 @@ def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
     if pod.until:
         phrase = _AT_THE_DEADLINE.get(pod.state, "looked at again in")
         when = f"; {phrase} {time_between(now, pod.until)} ({pod.until:%H:%M:%S} UTC)"
-    yield (
-        text("    ") + text(verdict, STATE_STYLES[pod.state]) + text(f" ({pod.reason}): {pod.message}{when}")
-    )
+    yield _verdict(verdict, STATE_STYLES[pod.state], pod.reason, pod.message + when)
     for adjustment in pod.adjustments:
         if adjustment.message not in pod.message:
-            yield (
-                text("    ")
-                + text("trimmed", "yellow")
-                + text(f" ({adjustment.reason}): {adjustment.message}")
-            )
+            yield _verdict("trimmed", "yellow", adjustment.reason, adjustment.message)
     for name, restarts in pod.restarts.items():
         if restarts.count or restarts.last_time:
             ended = restarts.last_time
@@ -148,6 +140,10 @@ def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
             yield text(f"    {name}: {counted(restarts.count, 'restart')}{last}")
     for resize in pod.resizes:
         yield text(f"    {resize.kind} {time_between(resize.time, now)} ago: {resize.message}")
+
+
+def _verdict(word: str, style: str, reason: str, message: str) -> Text:
+    return text("    ") + text(word, style) + text(f" ({reason}): {message}")
 
 
 def _in_force(pod: PodPlan, container: str) -> str:

@@ -101,17 +101,12 @@ class Attacher:
         self._enqueue(namespace, workload.kind, workload.name)
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
-        if (
-            old
-            and new
-            and (old.target, old.mode, is_attached(old)) == (new.target, new.mode, is_attached(new))
-        ):
+        if _target_and_mode(old) == _target_and_mode(new):
             return
         for vpa in filter(None, (old, new)):
             # Ours gives way to a new VPA at once. After a deletion, wait: it may be applied again.
-            self._enqueue(
-                vpa.metadata.namespace, vpa.target.kind, vpa.target.name, 0 if new else _SETTLE_SECONDS
-            )
+            delay = 0 if new else _SETTLE_SECONDS
+            self._enqueue(vpa.metadata.namespace, vpa.target.kind, vpa.target.name, delay)
             if vpa.target.kind not in WORKLOAD_KINDS:
                 self._enqueue_all(vpa.metadata.namespace)
 
@@ -149,10 +144,8 @@ class Attacher:
     ) -> tuple[Vpa | None, UpdateMode | None]:
         """The VPA that we keep for the workload, and the mode that it should have."""
         vpas = self.cluster.pods.vpas_above(namespace, target)
-        own = next(
-            (v for v in vpas if v.target == target and is_attached(v) and self.registry.serves(v)),
-            None,
-        )
+        ours = (vpa for vpa in vpas if is_attached(vpa) and self.registry.serves(vpa))
+        own = next((vpa for vpa in ours if vpa.target == target), None)
         if workload is None or any(vpa is not own for vpa in vpas):
             return own, None
         labelled_namespace = self._namespaces.get(Key("", namespace))
@@ -173,14 +166,11 @@ class Attacher:
     async def _obstacle(self, key: Key, target: Ref) -> str | None:
         if (taken := self.cluster.vpas.get(key)) and taken.target != target:
             return f"The name {key.name} is taken by a VPA for {taken.target}."
-        for unreadable in [
-            other for other in self.cluster.vpas.unreadable if other.namespace == key.namespace
-        ]:
+        neighbours = [other for other in self.cluster.vpas.unreadable if other.namespace == key.namespace]
+        for unreadable in neighbours:
             found = await self.client.find(kinds.VPA.path(*unreadable), _TargetOnly)
-            if found and (found.spec.target_ref.kind, found.spec.target_ref.name) == (
-                target.kind,
-                target.name,
-            ):
+            named = found.spec.target_ref if found else None
+            if named and (named.kind, named.name) == (target.kind, target.name):
                 return f"VPA {unreadable.name} targets this workload, but is unreadable. Mend or delete it."
         return None
 
@@ -191,9 +181,8 @@ class Attacher:
 
     async def _detach(self, vpa: Vpa) -> None:
         """Deletes only the version that the decision was based on: a user may just have edited it."""
-        options = {
-            "preconditions": {"uid": vpa.metadata.uid, "resourceVersion": vpa.metadata.resource_version}
-        }
+        version = {"uid": vpa.metadata.uid, "resourceVersion": vpa.metadata.resource_version}
+        options = {"preconditions": version}
         await self._write("DELETE", kinds.VPA.path(*vpa.key), options, "remove", vpa=vpa.key)
 
     async def _write(self, method: str, path: str, body: object, action: str, **fields: object) -> None:
@@ -209,6 +198,10 @@ class Attacher:
     def _warn(self, kind: Kind, workload: _Labelled | None, reason: str, message: str) -> None:
         if workload and self.events.record(kind, workload, reason, message, "Warning"):
             log.warning(message, kind=kind.name, name=workload.key)
+
+
+def _target_and_mode(vpa: Vpa | None) -> object:
+    return (vpa.target, vpa.mode, is_attached(vpa)) if vpa else None
 
 
 def _label(labelled: _Labelled | None) -> str | None:

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from recommender.controller import status
 from recommender.controller.registry import VpaRegistry
-from recommender.controller.workloads import WorkloadReader
 from recommender.estimators.hints import plan_hints, templates_of
 from recommender.estimators.protocol import Estimator, Recommendation, Workload
 from recommender.metrics import Metrics
@@ -40,7 +39,6 @@ class _Review(Struct, frozen=True):
 @dataclass(kw_only=True)
 class Publisher:
     registry: VpaRegistry
-    workloads: WorkloadReader
     estimators: Mapping[str, Estimator]
     owners: Owners
     writer: Writer
@@ -67,7 +65,7 @@ class Publisher:
         entry = self.registry.restored(key)
         if entry is None:
             return
-        workload, state = self.workloads.read(*entry), entry[1]
+        workload, state = self.registry.workload(*entry), entry[1]
         wanted = self._review(workload, time.time()).to_write
         if wanted is None:
             return
@@ -85,24 +83,14 @@ class Publisher:
     def _review(self, workload: Workload, now: float) -> _Review:
         vpa, pods, histories = workload.vpa, workload.pods, workload.histories
         recommendation, explanations = self.estimators[workload.policy.algorithm].recommend(workload, now)
-        hints = plan_hints(
-            recommendation,
-            histories,
-            workload.rules,
-            templates_of([pod for pod in pods if not pod.is_finished] or pods),
-            last_hints(vpa),
-            workload.policy.learning_period,
-            now,
-        )
+        templates = templates_of([pod for pod in pods if not pod.is_finished] or pods)
+        period = workload.policy.learning_period
+        hints = plan_hints(recommendation, histories, workload.rules, templates, last_hints(vpa), period, now)
         started = len([pod for pod in pods if pod.status.phase != "Pending"])
-        problem = self.owners.target_problem(vpa) or ""
+        is_provided, problem = bool(recommendation), self.owners.target_problem(vpa) or ""
         conditions = [
-            *status.basic_conditions(
-                is_provided=bool(recommendation), has_pods=started > 0, unsupported=problem
-            ),
-            *filter(
-                None, (status.growth_capped(recommendation, histories), status.oom_floor(recommendation))
-            ),
+            *status.basic_conditions(is_provided=is_provided, has_pods=started > 0, unsupported=problem),
+            *status.oom_conditions(recommendation, histories),
             *explanations,
             *status.hint_conditions(recommendation, hints),
         ]
@@ -117,12 +105,10 @@ class Publisher:
                     quality.add_change(mode, resource, review.pods, before, result.uncapped_target)
 
     def _report(self, vpa: Vpa, written: VpaStatus) -> None:
-        metrics = self.metrics
         entries = written.recommendation.container_recommendations
         if entries and not vpa.status.recommendation.container_recommendations:
-            metrics.upstream.first_recommendation.observe(
-                time.time() - unix_time(vpa.metadata.creation_timestamp)
-            )
+            age = time.time() - unix_time(vpa.metadata.creation_timestamp)
+            self.metrics.upstream.first_recommendation.observe(age)
         for entry in entries:
             before = vpa.recommendation_for(entry.container_name)
             if before is None or before.target != entry.target:
@@ -133,5 +119,5 @@ class Publisher:
         was_capped = find_condition(vpa.status.conditions, status.OOM_GROWTH_CAPPED)
         if capped and not (was_capped and was_capped.reason == capped.reason):
             log.warning(capped.message, vpa=vpa.key)
-            metrics.growth_capped.labels(capped.reason).inc()
+            self.metrics.growth_capped.labels(capped.reason).inc()
             self.events.record(kinds.VPA, vpa, capped.type, capped.message, "Warning", topic=capped.reason)

@@ -1,19 +1,21 @@
 """The VPAs that this recommender serves, and what it remembers of each."""
 
 from collections.abc import Collection, Iterator
-from operator import attrgetter
+from dataclasses import dataclass, field
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from recommender.estimators.protocol import Workload
 from recommender.history.aggregate import History
 from recommender.history.peaks import merged
 from recommender.history.tuning import Tuning
+from recommender.policy import Defaults
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, VpaStatus
-from vpa_core.kube.store import Store
-
-_NAME = attrgetter("name")
+from vpa_core.cluster.caches import Cluster
+from vpa_core.policy.resolve import EffectivePolicy, resolve
 
 
 class VpaState(Struct):
@@ -36,10 +38,9 @@ class VpaState(Struct):
         return self.kills.get(container) != self.saved_kills.get(container)
 
     def history(self, container: str, tuning: Tuning) -> History:
-        history = self.histories.get(container)
-        if history is None:
-            history = self.histories[container] = History(tuning)
-        return history
+        if container not in self.histories:
+            self.histories[container] = History(tuning)
+        return self.histories[container]
 
     def adopt(self, container: str, stored: History) -> None:
         """Take stored history in place of a shorter one, but keep what is known of OOM kills and peaks."""
@@ -58,25 +59,24 @@ class VpaState(Struct):
         """Settle which containers to recommend for. A renamed one goes with its last running pod."""
         if pods:
             current = [pod for pod in pods if not pod.is_finished] or [max(pods, key=_created)]
-            names: set[str] = set()
-            for pod in current:
-                names.update(container_names(pod, sidecars=sidecars))
+            names = {name for pod in current for name in container_names(pod, sidecars=sidecars)}
             self.containers = tuple(names)
         elif not self.containers:
             # After a restart with no pods, the status tells which histories were still current.
-            published = {
-                entry.container_name for entry in vpa.status.recommendation.container_recommendations
-            }
+            entries = vpa.status.recommendation.container_recommendations
+            published = {entry.container_name for entry in entries}
             self.containers = tuple(published & self.histories.keys() or self.histories)
 
 
+@dataclass
 class VpaRegistry:
     """The VPAs that name this recommender."""
 
-    def __init__(self, vpas: Store[Vpa], recommender_name: str) -> None:
-        self._vpas = vpas
-        self.recommender_name = recommender_name
-        self._states: dict[Key, VpaState] = {}
+    cluster: Cluster
+    recommender_name: str
+    defaults: Defaults
+    default_policy: EffectivePolicy
+    _states: dict[Key, VpaState] = field(default_factory=dict)
 
     def serves(self, vpa: Vpa) -> bool:
         names = [recommender.name for recommender in vpa.spec.recommenders]
@@ -84,21 +84,35 @@ class VpaRegistry:
 
     def follow(self, key: Key) -> VpaState | None:
         """Start or stop tracking a VPA, as the cache now has it. Returns the entry if it is a new one."""
-        vpa = self._vpas.get(key)
+        vpa = self.cluster.vpas.get(key)
         if vpa and self.serves(vpa):
             return None if key in self._states else self._states.setdefault(key, VpaState(key))
         # One that has become unreadable keeps its history until it is mended.
-        if key not in self._vpas.unreadable:
+        if key not in self.cluster.vpas.unreadable:
             self._states.pop(key, None)
         return None
 
     def get(self, key: Key) -> tuple[Vpa, VpaState] | None:
-        vpa, state = self._vpas.get(key), self._states.get(key)
+        vpa, state = self.cluster.vpas.get(key), self._states.get(key)
         return (vpa, state) if vpa and state else None
 
     def restored(self, key: Key) -> tuple[Vpa, VpaState] | None:
         entry = self.get(key)
         return entry if entry and entry[1].is_restored else None
+
+    def workload(self, vpa: Vpa, state: VpaState) -> Workload:
+        """What an estimator needs to know about the VPA. Also brings `state.containers` up to date."""
+        pods = self.cluster.pods.pods_of(vpa)
+        state.update_containers(vpa, pods, sidecars=self.defaults.sidecars)
+        return Workload(
+            vpa=replace(vpa, status=state.unsent_status) if state.unsent_status else vpa,
+            policy=resolve(vpa, self.default_policy),
+            pods=pods,
+            hpas=self.cluster.hpas_of(vpa),
+            server_version=self.cluster.server_version,
+            histories=state.histories,
+            rules=self.defaults.rules(vpa, state.containers),
+        )
 
     def keys(self) -> list[Key]:
         return list(self._states)
@@ -109,7 +123,7 @@ class VpaRegistry:
 
 
 def container_names(pod: Pod, *, sidecars: bool) -> list[str]:
-    return list(map(_NAME, pod.long_running if sidecars else pod.spec.containers))
+    return [container.name for container in (pod.long_running if sidecars else pod.spec.containers)]
 
 
 def _created(pod: Pod) -> float:

@@ -11,7 +11,6 @@ from recommender import container_sizes
 from recommender.controller.publisher import Publisher
 from recommender.controller.registry import VpaRegistry, VpaState
 from recommender.controller.sample_feeder import SampleFeeder
-from recommender.controller.workloads import WorkloadReader
 from recommender.estimators.protocol import Estimator, Workload
 from recommender.metrics import Metrics
 from recommender.sources.usage import Usage, UsageSource
@@ -44,7 +43,6 @@ class Rounds:
     source: UsageSource
     registry: VpaRegistry
     pods: PodIndex
-    workloads: WorkloadReader
     feeder: SampleFeeder
     estimators: Mapping[str, Estimator]
     publisher: Publisher
@@ -93,7 +91,7 @@ class Rounds:
                 self.registry.follow(key)  # the watch is silent when a VPA that was unreadable is deleted
                 continue
             try:
-                workload = self.workloads.read(*entry)
+                workload = self.registry.workload(*entry)
             except Exception as error:
                 log.bug("Skipping a VPA in this round", error, vpa=key)
                 continue

@@ -10,13 +10,7 @@ from recommender.history.aggregate import History
 from vpa_core.api.conditions import merge_conditions
 from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
-from vpa_core.api.vpa import (
-    ContainerPolicy,
-    ContainerRecommendation,
-    Recommendation,
-    Vpa,
-    VpaStatus,
-)
+from vpa_core.api.vpa import ContainerPolicy, ContainerRecommendation, Recommendation, Vpa, VpaStatus
 from vpa_core.state.hints import SIZING_HINTS, ContainerHints, hints_condition
 
 PROVIDED: Final = "RecommendationProvided"
@@ -51,34 +45,24 @@ def basic_conditions(*, is_provided: bool, has_pods: bool, unsupported: str) -> 
         yield Condition(UNSUPPORTED, "True", message=unsupported)
 
 
-def growth_capped(
+def oom_conditions(
     recommendation: protocol.Recommendation, histories: Mapping[str, History]
-) -> Condition | None:
-    """Names the first container that a cap keeps from the memory that its OOM kill called for."""
-    for name in sorted(recommendation):
-        floor, result = histories[name].floor, recommendation[name].get(MEMORY)
+) -> Iterator[Condition]:
+    """OOMGrowthCapped names the first container that a cap holds back, and OOMFloor all sized by a kill."""
+    memory = {name: own[MEMORY] for name, own in sorted(recommendation.items()) if MEMORY in own}
+    for name, result in memory.items():
+        floor = histories[name].floor
         # The ceiling lasts for the day of the kill, and so does this condition.
-        if not (floor and floor.ceiling and result):
-            continue
-        if result.cap in _OBSTACLES and result.target < floor.wanted:
+        if floor and floor.ceiling and result.cap in _OBSTACLES and result.target < floor.wanted:
             limit, target = (describe_amount(MEMORY, size) for size in (floor.limit, result.target))
             message = (
                 f"Container {name} was OOM-killed at {limit}, and "
                 f"{_OBSTACLES[result.cap]} holds its memory target at {target}"
             )
-            return Condition(OOM_GROWTH_CAPPED, "True", result.cap.value, message)
-    return None
-
-
-def oom_floor(recommendation: protocol.Recommendation) -> Condition | None:
-    """Names the containers whose memory target comes from a limit that was hit."""
-    names = [
-        name
-        for name in sorted(recommendation)
-        if (result := recommendation[name].get(MEMORY)) and result.is_oom_floor
-    ]
-    message = f"An OOM kill sets the memory target of: {', '.join(names)}"
-    return Condition(OOM_FLOOR, "True", "OOMKilled", message) if names else None
+            yield Condition(OOM_GROWTH_CAPPED, "True", result.cap.value, message)
+            break
+    if names := ", ".join(name for name, result in memory.items() if result.is_oom_floor):
+        yield Condition(OOM_FLOOR, "True", "OOMKilled", f"An OOM kill sets the memory target of: {names}")
 
 
 def hint_conditions(recommendation: protocol.Recommendation, hints: ContainerHints) -> Iterator[Condition]:
@@ -152,9 +136,8 @@ def _entry(name: str, results: Mapping[str, Estimate], policy: ContainerPolicy) 
         return format_amount(resource, amount)
 
     def amounts(field: str) -> Amounts:
-        return Amounts.parse(
-            {resource: text(resource, getattr(result, field)) for resource, result in results.items()}
-        )
+        texts = {resource: text(resource, getattr(result, field)) for resource, result in results.items()}
+        return Amounts.parse(texts)
 
     return ContainerRecommendation(
         container_name=name,

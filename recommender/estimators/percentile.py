@@ -40,27 +40,20 @@ def recommend(histories: Mapping[str, History], rules: Mapping[str, Rules]) -> R
 
 def estimate(history: History, resource: str, rules: Rules, containers: int = 1) -> Estimate:
     """One resource of a container that shares the pod minimum with `containers` - 1 others."""
-    tuning = rules.tuning
-    histogram, resource_tuning = (
-        (history.cpu, tuning.cpu) if resource == CPU else (history.memory, tuning.memory)
-    )
-    low, middle, high = histogram.percentiles(
-        (
-            resource_tuning.lower_percentile,
-            resource_tuning.target_percentile,
-            resource_tuning.upper_percentile,
-        )
-    )
-    confidence = _confidence(history, resource_tuning)
+    tuning, own = rules.tuning, rules.tuning.of(resource)
+    histogram = history.cpu if resource == CPU else history.memory
+    fractions = (own.lower_percentile, own.target_percentile, own.upper_percentile)
+    low, middle, high = histogram.percentiles(fractions)
+    confidence = _confidence(history, own.confidence_interval)
     lower, upper = _widen(with_margin(low, tuning.margin), with_margin(high, tuning.margin), confidence)
     padded = with_margin(middle, tuning.margin)
 
     floor = history.floor if resource == MEMORY else None
     oom_floor = floor.amount if floor else 0
-    minimum = _minimum(resource_tuning, containers)
+    minimum = _minimum(own, containers)
     least = max(minimum, oom_floor)
     values = [max(lower, least), max(padded, least), max(upper, least)]
-    lower, target, upper = _rounded(values, resource, resource_tuning, rules)
+    lower, target, upper = _rounded(values, resource, rules)
 
     result = Estimate(
         measured=middle > 0 or oom_floor > 0,
@@ -88,19 +81,19 @@ def apply_policy(result: Estimate, resource: str, rules: Rules) -> Estimate:
 
 def as_uncapped_target(value: int, resource: str, rules: Rules, containers: int) -> int:
     """Raise to the container's share of the pod minimum, and round, as `estimate` does."""
-    resource_tuning = rules.tuning.cpu if resource == CPU else rules.tuning.memory
-    return _rounded([max(value, _minimum(resource_tuning, containers))], resource, resource_tuning, rules)[0]
+    minimum = _minimum(rules.tuning.of(resource), containers)
+    return _rounded([max(value, minimum)], resource, rules)[0]
 
 
 def _minimum(resource_tuning: ResourceTuning, containers: int) -> int:
     return amount(resource_tuning.pod_minimum * (1 / containers))
 
 
-def _confidence(history: History, resource_tuning: ResourceTuning) -> float:
+def _confidence(history: History, interval: float) -> float:
     if history.first_sample is None or history.last_sample is None:
         return 0.0
-    by_span = (history.last_sample - history.first_sample) / resource_tuning.confidence_interval
-    return min(by_span, history.samples / (resource_tuning.confidence_interval / 60))
+    by_span = (history.last_sample - history.first_sample) / interval
+    return min(by_span, history.samples / (interval / 60))
 
 
 def _widen(lower: int, upper: int, confidence: float) -> tuple[int, int]:
@@ -111,9 +104,9 @@ def _widen(lower: int, upper: int, confidence: float) -> tuple[int, int]:
     return amount(lower * (1 / (doubt * doubt))), amount(upper * (1 + 1 / confidence))
 
 
-def _rounded(values: list[int], resource: str, resource_tuning: ResourceTuning, rules: Rules) -> list[int]:
-    if resource_tuning.round_to > 1:
-        values = [_round_up(value, resource_tuning.round_to) for value in values]
+def _rounded(values: list[int], resource: str, rules: Rules) -> list[int]:
+    if (multiple := rules.tuning.of(resource).round_to) > 1:
+        values = [_round_up(value, multiple) for value in values]
     if resource == CPU and rules.whole_cores:
         return [_round_up(value, 1000) for value in values]
     if resource == MEMORY and rules.tuning.humanize_memory:

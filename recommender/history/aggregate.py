@@ -1,6 +1,7 @@
 """The usage history of one container name under one VPA, over all of its pods."""
 
 from collections.abc import Container
+from dataclasses import InitVar, dataclass, field
 from typing import Final, Protocol
 
 import msgspec
@@ -43,35 +44,25 @@ class SavedState(msgspec.Struct, frozen=True):
         return self.json
 
 
+@dataclass(slots=True, eq=False)
 class History:
-    __slots__ = (
-        "active_at",
-        "cpu",
-        "cpu_peaks",
-        "estimator_state",
-        "first_sample",
-        "floor",
-        "kills",
-        "last_sample",
-        "memory",
-        "memory_peaks",
-        "replicas",
-        "samples",
-    )
+    tuning: InitVar[Tuning]
+    cpu: Histogram = field(init=False)
+    memory: Histogram = field(init=False)
+    cpu_peaks: Peaks = ()
+    memory_peaks: Peaks = ()
+    first_sample: float | None = None
+    last_sample: float | None = None
+    samples: int = 0
+    replicas: dict[str, Replica] = field(default_factory=dict)
+    kills: KillLog = field(default_factory=KillLog)
+    floor: OomFloor | None = None
+    estimator_state: EstimatorState | None = None
+    active_at: float = 0.0  # when the container was last known to exist
 
-    def __init__(self, tuning: Tuning) -> None:
+    def __post_init__(self, tuning: Tuning) -> None:
         self.cpu = Histogram(CPU_SCALE, tuning.cpu.half_life)
         self.memory = Histogram(MEMORY_SCALE, tuning.memory.half_life)
-        self.cpu_peaks: Peaks = ()
-        self.memory_peaks: Peaks = ()
-        self.first_sample: float | None = None
-        self.last_sample: float | None = None
-        self.samples = 0
-        self.replicas: dict[str, Replica] = {}
-        self.kills = KillLog()
-        self.floor: OomFloor | None = None
-        self.estimator_state: EstimatorState | None = None
-        self.active_at = 0.0  # when the container was last known to exist
 
     def add_cpu(self, pod: str, time: float, millicores: int, minutes: int = 1) -> bool:
         """Add a sample that stands for `minutes` of use. False if it is not newer than the pod's last."""
@@ -152,10 +143,9 @@ class History:
             del self.replicas[pod]
 
     def _replica(self, pod: str) -> Replica:
-        replica = self.replicas.get(pod)
-        if replica is None:
-            replica = self.replicas[pod] = Replica()
-        return replica
+        if pod not in self.replicas:
+            self.replicas[pod] = Replica()
+        return self.replicas[pod]
 
     def _memory_target(self, tuning: Tuning) -> int:
         return tuning.with_margin(self.memory.percentiles([tuning.memory.target_percentile])[0])

@@ -96,9 +96,7 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
         floor=history.floor,
         cpu_peaks=history.cpu_peaks,
         memory_peaks=history.memory_peaks,
-        estimator_state=msgspec.Raw(history.estimator_state.encode())
-        if history.estimator_state
-        else _NO_STATE,
+        estimator_state=msgspec.Raw(state.encode()) if (state := history.estimator_state) else _NO_STATE,
     )
     return status, msgspec.json.encode(extras).decode()
 
@@ -151,10 +149,8 @@ def _open_peaks(history: History, now: float) -> list[OpenPeak]:
 
 def _read_extras(annotation: str | None) -> Extras | None:
     """None also for a damaged annotation or one of a later release: the v3 fields are still good."""
-    if annotation is None:
-        return None
     try:
-        return decode(annotation, Extras)
+        return decode(annotation, Extras) if annotation else None
     except Malformed:
         return None
 

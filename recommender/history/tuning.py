@@ -7,7 +7,7 @@ from typing import Final
 
 from msgspec import Struct, field
 
-from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.quantity import CPU, RESOURCES
 from vpa_core.api.vpa import AllowedRange
 
 MIB: Final = 1024 * 1024
@@ -57,6 +57,9 @@ class Tuning:
     def retention(self) -> float:
         """How long the history of a container that no longer runs is kept."""
         return self.peak_interval * self.peak_interval_count
+
+    def of(self, resource: str) -> ResourceTuning:
+        return self.cpu if resource == CPU else self.memory
 
     def with_margin(self, value: int) -> int:
         return with_margin(value, self.margin)

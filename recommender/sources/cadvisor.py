@@ -64,10 +64,8 @@ async def read_usage(
     window = f"{names.selector(namespace)}[{step}s]"
     # A restart or a second scrape job gives one container several series.
     merge = f"max by ({names.pod_label}, {names.container_label})"
-    cpu = await client.query_range(f"{merge} (rate({names.cpu_metric}{window}))", start, end, step)
-    memory = await client.query_range(
-        f"{merge} (max_over_time({names.memory_metric}{window}))", start, end, step
-    )
+    cpu_query = f"{merge} (rate({names.cpu_metric}{window}))"
+    memory_query = f"{merge} (max_over_time({names.memory_metric}{window}))"
 
     usage: dict[tuple[str, str], PastUsage] = {}
 
@@ -75,9 +73,9 @@ async def read_usage(
         key = series.labels.get(names.pod_label, ""), series.labels.get(names.container_label, "")
         return usage.setdefault(key, PastUsage())
 
-    for series in cpu:
+    for series in await client.query_range(cpu_query, start, end, step):
         entry(series).cpu = _amounts(series, 1000)
-    for series in memory:
+    for series in await client.query_range(memory_query, start, end, step):
         entry(series).memory = _amounts(series, 1)
     return usage
 

@@ -4,7 +4,6 @@ import base64
 import json
 import time
 from collections.abc import Callable, Mapping
-from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
 import aiohttp
@@ -67,19 +66,15 @@ class PrometheusClient:
             authorization = basic_authorization(url.user, url.password or "")
         self._url = url.with_user(None)
         self._headers = {"Authorization": authorization} if authorization else {}
-        self._timeout = timeout
+        self._timeout = aiohttp.ClientTimeout(total=timeout, connect=10)
         self._verify = verify
         self._on_response = on_response
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            headers=self._headers, timeout=aiohttp.ClientTimeout(total=self._timeout, connect=10)
-        )
+        self._session = aiohttp.ClientSession(headers=self._headers, timeout=self._timeout)
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         await self._session.close()
 
     async def query_range(self, expression: str, start: float, end: float, step: float) -> list[Series]:

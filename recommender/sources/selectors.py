@@ -35,8 +35,6 @@ async def read_selector(client: KubeClient, cluster: Cluster, vpa: Vpa) -> Selec
 
 def selector_text(selector: Selector) -> str:
     terms = [f"{key}={value}" for key, value in selector.match_labels.items()]
-    terms += [
-        _OPERATORS[term.operator].format(term.key, ",".join(term.values))
-        for term in selector.match_expressions
-    ]
+    for term in selector.match_expressions:
+        terms.append(_OPERATORS[term.operator].format(term.key, ",".join(term.values)))
     return ",".join(terms)

@@ -60,9 +60,6 @@ class Checkpoints:
         matching = [stored for stored in self.of(vpa) if stored.spec.container_name == container]
         return min(matching, key=lambda stored: stored.metadata.name, default=None)
 
-    def has(self, vpa: Key, container: str) -> bool:
-        return container in [stored.spec.container_name for stored in self._by_vpa.get(vpa, {}).values()]
-
     async def save(self, writer: Writer, vpa: Key, container: str, history: History, now: float) -> None:
         """Takes its snapshot of `history` before it first waits."""
         status, extras = checkpoint.save(history, now)
@@ -92,8 +89,9 @@ class Checkpoints:
 
     async def delete(self, writer: Writer, stored: Checkpoint) -> bool:
         """True if this call deleted it."""
+        options = {"preconditions": {"uid": stored.metadata.uid}}
         try:
-            return await writer.delete(kinds.CHECKPOINT.path(*stored.key), stored.metadata.uid)
+            return await writer.send("DELETE", kinds.CHECKPOINT.path(*stored.key), options)
         except ApiError as error:
             if error.is_not_found:
                 return False

@@ -2,23 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from recommender.controller.registry import VpaRegistry
 from recommender.history import checkpoint
-from recommender.history.aggregate import History
-from recommender.metrics import Metrics
-from recommender.policy import Defaults
-from recommender.settings import Settings
+from recommender.storage import Storage
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
 from recommender.storage.schedule import Unsaved, due
 from recommender.writer import Writer
 from vpa_core.api.meta import Key, Object, find_condition
 from vpa_core.api.vpa import Vpa
-from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
-from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.kube.queue import WorkQueue
@@ -31,24 +24,13 @@ log = get_logger(__name__)
 _KILL_SAVE_SECONDS = 1.0
 
 
-@dataclass(kw_only=True)
-class CheckpointStorage:
-    settings: Settings
-    defaults: Defaults
-    client: KubeClient
-    writer: Writer
-    cluster: Cluster
-    registry: VpaRegistry
-    metrics: Metrics
-    on_restored: Callable[[Key], None]
-
+@dataclass
+class CheckpointStorage(Storage):
     def __post_init__(self) -> None:
-        scope = self.cluster.scope
+        scope, client = self.cluster.scope, self.client.urgent()
         store = Store[Checkpoint](lambda stored: stored.metadata.namespace in scope)
         self._objects = Checkpoints(store)
-        self._informer = Informer(
-            self.client.urgent(), kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only
-        )
+        self._informer = Informer(client, kinds.CHECKPOINT, Checkpoint, store, namespace=scope.only)
         self._restores = WorkQueue[Key]("restores")
         self._saves = WorkQueue[tuple[Key, str]]("checkpoints")
         self._orphans = WorkQueue[Key]("clean-up")
@@ -56,19 +38,17 @@ class CheckpointStorage:
         self.metrics.pending_writes.labels("checkpoint").set_function(lambda: len(self._saves))
 
     async def run(self) -> None:
-        settings = self.settings
+        workers = self.settings.update_worker_count
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._informer.run())
             await self._informer.synced.wait()
             tasks.create_task(self._restores.run(self._restore))
-            tasks.create_task(
-                self._saves.run(lambda item: self._save(*item, self.writer), settings.update_worker_count)
-            )
+            tasks.create_task(self._saves.run(lambda item: self._save(*item, self.writer), workers))
             tasks.create_task(self._orphans.run(self._delete_orphans))
             # An orphan must be seen twice, because a backup may restore a checkpoint before its VPA.
             seen_before: set[Key] = set()
             while True:
-                await asyncio.sleep(settings.checkpoints_gc_interval)
+                await asyncio.sleep(self.settings.checkpoints_gc_interval)
                 vpas = self.cluster.vpas
                 orphans = {key async for key in paced(self._objects.vpas()) if vpas.get(key) is None}
                 for key in orphans & seen_before:
@@ -97,12 +77,11 @@ class CheckpointStorage:
         self._saves.add((key, container))
 
     async def save_due(self) -> None:
-        settings, now = self.settings, time.time()
+        interval, period = self.settings.recommender_interval, self.settings.checkpoints_interval
+        now = time.time()
         unsaved, histories = await self._unsaved()
         self.metrics.oldest_unsaved.set(now - min((entry.since for entry in unsaved), default=now))
-        for entry in due(
-            unsaved, histories, settings.recommender_interval, settings.checkpoints_interval, now
-        ):
+        for entry in due(unsaved, histories, interval, period, now):
             self._saves.add((entry.vpa, entry.container))
 
     async def save_all(self) -> None:
@@ -119,7 +98,7 @@ class CheckpointStorage:
             if _is_suspended(vpa):
                 continue
             for container, since in state.unsaved_since.items():
-                is_stored = self._objects.has(state.key, container)
+                is_stored = self._objects.find(state.key, container) is not None
                 has_no_kill = not state.has_unsaved_kill(container)
                 unsaved.append(Unsaved(has_no_kill, is_stored, since, state.key, container))
         return unsaved, histories
@@ -152,7 +131,11 @@ class CheckpointStorage:
         since = state.unsaved_since.pop(container, time.time())
         kills = state.kills.get(container)
         try:
-            await self._write(key, container, state.histories.get(container), writer)
+            if history := state.histories.get(container):
+                await self._objects.save(writer, key, container, history, time.time())
+            elif stored := self._objects.find(key, container):
+                # A history that has expired takes its checkpoint with it.
+                await self._objects.delete(writer, stored)
         except BaseException:
             state.unsaved_since[container] = since
             raise
@@ -163,13 +146,6 @@ class CheckpointStorage:
         if state.kills.get(container) != kills:
             state.unsaved_since.setdefault(container, since)
             self._saves.add((key, container))
-
-    async def _write(self, key: Key, container: str, history: History | None, writer: Writer) -> None:
-        """A history that has expired takes its checkpoint with it."""
-        if history is not None:
-            await self._objects.save(writer, key, container, history, time.time())
-        elif stored := self._objects.find(key, container):
-            await self._objects.delete(writer, stored)
 
     async def _delete_orphans(self, key: Key) -> None:
         # The cache may be behind, or the VPA unreadable, and deleted history does not come back.

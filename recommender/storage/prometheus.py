@@ -5,24 +5,19 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from recommender.controller.registry import VpaRegistry
 from recommender.history.aggregate import History
-from recommender.policy import Defaults
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization
 from recommender.sources.selectors import read_selector
+from recommender.storage import Storage
 from recommender.storage.past_pods import is_named_after, selects
-from recommender.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Key
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
-from vpa_core.cluster.caches import Cluster
-from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
@@ -37,16 +32,8 @@ _BATCH_SECONDS = 1.0
 _RETRY_ROUNDS = 5
 
 
-@dataclass(kw_only=True)
-class PrometheusStorage:
-    settings: Settings
-    defaults: Defaults
-    client: KubeClient
-    cluster: Cluster
-    registry: VpaRegistry
-    metrics: UpstreamMetrics
-    on_restored: Callable[[Key], None]
-
+@dataclass
+class PrometheusStorage(Storage):
     def __post_init__(self) -> None:
         self._wanted: set[Key] = set()
         self._has_work = asyncio.Event()
@@ -75,23 +62,13 @@ class PrometheusStorage:
         self._wanted.add(key)
         self._has_work.set()
 
-    async def save_kills(self, key: Key) -> None:
-        """Prometheus keeps usage by itself, and has no place for kills."""
-
-    def save_soon(self, key: Key, container: str) -> None:
-        """Nothing to write."""
-
-    async def save_due(self) -> None:
-        """Nothing to write."""
-
-    async def save_all(self) -> None:
-        """Nothing to write."""
-
     async def _load(self, batch: set[Key]) -> None:
         if not batch:
             return
         settings, end = self.settings, time.time()
         start, step = end - settings.history_length, int(settings.history_resolution)
+        # The last point falls on the present, whatever the step.
+        first_point = end - (end - start) // step * step
         by_namespace: dict[str, list[Key]] = {}
         for key in batch:
             by_namespace.setdefault(key.namespace, []).append(key)
@@ -99,10 +76,7 @@ class PrometheusStorage:
             names = await discover(client, _series_names(settings), start, end)
             labels = await self._read_pod_labels(client, end)
             for namespace, keys in by_namespace.items():
-                # The last point falls on the present, whatever the step.
-                usage = await read_usage(
-                    client, names, namespace, end - (end - start) // step * step, end, step
-                )
+                usage = await read_usage(client, names, namespace, first_point, end, step)
                 async for key in paced(keys):
                     await self._fill(key, usage, labels.get(namespace, {}))
                     self._wanted.discard(key)
@@ -115,7 +89,7 @@ class PrometheusStorage:
             timeout=self.settings.prometheus_query_timeout,
             authorization=authorization(self.settings),
             verify=not self.settings.prometheus_insecure,
-            on_response=self.metrics.record_prometheus_response,
+            on_response=self.metrics.upstream.record_prometheus_response,
         )
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
@@ -135,13 +109,10 @@ class PrometheusStorage:
         labels: dict[str, PodLabels] = {}
         prefix = settings.pod_label_prefix
         async for series in paced(found):
-            namespace = series.labels.get(settings.pod_namespace_label) or series.labels.get("namespace")
-            pod = series.labels.get(settings.pod_name_label) or series.labels.get("pod")
-            own = {
-                key.removeprefix(prefix): text
-                for key, text in series.labels.items()
-                if key.startswith(prefix)
-            }
+            given = series.labels
+            namespace = given.get(settings.pod_namespace_label) or given.get("namespace")
+            pod = given.get(settings.pod_name_label) or given.get("pod")
+            own = {key.removeprefix(prefix): text for key, text in given.items() if key.startswith(prefix)}
             if namespace and pod and own:
                 labels.setdefault(namespace, {})[pod] = own
         return labels

@@ -1,6 +1,7 @@
 """The adaptive algorithm as an estimator."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from recommender.estimators import percentile
 from recommender.estimators.adaptive import scheduler, scope
@@ -11,12 +12,12 @@ from vpa_core.api.meta import Condition
 from vpa_core.api.quantity import RESOURCES
 
 
+@dataclass(frozen=True)
 class AdaptiveEstimator:
     """Starts from the percentile estimate, and replaces the targets that are free to move."""
 
-    def __init__(self, *, resize_budget: int, has_checkpoints: bool) -> None:
-        self._resize_budget = resize_budget
-        self._has_checkpoints = has_checkpoints
+    resize_budget: int
+    has_checkpoints: bool
 
     def observe(self, workload: Workload, samples: Mapping[str, NewSamples], now: float) -> bool:
         """A resize has to be saved at once, or a crash would refund it to the budget."""
@@ -26,7 +27,7 @@ class AdaptiveEstimator:
             state = state_of(histories[name]) or scheduler.start(histories[name], now)
             state.observe(now, samples[name].cpu, samples[name].memory)
         resources = _all_but(self._exclusions(workload, now))
-        return scheduler.schedule(histories, rules, resources, self._resize_budget, now)
+        return scheduler.schedule(histories, rules, resources, self.resize_budget, now)
 
     def recommend(self, workload: Workload, now: float) -> tuple[Recommendation, Sequence[Condition]]:
         histories, rules = workload.histories, workload.rules
@@ -37,7 +38,7 @@ class AdaptiveEstimator:
         return recommendation, [condition(recommendation, histories, excluded)]
 
     def _exclusions(self, workload: Workload, now: float) -> dict[str, scope.Exclusion]:
-        if not self._has_checkpoints:
+        if not self.has_checkpoints:
             return dict.fromkeys(RESOURCES, scope.NO_CHECKPOINTS)
         return scope.exclusions(workload, now)
 

@@ -125,10 +125,8 @@ class CpuForecast(msgspec.Struct, gc=False):
         if held < min(prediction.floor, wanted):
             return _URGENCY * (wanted - held)
         idle = (held_millicores - wanted_millicores) / self.typical_millicores
-        risk = self.headroom.risk(held - prediction.expected) - self.headroom.risk(
-            wanted - prediction.expected
-        )
-        return idle + SHORTFALL_PRICE * risk
+        risk, expected = self.headroom.risk, prediction.expected
+        return idle + SHORTFALL_PRICE * (risk(held - expected) - risk(wanted - expected))
 
     def _record_burst(self, used: float, seconds: float, foreseen: float) -> float:
         """Returns the use that has lasted until this sample."""

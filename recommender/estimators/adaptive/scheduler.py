@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Final
 
-import msgspec
+from msgspec.structs import replace
 
 from recommender.estimators.adaptive.forecast import MINUTE, Basis
 from recommender.estimators.adaptive.proposals import Proposal
@@ -109,14 +109,12 @@ def overlay(
             held = state.held[resource]
             # The lower bound includes every earlier target, so a pod left at one is not evicted.
             lower = min(result.lower, held.lowest)
-            moved = msgspec.structs.replace(
-                result, uncapped_target=held.amount, target=held.amount, lower=lower, cap=None
-            )
+            moved = replace(result, uncapped_target=held.amount, target=held.amount, lower=lower, cap=None)
             capped = apply_policy(moved, resource, rules[name])
             # Limits stay above the upper bound. maxAllowed is about requests, so it does not cap that.
             peaks = state.cpu_peaks if resource == CPU else state.memory_peaks
             upper = max(capped.target, result.target, rules[name].tuning.with_margin(peaks.highest))
-            estimates[resource] = msgspec.structs.replace(
+            estimates[resource] = replace(
                 capped, upper=upper, in_place_only=True, skips_budget=True, limit_covers_upper_bound=True
             )
     return recommendation
@@ -137,9 +135,8 @@ def _proposals(
             if resource not in resources or not has_samples:
                 state.held.pop(resource, None)
                 continue
-            proposal = Proposal(
-                history, state, resource, container_rules, len(rules), state.held.get(resource)
-            )
+            held = state.held.get(resource)
+            proposal = Proposal(history, state, resource, container_rules, len(rules), held)
             if is_silent:
                 proposal.wait_for_samples()
             else:

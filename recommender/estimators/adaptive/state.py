@@ -19,7 +19,7 @@ _SHORTEST_SILENCE: Final = 15 * MINUTE
 
 
 class Held(msgspec.Struct, frozen=True, gc=False):
-    """The target in force, which stays until the next resize."""
+    """The target in force, which stays until the next resize. Its fields are stored in this order."""
 
     amount: int
     """Before minAllowed and maxAllowed."""
@@ -79,9 +79,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
             cpu=stored.save_forecast(self.cpu),
             cpu_peaks=(self.cpu_peaks.today, self.cpu_peaks.days),
             memory_peaks=(self.memory_peaks.today, self.memory_peaks.days),
-            held={
-                name: (held.amount, held.basis, held.base, held.lowest) for name, held in self.held.items()
-            },
+            held={name: msgspec.structs.astuple(held) for name, held in self.held.items()},
             regret=self.regret,
             resizes=list(self.resizes),
         )
