@@ -5,11 +5,9 @@ import time
 
 from updater.clock import Clock
 from updater.controller.backoff import Backoffs
-from updater.controller.dry_run import DryRunExecutor
-from updater.controller.executor import ApiExecutor, Executor
+from updater.controller.executor import ApiExecutor, DryRunExecutor, Executor
 from updater.controller.expectations import Expectations
 from updater.controller.node_queue import NodeQueue
-from updater.controller.planning import Planner
 from updater.controller.pod_client import PodClient
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.reconciler import Reconciler
@@ -20,7 +18,6 @@ from updater.controller.webhook_health import WebhookMonitor
 from updater.published import NAME, Published
 from updater.settings import Settings
 from updater.status.conditions import ConditionWriter
-from updater.status.events import Events
 from updater.status.metrics import Metrics
 from updater.status.repeats import Repeats
 from updater.status.reporter import Reporter
@@ -48,48 +45,28 @@ class Updater:
         client, cluster, registry = dependencies.client, dependencies.cluster, dependencies.registry
         policy = settings.updater_policy()
         expectations, backoffs = Expectations(cluster, clock), Backoffs(cluster, clock)
-        pods, node_queue = PodClient(client, expectations), NodeQueue(cluster)
+        pods, records = PodClient(client, expectations), RecordWriter(client, expectations)
         self._webhook = webhook = _webhook_monitor(settings, dependencies, clock)
         self._conditions = ConditionWriter(client, cluster, expectations, clock)
+        conditions = None if settings.dry_run else self._conditions
+        metrics = Metrics(registry, lambda: self._unbooster.boosts, webhook, clock)
         upstream_metrics = UpstreamMetrics(registry, settings.updater_interval, clock)
-        reporter = Reporter(
-            conditions=None if settings.dry_run else self._conditions,
-            events=Events(dependencies.events),
-            metrics=Metrics(
-                registry, lambda: self._unbooster.boosts, lambda: webhook is None or webhook.is_healthy, clock
-            ),
-            upstream_metrics=upstream_metrics,
-            repeats=Repeats(clock),
-        )
+        reporter = Reporter(conditions, dependencies.events, metrics, upstream_metrics, Repeats(clock))
         executor: Executor
         if settings.dry_run:
             executor, rate = DryRunExecutor(reporter.report_result, clock), 0.0
         else:
+            executor = ApiExecutor(cluster, pods, records, backoffs, reporter.report_result, clock)
             rate = settings.eviction_rate_limit
-            executor = ApiExecutor(
-                cluster=cluster,
-                pods=pods,
-                records=RecordWriter(client, expectations),
-                backoffs=backoffs,
-                report=reporter.report_result,
-                clock=clock,
-            )
-        planner = Planner(
+        reconciler = Reconciler(
             cluster=cluster,
             policy=policy,
             pods=pods,
-            backoffs=backoffs,
-            node_queue=node_queue,
             webhook=webhook,
-            timed=upstream_metrics.timed,
-            clock=clock,
-        )
-        reconciler = Reconciler(
-            planner=planner,
             executor=executor,
             rate_limits=RateLimits(rate, settings.eviction_rate_burst),
             backoffs=backoffs,
-            node_queue=node_queue,
+            node_queue=NodeQueue(cluster),
             reporter=reporter,
             timed=upstream_metrics.timed,
             clock=clock,

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,10 +12,11 @@ from updater.clock import Clock
 from updater.controller.backoff import Backoffs
 from updater.controller.pod_client import PodClient
 from updater.controller.records import Annotations, RecordWriter
-from updater.controller.refusals import failure_behind
 from updater.controller.result import ResizeFailure, Result, Workload, done
 from updater.plan.actions import Action, Annotate, CancelResize, Evict, Resize, Unboost
 from updater.plan.observed.failures import describe_failure, is_recorded
+from updater.plan.reasons import Reason
+from updater.status.repeats import Repeats
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
@@ -24,6 +27,11 @@ from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.unboost import boosted_containers
 from vpa_core.state.manual_resize import given_size_to_record
 from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, format_record
+
+# These answers carry no cause, so only their text tells them from an admission policy's.
+_NAMESPACE_LIMIT = re.compile(
+    r"(exceeded|failed) quota|status unknown for quota|(usage|ratio) per (Container|Pod)"
+)
 
 
 class Executor(Protocol):
@@ -41,6 +49,31 @@ class Executor(Protocol):
         """For bookkeeping, which is not reported."""
 
 
+class DryRunExecutor:
+    """Sends no request, so every plan has the same steps. It reports them all at once, and skips repeats."""
+
+    batch_size = sys.maxsize
+
+    def __init__(self, report: Callable[[Result], None], clock: Clock) -> None:
+        self._report = report
+        self._repeats = Repeats(clock)
+
+    async def execute(self, workload: Workload, records: Annotations, steps: Sequence[Action]) -> bool:
+        for step in steps:
+            self._pretend(workload, step)
+        return False
+
+    async def unboost(self, workload: Workload | None, step: Unboost) -> None:
+        self._pretend(workload, step)
+
+    async def annotate(self, pod: Pod, annotations: Annotations) -> None:
+        pass
+
+    def _pretend(self, workload: Workload | None, step: Action | Unboost) -> None:
+        if self._repeats.is_due(step.pod.metadata.uid, type(step).__name__, step.message):
+            self._report(done(workload, step, is_dry_run=True))
+
+
 @dataclass
 class _Records:
     """The VPA as the latest write of one batch left it. The evictions of a batch write in turn."""
@@ -54,7 +87,7 @@ class _Records:
             self.vpa = await self.writer.write(self.vpa, records)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ApiExecutor:
     """The executor that changes the cluster. If a request fails, its pod backs off and the others go on."""
 
@@ -187,15 +220,24 @@ class ApiExecutor:
         return [p for p in siblings if p.is_live and p.is_ready and not self.backoffs.may_be_disrupted(p)]
 
 
+def failure_behind(error: ApiError) -> Reason | None:
+    """What to record on a pod whose resize was refused. None if the answer is no ground for an eviction."""
+    if error.cause("NodeCapacity", "UnsupportedPlatform"):
+        return Reason.INFEASIBLE
+    is_definite = error.status in (400, 403, 404, 405, 422)
+    # A quota or a LimitRange would refuse a new pod as well, and missing permissions say nothing of the pod.
+    if not is_definite or error.is_unauthorized or _NAMESPACE_LIMIT.search(error.message):
+        return None
+    return Reason.REFUSED
+
+
 def _is_as_planned(present: Pod, planned: Pod) -> bool:
     """The status of a pod in a crash loop changes all the time, which is no reason to plan again."""
     if present.metadata.resource_version == planned.metadata.resource_version:
         return True
     is_still_down = present.is_live and not present.is_ready and not planned.is_ready
-    is_unchanged = (
-        present.spec == planned.spec and present.metadata.annotations == planned.metadata.annotations
-    )
-    return is_still_down and is_unchanged
+    has_same_records = present.metadata.annotations == planned.metadata.annotations
+    return is_still_down and present.spec == planned.spec and has_same_records
 
 
 def _annotations_after(step: Unboost, resized: Pod) -> Annotations:

@@ -78,9 +78,8 @@ class Expectations:
             self._unsaved.get(vpa.metadata.uid, {}).pop(key, None)
 
     def _cached(self, item: Object) -> Object | None:
-        cached = (
-            self._cluster.pods.get(item.key) if isinstance(item, Pod) else self._cluster.vpas.get(item.key)
-        )
+        store = self._cluster.pods if isinstance(item, Pod) else self._cluster.vpas
+        cached = store.get(item.key)
         return cached if cached and cached.metadata.uid == item.metadata.uid else None
 
     def _newest(self, cached: T) -> T:

@@ -33,18 +33,13 @@ class PodClient:
         self, pod: Pod, annotations: Mapping[str, str | None], *, any_version: bool = False
     ) -> Pod:
         """The resize subresource drops annotations, so they always take a write of their own."""
-        changed = {
-            key: text for key, text in annotations.items() if pod.metadata.annotations.get(key) != text
-        }
+        present = pod.metadata
+        changed = {key: text for key, text in annotations.items() if present.annotations.get(key) != text}
         if not changed:
             return pod
-        known = (
-            {"uid": pod.metadata.uid} if any_version else {"resourceVersion": pod.metadata.resource_version}
-        )
-        metadata = {**known, "annotations": changed}
-        return self.expectations.expect(
-            await self.client.patch(kinds.POD.path(*pod.key), {"metadata": metadata}, Pod)
-        )
+        known = {"uid": present.uid} if any_version else {"resourceVersion": present.resource_version}
+        patch = {"metadata": {**known, "annotations": changed}}
+        return self.expectations.expect(await self.client.patch(kinds.POD.path(*pod.key), patch, Pod))
 
     async def resize(self, pod: Pod, goal: Pod) -> Pod:
         """Retries once after an unrelated write, since a controller may answer each annotation with one."""
@@ -60,15 +55,9 @@ class PodClient:
         operations = resource_operations(pod, goal)
         if not operations:
             return pod
-        version = {
-            "op": "replace",
-            "path": "/metadata/resourceVersion",
-            "value": pod.metadata.resource_version,
-        }
-        path = kinds.POD.path(*pod.key, "resize")
-        return self.expectations.expect(
-            await self.client.patch(path, [version, *operations], Pod, JSON_PATCH)
-        )
+        path, version = kinds.POD.path(*pod.key, "resize"), pod.metadata.resource_version
+        patch = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, *operations]
+        return self.expectations.expect(await self.client.patch(path, patch, Pod, JSON_PATCH))
 
     async def evict(self, pod: Pod) -> None:
         eviction = {

@@ -38,15 +38,13 @@ def take_snapshot(
 ) -> Snapshot:
     """It reads the caches lazily, so it is valid only until the next await."""
     namespace = vpa.metadata.namespace
-    sizing_context = (
-        cluster.sizing_context(pods[0], vpa) if pods else SizingContext(hpas=cluster.hpas_of(vpa))
-    )
+    context = cluster.sizing_context(pods[0], vpa) if pods else SizingContext(hpas=cluster.hpas_of(vpa))
     owners = {pod.metadata.controller for pod in pods}
     group_names = {pod.spec.scheduling_group.pod_group_name for pod in pods}
     return Snapshot(
         vpa=vpa,
         pods=pods,
-        sizing_context=replace(sizing_context, pods=pods),
+        sizing_context=replace(context, pods=pods),
         wanted=_replicas(cluster, namespace, cluster.owners.target_of(vpa)),
         replicas={owner: n for owner in owners if (n := _replicas(cluster, namespace, owner)) is not None},
         pdbs=tuple(cluster.pdbs.in_namespace(namespace)),

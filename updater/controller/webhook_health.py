@@ -48,9 +48,8 @@ async def probe_webhook(client: KubeClient, namespace: str) -> bool:
     }
     answer = await client.create(kinds.VPA.path(namespace), question, Vpa, DRY_RUN)
     # Upstream's webhook does not know the question, but it does fill in the mode.
-    return answer.metadata.annotations.get(PROBE) == PROBE_ANSWER or bool(
-        answer.spec.update_policy.update_mode
-    )
+    has_mode = bool(answer.spec.update_policy.update_mode)
+    return has_mode or answer.metadata.annotations.get(PROBE) == PROBE_ANSWER
 
 
 class WebhookMonitor:
@@ -79,9 +78,8 @@ class WebhookMonitor:
         return not self._problem and self._was_reached
 
     def state(self) -> Webhook:
-        is_old = (
-            self._may_probe and self._was_reached and self._clock() - self._probed_at > _PROBE_IS_GOOD_FOR
-        )
+        age = self._clock() - self._probed_at
+        is_old = self._may_probe and self._was_reached and age > _PROBE_IS_GOOD_FOR
         return Webhook(self._problem, None if is_old else self._was_reached, self._last_failure)
 
     async def check_lease(self) -> None:

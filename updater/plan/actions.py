@@ -10,6 +10,8 @@ from vpa_core.sizing.result import Adjustment
 from vpa_core.state.overrides import Override
 from vpa_core.state.records import FailedResize, LastEviction
 
+Fact = Literal["usage", "webhook_probe"]
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -24,7 +26,7 @@ class Step:
 class Wait(Step):
     until: float | None = None
     """When to look again, if time alone can change the answer."""
-    lacks: Literal["usage", "webhook_probe"] | None = None
+    lacks: Fact | None = None
     """A fact from outside the caches that would settle the matter."""
 
     @property
@@ -85,18 +87,6 @@ Action = Resize | CancelResize | Evict | Annotate
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
-    """Facts from outside the caches that a plan lacked. With them, a new plan can go further."""
-
-    usage: tuple[Pod, ...] = ()
-    """The pods whose working sets have to be read, the most pressing first."""
-    webhook_probe: bool = False
-
-    def __bool__(self) -> bool:
-        return bool(self.usage or self.webhook_probe)
-
-
-@dataclass(frozen=True, slots=True)
 class Plan:
     steps: tuple[Action | Wait, ...]
     """One for each live pod, the most pressing first."""
@@ -106,12 +96,13 @@ class Plan:
     review_at: float | None
 
     @property
-    def needs(self) -> Needs:
-        waits = [step for step in self.steps if isinstance(step, Wait) and step.lacks]
-        return Needs(
-            usage=tuple(wait.pod for wait in waits if wait.lacks == "usage"),
-            webhook_probe=any(wait.lacks == "webhook_probe" for wait in waits),
-        )
+    def needs(self) -> dict[Fact, list[Pod]]:
+        """The facts that would let a new plan go further, each with its pods, the most pressing first."""
+        needs: dict[Fact, list[Pod]] = {}
+        for step in self.steps:
+            if isinstance(step, Wait) and step.lacks:
+                needs.setdefault(step.lacks, []).append(step.pod)
+        return needs
 
     @property
     def actions(self) -> list[Action]:

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from updater.clock import Clock
 from updater.controller.result import Result
+from updater.controller.webhook_health import WebhookMonitor
 from updater.plan.actions import CancelResize, Evict, Plan, Resize, Unboost
 from updater.plan.conditions import HPA_CONFLICT
 from updater.plan.observed.oom import dying_containers
@@ -47,11 +48,11 @@ class Metrics(Collector):
         self,
         registry: CollectorRegistry,
         boosts: Callable[[], Collection[Boost]],
-        webhook_is_healthy: Callable[[], bool],
+        webhook: WebhookMonitor | None,
         clock: Clock,
     ) -> None:
         self._boosts = boosts
-        self._webhook_is_healthy = webhook_is_healthy
+        self._webhook = webhook
         self._clock = clock
         self._plans: dict[Key, _PlanSummary] = {}
 
@@ -133,7 +134,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "podfit_updater_webhook_reachable",
             "1 if the webhook's Lease is fresh and the API server reached it at the last probe.",
-            self._webhook_is_healthy(),
+            self._webhook is None or self._webhook.is_healthy,
         )
 
 

@@ -14,7 +14,7 @@ from tests.support.plans import (
     step_for,
     vpa,
 )
-from updater.controller.refusals import failure_behind
+from updater.controller.executor import failure_behind
 from updater.plan.policy import Policy
 from vpa_core.kube.errors import ApiError, Cause
 

@@ -1,5 +1,5 @@
 from tests.support.plans import outcomes, plan, pod, vpa
-from updater.controller.planning import pods_to_measure
+from updater.controller.reconciler import pods_to_measure
 
 
 def test_pods_that_use_too_much_to_shrink_do_not_starve_the_one_that_can():

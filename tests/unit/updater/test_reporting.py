@@ -6,11 +6,10 @@ from prometheus_client import CollectorRegistry
 
 from tests.support.plans import NOW, pod, vpa
 from updater.controller.backoff import Backoffs
-from updater.controller.dry_run import DryRunExecutor
+from updater.controller.executor import DryRunExecutor
 from updater.controller.result import Workload, done
 from updater.plan.actions import Plan, Resize
 from updater.plan.reasons import Reason
-from updater.status.events import Events
 from updater.status.metrics import Metrics
 from updater.status.repeats import Repeats
 from updater.status.reporter import Reporter
@@ -38,8 +37,8 @@ def reporter_whose_events_are_all_repeats(clock):
 
     reporter = Reporter(
         conditions=None,
-        events=Events(SimpleNamespace(record=lambda *_, **__: False)),
-        metrics=Metrics(registry, tuple, lambda: True, clock),
+        events=SimpleNamespace(record=lambda *_, **__: False),
+        metrics=Metrics(registry, tuple, None, clock),
         upstream_metrics=UpstreamMetrics(registry, 60, clock),
         repeats=Repeats(clock),
     )

@@ -25,8 +25,8 @@ def test_a_vetoed_option_spends_no_budget():
 
 def test_a_plan_says_which_facts_it_lacks():
     large = pod(memory="1Gi/1Gi")
-    assert plan(vpa(), large).needs.usage == (large,)
-    assert plan(vpa("Recreate"), pod(), settled(), webhook=Webhook(is_reached=None)).needs.webhook_probe
+    assert plan(vpa(), large).needs == {"usage": [large]}
+    assert "webhook_probe" in plan(vpa("Recreate"), pod(), settled(), webhook=Webhook(is_reached=None)).needs
     assert not plan(vpa(), pod()).needs
 
 
