@@ -85,20 +85,15 @@ class ClusterView:
 
     async def refresh(self) -> None:
         """Reads what no watch covers."""
-        self._passing_notes = [
-            *await self._read_usage(),
-            *await self._read_signs(),
-            *await self._read_leases(),
-        ]
+        self._passing_notes = await self._read_usage() + await self._read_signs() + await self._read_leases()
 
     def notes(self) -> list[str]:
         """Whatever makes the answers less than certain."""
-        updaters = [self.installs.updater_of(vpa.metadata.namespace) for vpa in self.selection.vpas()]
+        vpas = list(self.selection.vpas())
+        updaters = [self.installs.updater_of(vpa.metadata.namespace) for vpa in vpas]
         notes = [*self.selection.problems(), *self._lasting_notes, *self._passing_notes]
-        needy = (vpa for vpa in self.selection.vpas() if vpa.mode.resizes or vpa.mode.evicts or vpa.has_boost)
-        for state, reason in dict.fromkeys(
-            map(self._signs.liveness, sorted({v.metadata.namespace for v in needy}))
-        ):
+        namespaces = {v.metadata.namespace for v in vpas if v.mode.resizes or v.mode.evicts or v.has_boost}
+        for state, reason in dict.fromkeys(map(self._signs.liveness, sorted(namespaces))):
             if state != "running":
                 notes.append(_ABOUT_THE_UPDATER[state].format(reason))
         if assumed := updaters.count(None):
@@ -158,9 +153,8 @@ class ClusterView:
     async def _read_leases(self) -> list[str]:
         notes = []
         namespaces = {vpa.metadata.namespace for vpa in self.selection.vpas()}
-        for found in {
-            found.source: found for found in map(self.installs.updater_of, namespaces) if found
-        }.values():
+        updaters = {found.source: found for found in map(self.installs.updater_of, namespaces) if found}
+        for found in updaters.values():
             if lease := found.settings.webhook_lease:
                 try:
                     self._lease_problems[found.source] = await read_lease_problem(

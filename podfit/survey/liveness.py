@@ -46,9 +46,8 @@ class Signs:
         ours = [d for d in covering if d.is_podfit and d.is_dry_run == is_dry_run]
         if any(deployment.status.ready_replicas for deployment in ours):
             return Liveness("running")
-        if not is_dry_run and (
-            rivals := [d for d in covering if not d.is_podfit and d.status.ready_replicas]
-        ):
+        rivals = [d for d in covering if not d.is_podfit and d.status.ready_replicas]
+        if rivals and not is_dry_run:
             return Liveness("upstream", f"Deployment {rivals[0].key} runs upstream's updater")
         if ours:
             fault = "has no ready pod" if ours[0].spec.replicas else "is scaled to zero"

@@ -24,8 +24,8 @@ def rules_behind(size: Desired, submitted: Resources) -> list[Remark]:
     """Those that make a difference. Most limits have a floor that their ratio to the request clears."""
     request, limit = size_in(submitted, size.resource)
     in_ratio = limit * size.target // request if request and limit else limit or 0
-    notes = [size.reason, size.limit_reason if size.lowest_limit > in_ratio else None]
-    return [Remark(reason=str(note.reason), message=note.message) for note in notes if note]
+    reasons = [size.reason, size.limit_reason if size.lowest_limit > in_ratio else None]
+    return [Remark(reason=str(why.reason), message=why.message) for why in reasons if why]
 
 
 def hpa_rule(vpa: Vpa, hpas: Sequence[Hpa], container: str, resource: str) -> list[Remark]:

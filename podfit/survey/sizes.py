@@ -61,12 +61,9 @@ class Goals:
 
     def sizes(self, container: str, resource: str) -> Sizes:
         in_force = [goal.pod.effective_resources(c) for goal, c in _having(self.live, container)]
-        submitted = [submitted_resources(goal.pod, c) for goal, c in _having(self._shown, container)]
-        wanted = [
-            (size, submitted_resources(goal.pod, c))
-            for goal, c in _having(self._shown, container)
-            if (size := goal.sizes.get((container, resource)))
-        ]
+        shown = [(goal, submitted_resources(goal.pod, c)) for goal, c in _having(self._shown, container)]
+        submitted = [own for _, own in shown]
+        wanted = [(size, own) for goal, own in shown if (size := goal.sizes.get((container, resource)))]
         rules = [rule for size, resources in wanted for rule in rules_behind(size, resources)]
         rules += hpa_rule(self._vpa, self._context.hpas, container, resource)
         entry = self._vpa.recommendation_for(container)

@@ -31,14 +31,14 @@ def boost_ends(
     """For each boosted container. `ready_at` is when the pod first turned Ready."""
     scheduled = pod.condition("PodScheduled")
     started = unix_time(pod.status.start_time or pod.metadata.creation_timestamp)
-    patience_ends = started + policy.boost_ready_timeout
+    ready_deadline = started + policy.boost_ready_timeout
 
     def end_of(container: str) -> tuple[float, Reason]:
         if scheduled and is_unschedulable(pod):
             return scheduled.since + policy.boost_unschedulable_timeout, Reason.BOOST_UNSCHEDULABLE
         if ready_at is None:
-            return patience_ends, Reason.NEVER_READY
-        return min(ready_at, patience_ends) + boost_duration(vpa, container), Reason.BOOST_OVER
+            return ready_deadline, Reason.NEVER_READY
+        return min(ready_at, ready_deadline) + boost_duration(vpa, container), Reason.BOOST_OVER
 
     return {container: end_of(container) for container in boosted_containers(pod)}
 
@@ -49,10 +49,8 @@ def plan_unboost(
     ends = boost_ends(pod, vpa, policy, ready_at)
     due, reason = min(ends.values(), default=(now, Reason.BOOST_OVER))
     if now < due:
-        waiting_for = (
-            "the boost's duration to pass" if reason is Reason.BOOST_OVER else "the pod to turn Ready"
-        )
-        return Wait(pod, Reason.BOOSTED, f"waiting for {waiting_for}", due)
+        what = "the boost's duration to pass" if reason is Reason.BOOST_OVER else "the pod to turn Ready"
+        return Wait(pod, Reason.BOOSTED, f"waiting for {what}", due)
     over = frozenset(container for container, (end, _) in ends.items() if end <= now)
     restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
     has_started = ready_at is not None

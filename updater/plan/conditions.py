@@ -40,12 +40,10 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
         for adjustment in step.adjustments:
             yield SIZE_TRIMMED, adjustment.reason, adjustment.message
-    for adjustment in _trims_at_birth(snapshot):
+    for adjustment in _adjustments_at_creation(snapshot):
         yield SIZE_TRIMMED, adjustment.reason, adjustment.message
     by_cause: dict[tuple[Reason, str], list[str]] = {}
-    for override in sorted(
-        plan.overrides, key=lambda override: (override.is_refused, override.bound != "floor", -override.until)
-    ):
+    for override in sorted(plan.overrides, key=lambda o: (o.is_refused, o.bound != "floor", -o.until)):
         by_cause.setdefault(_cause_of(override), []).append(_describe(override))
     for (reason, why), sizes in by_cause.items():
         yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
@@ -56,7 +54,7 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
 
 
-def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
+def _adjustments_at_creation(snapshot: Snapshot) -> list[Adjustment]:
     """What the webhook withheld from the newest pod, where no plan for a running pod would show it."""
     if not any(ADJUSTMENTS_ANNOTATION in pod.metadata.annotations for pod in snapshot.pods):
         return []
@@ -76,15 +74,11 @@ def _trims_at_birth(snapshot: Snapshot) -> list[Adjustment]:
 
 def _cause_of(override: Override) -> tuple[Reason, str]:
     if override.is_refused:
-        return (
-            Reason.REPLACEMENT_REFUSED,
-            "An evicted pod was not replaced, so for a day the size that it had is kept",
-        )
+        why = "An evicted pod was not replaced, so for a day the size that it had is kept"
+        return Reason.REPLACEMENT_REFUSED, why
     if override.bound == "ceiling":
-        return (
-            Reason.UNSCHEDULABLE,
-            "A larger pod found no node, so until the target or the nodes change these are the most",
-        )
+        why = "A larger pod found no node, so until the target or the nodes change these are the most"
+        return Reason.UNSCHEDULABLE, why
     lasting = f"until {api_time(override.until):%Y-%m-%d %H:%M} UTC" if override.until else "for a day"
     return Reason.SHRINK_UNDONE, f"A smaller size did harm, so {lasting} these are the least"
 

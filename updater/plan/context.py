@@ -96,10 +96,8 @@ class Candidate:
     @property
     def in_place_only(self) -> bool:
         """What it lacks is worth neither a restart nor an eviction."""
-        return self.priority is not None and self.priority.reason in (
-            Reason.TARGET_MOVED,
-            Reason.LIMIT_TOO_LOW,
-        )
+        reason = self.priority and self.priority.reason
+        return reason in (Reason.TARGET_MOVED, Reason.LIMIT_TOO_LOW)
 
     @property
     def is_resized(self) -> bool:
@@ -119,7 +117,5 @@ def examine(context: PlanContext, pod: Pod, vpa: Vpa) -> Candidate:
     priority = assess(diffs, now - unchanged_since(pod, now), policy, quick_oom=quick_oom)
     if priority and harm:
         priority = dataclasses.replace(priority, reason=Reason.SHRINK_UNDONE)
-    is_looping = is_crash_looping(pod, now)
-    return Candidate(
-        context, pod, running, vpa, diffs, priority, killed, is_looping, harm if priority else ""
-    )
+    harm = harm if priority else ""
+    return Candidate(context, pod, running, vpa, diffs, priority, killed, is_crash_looping(pod, now), harm)

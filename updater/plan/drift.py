@@ -57,11 +57,8 @@ class UpdatePriority:
     @property
     def rank(self) -> tuple[bool, bool, float]:
         """Lowest first."""
-        return (
-            self.reason not in (Reason.OOM_KILLED, Reason.SHRINK_UNDONE),
-            not self.scales_up,
-            -self.distance,
-        )
+        is_repair = self.reason in (Reason.OOM_KILLED, Reason.SHRINK_UNDONE)
+        return not is_repair, not self.scales_up, -self.distance
 
 
 def distance(diffs: Sequence[ResourceDiff]) -> float:

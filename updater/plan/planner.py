@@ -5,9 +5,9 @@
 3. `plan_workload` admits each pod's first option that no gate vetoes, and alone spends the budget.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Final
 
 from updater.plan.actions import Action, Plan, Wait
@@ -73,9 +73,8 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float 
         candidates, undecided = undecided, []
         for candidate in candidates:
             if actions >= enough and candidate.can_wait:
-                steps.append(
-                    Wait(candidate.pod, Reason.SIBLINGS_SETTLING, "other pods of the workload go first")
-                )
+                message = "other pods of the workload go first"
+                steps.append(Wait(candidate.pod, Reason.SIBLINGS_SETTLING, message))
             elif (chosen := _choose(strategy(candidate), spent)) is None:
                 undecided.append(candidate)
             elif isinstance(chosen, Wait):
@@ -90,9 +89,8 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float 
     deadlines = [step.until for step in steps if isinstance(step, Wait)]
     deadlines += [context.verdict.until, *map(manual_floor_ends, context.live), *(o.until for o in overrides)]
     review_at = min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
-    return Plan(
-        tuple(steps), overrides, records_to_write(context, overrides, bool(spent.evictions)), review_at
-    )
+    records = records_to_write(context, overrides, bool(spent.evictions))
+    return Plan(tuple(steps), overrides, records, review_at)
 
 
 def _choose(options: Iterable[Option], spent: Budget) -> Option | None:
@@ -111,7 +109,7 @@ def _choose(options: Iterable[Option], spent: Budget) -> Option | None:
         return waits[0] if waits else None
     # A wait that ends by itself tells what happens next, so it is shown before one that is blocked.
     shown = min(waits, key=lambda wait: (wait.reason in AT_REST, wait.is_blocked))
-    return dataclasses.replace(shown, until=min(filter(None, (wait.until for wait in waits)), default=None))
+    return replace(shown, until=min(filter(None, (wait.until for wait in waits)), default=None))
 
 
 def _veto(proposal: ResizeProposal | EvictionProposal, spent: Budget) -> Wait | None:
@@ -119,7 +117,7 @@ def _veto(proposal: ResizeProposal | EvictionProposal, spent: Budget) -> Wait | 
     for gate in gates:
         veto: Wait | None = gate(proposal, spent)
         if veto:
-            return dataclasses.replace(veto, adjustments=proposal.adjustments)
+            return replace(veto, adjustments=proposal.adjustments)
     return None
 
 
@@ -127,6 +125,4 @@ def _never_at_rest_while_dying(wait: Wait, now: float) -> Wait:
     if wait.reason not in AT_REST or not (dying := dying_containers(wait.pod, now)):
         return wait
     message = f"{', '.join(dying)} keeps restarting; {wait.message}"
-    return dataclasses.replace(
-        wait, reason=Reason.CRASH_LOOPING, message=message, until=now + _RECOVERY_SECONDS
-    )
+    return replace(wait, reason=Reason.CRASH_LOOPING, message=message, until=now + _RECOVERY_SECONDS)

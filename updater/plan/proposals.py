@@ -67,15 +67,8 @@ class ResizeProposal:
             message = f"a shrink was followed by {candidate.harm}; {message}"
         elif candidate.killed:
             reason = Reason.OOM_KILLED
-        return Resize(
-            pod,
-            reason,
-            message,
-            self.sizing.pod,
-            annotations,
-            candidate.is_urgent,
-            adjustments=self.adjustments,
-        )
+        goal, adjustments = self.sizing.pod, self.adjustments
+        return Resize(pod, reason, message, goal, annotations, candidate.is_urgent, adjustments=adjustments)
 
 
 @dataclass(frozen=True)
@@ -108,13 +101,9 @@ class EvictionProposal:
 
     def action(self) -> Evict:
         pod, context = self.candidate.pod, self.candidate.context
+        pods, new_pod = context.snapshot.pods, self.replacement.pod
         record = record_eviction(
-            pod,
-            self.replacement.pod,
-            context.snapshot.pods,
-            context.verdict,
-            context.now,
-            same_size_helps=self.same_size_helps,
+            pod, new_pod, pods, context.verdict, context.now, same_size_helps=self.same_size_helps
         )
         return Evict(
             pod,

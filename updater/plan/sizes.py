@@ -45,11 +45,10 @@ def changes(before: Sizes, after: Sizes) -> Iterator[Change]:
         if old == new:
             continue
         for resource in RESOURCES:
-            request = Change(
-                name, resource, "request", old.requests.get(resource), new.requests.get(resource)
-            )
-            limit = Change(name, resource, "limit", old.limits.get(resource), new.limits.get(resource))
-            yield from (change for change in (request, limit) if change.old != change.new)
+            if (was := old.requests.get(resource)) != (amount := new.requests.get(resource)):
+                yield Change(name, resource, "request", was, amount)
+            if (was := old.limits.get(resource)) != (amount := new.limits.get(resource)):
+                yield Change(name, resource, "limit", was, amount)
 
 
 def changes_between(before: Pod, after: Pod) -> list[Change]:

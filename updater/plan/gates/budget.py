@@ -65,9 +65,8 @@ class Budget:
     @property
     def may_have_evicted(self) -> bool:
         """In this plan, or by an earlier request that has had no answer."""
-        return bool(self.evictions) or any(
-            b.may_be_disrupted for b in self._context.snapshot.backoffs.values()
-        )
+        backoffs = self._context.snapshot.backoffs.values()
+        return bool(self.evictions) or any(backoff.may_be_disrupted for backoff in backoffs)
 
     def is_serving(self, pod: Pod) -> bool:
         return pod.metadata.uid in self._groups[pod.metadata.controller][0].serving
@@ -106,9 +105,8 @@ class Budget:
         groups = {owner: (own, whole) for owner, own in by_owner.items()}
         for pod in self._context.live:
             backoff = snapshot.backoffs.get(pod.metadata.uid)
-            _count(
-                pod, groups[pod.metadata.controller], is_in_doubt=bool(backoff and backoff.may_be_disrupted)
-            )
+            is_in_doubt = bool(backoff and backoff.may_be_disrupted)
+            _count(pod, groups[pod.metadata.controller], is_in_doubt=is_in_doubt)
         return groups
 
 

@@ -38,12 +38,8 @@ def has_its_turn(proposal: ResizeProposal, spent: Budget) -> Wait | None:
         if ahead and amount + sum(max(claim, 0) for _, claim in ahead) > node.free[resource]:
             first, claim = min(ahead, key=lambda entry: (entry[1] > 0, _rank(context, entry[0])))
             verb = "shrinks" if claim < 0 else "grows"
-            return Wait(
-                pod,
-                Reason.NODE_CONTENDED,
-                f"node {name} is short of {resource}, and {first.key} {verb} first",
-                ends,
-            )
+            message = f"node {name} is short of {resource}, and {first.key} {verb} first"
+            return Wait(pod, Reason.NODE_CONTENDED, message, ends)
     return None
 
 
@@ -59,9 +55,8 @@ def has_room_for_replacement(proposal: EvictionProposal, spent: Budget) -> Wait 
         message = "it is the only pod that serves, and no node has room for a larger one"
         return Wait(pod, Reason.REPLACEMENT_UNSCHEDULABLE, message)
     if unplaced := next(filter(is_unschedulable, context.live), None):
-        return wait_for_a_node(
-            pod, unplaced, f"pod {unplaced.metadata.name} is waiting for a node", context.now
-        )
+        message = f"pod {unplaced.metadata.name} is waiting for a node"
+        return wait_for_a_node(pod, unplaced, message, context.now)
     # Free room is counted for one replacement at a time, so a second might find it taken.
     if spent.may_have_evicted or any(not other.spec.node_name for other in context.live):
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "another replacement has yet to find a node")

@@ -19,16 +19,12 @@ _QUOTA_SETTLE_SECONDS = 3.0
 
 def quota_is_settled(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     """Quotas and pods arrive by two watches, which can disagree while pods come and go."""
-    if not any(
-        adjustment.reason == SizingReason.RESOURCE_QUOTA for adjustment in proposal.replacement.adjustments
-    ):
+    if SizingReason.RESOURCE_QUOTA not in (a.reason for a in proposal.replacement.adjustments):
         return None
     pod, context = proposal.candidate.pod, proposal.candidate.context
     metadata = (other.metadata for other in context.snapshot.pods if not other.is_finished)
-    due = (
-        max(unix_time(m.deletion_timestamp or m.creation_timestamp) for m in metadata) + _QUOTA_SETTLE_SECONDS
-    )
-    if context.now < due:
+    latest = max(unix_time(m.deletion_timestamp or m.creation_timestamp) for m in metadata)
+    if context.now < (due := latest + _QUOTA_SETTLE_SECONDS):
         return Wait(pod, Reason.SIBLINGS_SETTLING, "the quota has yet to count the latest pods", due)
     return None
 
@@ -40,9 +36,8 @@ def is_better(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     if proposal.same_size_helps or _comes_nearer(proposal):
         return None
     why = "; ".join(adjustment.message for adjustment in replacement.adjustments)
-    return Wait(
-        pod, Reason.NO_GAIN, "a new pod would come no nearer to the target" + (f": {why}" if why else "")
-    )
+    message = "a new pod would come no nearer to the target"
+    return Wait(pod, Reason.NO_GAIN, f"{message}: {why}" if why else message)
 
 
 def keeps_a_manual_size(proposal: EvictionProposal, spent: Budget) -> Wait | None:
@@ -66,9 +61,8 @@ def last_one_worked(proposal: EvictionProposal, spent: Budget) -> Wait | None:
         case Outcome.STARTING if not proposal.candidate.is_crash_looping:
             message = "the last replacement is smaller, and has to turn Ready first"
             return Wait(pod, Reason.CANARY, message, verdict.until)
-    if verdict.outcome is Outcome.AWAITED or (
-        spent.may_have_evicted and verdict.outcome is not Outcome.CHANGED
-    ):
+    is_unproven = spent.may_have_evicted and verdict.outcome is not Outcome.CHANGED
+    if verdict.outcome is Outcome.AWAITED or is_unproven:
         return Wait(pod, Reason.AWAITING_REPLACEMENT, "an evicted pod has yet to be replaced", verdict.until)
     return None
 
@@ -76,9 +70,8 @@ def last_one_worked(proposal: EvictionProposal, spent: Budget) -> Wait | None:
 def _comes_nearer(proposal: EvictionProposal) -> bool:
     """It must reach the target, or take a real step toward it: a size that a quota trims can creep."""
     candidate, context, new_pod = proposal.candidate, proposal.candidate.context, proposal.replacement.pod
-    diffs = diffs_of(
-        as_newborn(new_pod), candidate.vpa, context.sizing_context(candidate.pod), context.policy.sizing
-    )
+    sizing_context = context.sizing_context(candidate.pod)
+    diffs = diffs_of(as_newborn(new_pod), candidate.vpa, sizing_context, context.policy.sizing)
     after = {(diff.container, diff.resource): diff for diff in diffs}
     # A container that dies at its limit would do so again, however much it requests.
     for name in candidate.killed - with_more_memory(proposal.changes):

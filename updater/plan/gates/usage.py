@@ -27,7 +27,6 @@ def fits_replacement(proposal: EvictionProposal, spent: Budget) -> Wait | None:
         is_lower = change.lowers_a_limit and change.resource == MEMORY
         if is_lower and change.new and change.new < used.get(change.container, 0) * _MARGIN:
             limit = describe_amount(MEMORY, change.new)
-            return Wait(
-                pod, Reason.NO_GAIN, f"{change.container} uses too much for a memory limit of {limit}"
-            )
+            message = f"{change.container} uses too much for a memory limit of {limit}"
+            return Wait(pod, Reason.NO_GAIN, message)
     return None

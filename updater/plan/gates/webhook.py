@@ -8,11 +8,9 @@ from updater.plan.reasons import Reason
 
 def is_running(proposal: ResizeProposal, spent: Budget) -> Wait | None:
     problem = proposal.candidate.context.snapshot.webhook.problem
-    return (
-        Wait(proposal.candidate.pod, Reason.WEBHOOK_DOWN, problem)
-        if problem and not proposal.is_emergency
-        else None
-    )
+    if problem and not proposal.is_emergency:
+        return Wait(proposal.candidate.pod, Reason.WEBHOOK_DOWN, problem)
+    return None
 
 
 def is_reached(proposal: EvictionProposal, spent: Budget) -> Wait | None:

@@ -22,9 +22,8 @@ def describe_failure(
     wanted = total_requests(attempted)
     too_large = [r for r in wanted if room and wanted[r] > room.node.status.allocatable.get(r, 0)]
     blamed = too_large or list(growth_of(running, attempted)) or list(wanted)
-    return FailedResize(
-        int(now), reason, message, Amounts.of({resource: wanted[resource] for resource in blamed})
-    )
+    requests = Amounts.of({resource: wanted[resource] for resource in blamed})
+    return FailedResize(int(now), reason, message, requests)
 
 
 def is_recorded(pod: Pod, failure: FailedResize) -> bool:

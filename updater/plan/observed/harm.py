@@ -84,9 +84,8 @@ def suspect_shrink(pod: Pod, policy: Policy, now: float) -> Suspicion | None:
 
 
 def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:
-    return [
-        change for change in changes(Sizes.of(as_submitted(pod)), sizes) if change.is_shrink and change.old
-    ]
+    submitted = Sizes.of(as_submitted(pod))
+    return [change for change in changes(submitted, sizes) if change.is_shrink and change.old]
 
 
 def _harm(pod: Pod, container: Container, status: ContainerStatus, smaller_since: float, now: float) -> str:

@@ -52,7 +52,5 @@ def _was_resized_by_others(pod: Pod) -> bool:
     if given := given_size(pod):
         return generation_of(pod) > given.generation and size_checksum(pod) != given.checksum
     # Upstream's updater leaves no record of the size that it gave.
-    was_updated = (
-        IN_PLACE_UPDATED in pod.metadata.annotations or RESIZE_ANNOTATION in pod.metadata.annotations
-    )
+    was_updated = any(key in pod.metadata.annotations for key in (IN_PLACE_UPDATED, RESIZE_ANNOTATION))
     return not was_updated and not is_sized_already(pod)

@@ -88,16 +88,13 @@ def _infeasible(pod: Pod, condition: Condition) -> Progress:
 
 
 def _in_progress(pod: Pod, condition: Condition, outstanding: list[Change], policy: Policy) -> Progress:
-    if any(c.resource == MEMORY and c.field == "limit" and c.is_shrink for c in outstanding):
-        timeout, failure, what = (
-            policy.error_timeout,
-            Reason.MEMORY_IN_USE,
-            "lower memory limit did not take hold",
-        )
+    if any(change.resource == MEMORY and change.lowers_a_limit for change in outstanding):
+        failure, what = Reason.MEMORY_IN_USE, "lower memory limit did not take hold"
     elif condition.reason:
-        timeout, failure, what = policy.error_timeout, Reason.ERROR, "kubelet could not complete the resize"
+        failure, what = Reason.ERROR, "kubelet could not complete the resize"
     else:
-        timeout, failure, what = policy.in_progress_timeout, Reason.STUCK, "resize did not complete"
+        failure, what = Reason.STUCK, "resize did not complete"
+    timeout = policy.in_progress_timeout if failure is Reason.STUCK else policy.error_timeout
     detail = f": {condition.message}" if condition.message else ""
     return Progress(
         Reason.RESIZING,

@@ -92,9 +92,8 @@ def _situation_of(candidate: Candidate) -> Situation | None:
         return None
     sizing = size_in_place(candidate)
     if failure := known_failure(candidate, sizing.pod):
-        return Situation(
-            candidate, Phase.FAILED_BEFORE, failure_reason(failure), failure.message, failure=failure
-        )
+        reason = failure_reason(failure)
+        return Situation(candidate, Phase.FAILED_BEFORE, reason, failure.message, failure=failure)
     if obstacle := sizing.obstacle:
         reason = _OBSTACLES.get(obstacle.reason, Reason.UNSUPPORTED)
         return Situation(candidate, Phase.OUT_OF_REACH, reason, obstacle.message, sizing, is_new_failure=True)
@@ -131,9 +130,8 @@ def _resize(situation: Situation) -> Iterator[Option]:
         yield from resizes_toward(situation.candidate, sizing)
         why = "; ".join(adjustment.message for adjustment in sizing.adjustments)
         reason = Reason.TRIMMED if why else Reason.SETTLED
-        yield Wait(
-            situation.candidate.pod, reason, why or "as near as it can be", adjustments=sizing.adjustments
-        )
+        message = why or "as near as it can be"
+        yield Wait(situation.candidate.pod, reason, message, adjustments=sizing.adjustments)
 
 
 def _retarget(situation: Situation) -> Iterator[Option]:

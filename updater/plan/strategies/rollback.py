@@ -19,11 +19,8 @@ from vpa_core.state.sizes import Sizes
 def undo_last_shrink(candidate: Candidate) -> Iterator[Option]:
     """A pod that is harmed below its submitted size goes further back than this, by its floor."""
     pod, context = candidate.pod, candidate.context
-    if (
-        not context.resizes
-        or candidate.harm
-        or not (suspect := suspect_shrink(pod, context.policy, context.now))
-    ):
+    suspect = suspect_shrink(pod, context.policy, context.now) if context.resizes else None
+    if suspect is None or candidate.harm:
         return
     if context.now < suspect.blamed_at:
         yield Wait(pod, Reason.CANARY, "the pod has been unready since it was shrunk", suspect.blamed_at)

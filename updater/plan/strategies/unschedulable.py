@@ -49,11 +49,8 @@ def step_for(context: PlanContext, pod: Pod) -> Resize | Wait | None:
         return None
     nodes = context.sizing_context(pod)
     lacks_room = "Insufficient" in scheduled.message or not fits_some_node(pod, nodes, now=True)
-    sizes = (
-        [size for size in _smaller_sizes(context, pod) if fits_some_node(size, nodes, now=False)]
-        if lacks_room
-        else []
-    )
+    smaller = _smaller_sizes(context, pod) if lacks_room else ()
+    sizes = [size for size in smaller if fits_some_node(size, nodes, now=False)]
     if not sizes:
         return Wait(pod, Reason.STARTING, "the pod is waiting for a node")
     timeout = context.policy.unschedulable_timeout

@@ -25,10 +25,8 @@ def after_a_failed_request(candidate: Candidate) -> Iterator[Option]:
 
 def after_a_manual_resize(candidate: Candidate) -> Iterator[Option]:
     """The person's size is written down first, since it becomes a floor for the pod."""
-    mode = candidate.context.mode
-    if (mode.resizes or mode.evicts) and (
-        record := follow_manual_resize(candidate.pod, candidate.context.now)
-    ):
+    mode, now = candidate.context.mode, candidate.context.now
+    if (mode.resizes or mode.evicts) and (record := follow_manual_resize(candidate.pod, now)):
         yield record
 
 
