@@ -14,8 +14,8 @@ from vpa_core.kube import kinds
 from vpa_core.kube.client import Page
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind, discovery_path
+from vpa_core.sizing.platform import RESIZE
 
-_IN_PLACE_SINCE = (1, 33)
 _CRD = Kind(
     "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False
 )
@@ -47,13 +47,11 @@ class _Crd(View, frozen=True):
 async def server_version(session: Session, _: Install) -> AsyncIterator[Result]:
     version = await read_server_version(session.client)
     name = "Kubernetes {}.{}".format(*version)
-    if version >= _IN_PLACE_SINCE:
+    if version >= RESIZE:
         yield ok(name)
     else:
-        yield failed(
-            f"{name} is older than 1.33",
-            "Upgrade the cluster. Until then, use modes Off, Initial or Recreate.",
-        )
+        advice = "Upgrade the cluster. Until then, use modes Off, Initial or Recreate."
+        yield failed(f"{name} is older than 1.33", advice)
 
 
 async def resize_support(session: Session, _: Install) -> AsyncIterator[Result]:
@@ -105,9 +103,8 @@ async def metrics_api(session: Session, install: Install) -> AsyncIterator[Resul
     if page.items:
         yield ok("metrics.k8s.io reports usage")
     else:
-        yield warning(
-            f"metrics.k8s.io has usage for no pod in {session.place}", f"If pods run there: {advice}"
-        )
+        message = f"metrics.k8s.io has usage for no pod in {session.place}"
+        yield warning(message, f"If pods run there: {advice}")
 
 
 async def _served(session: Session, kind: Kind) -> set[str]:

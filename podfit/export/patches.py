@@ -16,6 +16,7 @@ from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.create import size_template
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.fit.limit_ranges import with_defaults
+from vpa_core.sizing.layout import with_resources
 from vpa_core.sizing.options import SizingOptions
 
 Json = dict[str, Any]
@@ -57,10 +58,8 @@ def patch_for(
     wanted = desired(start, vpa, context, SizingOptions(), as_new=start.long_running, is_template=True)
     sizing = size_template(start, vpa, context)
     sized = sizing.pod
-    remarks = [
-        *why_kept(start, vpa, wanted, context.hpas, now),
-        *(adjustment.message for adjustment in sizing.adjustments),
-    ]
+    remarks = list(why_kept(start, vpa, wanted, context.hpas, now))
+    remarks += (adjustment.message for adjustment in sizing.adjustments)
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):
         if entries := [entry for container in containers if (entry := _entry(container, vpa, wanted))]:
@@ -74,20 +73,15 @@ def patch_for(
     if kind is CRON_JOB:
         body = {"jobTemplate": {"spec": body}}
     metadata = {"name": workload.metadata.name}
-    return {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "metadata": metadata,
-        "spec": body,
-    }, remarks
+    patch = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": body}
+    return patch, remarks
 
 
 def _entry(container: Container, vpa: Vpa, wanted: Sequence[Desired]) -> Json | None:
     """Also what equals the template, which it does once the last export has been shipped."""
     resources = [size.resource for size in wanted if size.container.name == container.name]
-    written = _written(
-        container.resources, resources, with_limits=vpa.policy_for(container.name).controls_limits
-    )
+    with_limits = vpa.policy_for(container.name).controls_limits
+    written = _written(container.resources, resources, with_limits=with_limits)
     return {"name": container.name, "resources": written} if written else None
 
 
@@ -101,21 +95,6 @@ def _written(sizes: Resources, resources: Sequence[str], *, with_limits: bool) -
 
 def _with_implied_requests(pod: Pod) -> Pod:
     """The API server copies a lone limit to the request in a pod, but not in a template."""
-
-    def completed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(
-            replace(
-                c,
-                resources=replace(
-                    c.resources, requests=Amounts.of({**c.resources.limits, **c.resources.requests})
-                ),
-            )
-            for c in containers
-        )
-
-    spec = pod.spec
-    return Pod(
-        spec=replace(
-            spec, containers=completed(spec.containers), init_containers=completed(spec.init_containers)
-        )
-    )
+    containers = pod.spec.containers + pod.spec.init_containers
+    implied = {c.name: Amounts.of({**c.resources.limits, **c.resources.requests}) for c in containers}
+    return with_resources(pod, implied, lambda resources, requests: replace(resources, requests=requests))

@@ -25,9 +25,8 @@ def why_kept(
             if until and rule.reason == Reason.LEARNING:
                 details.append(learning_left(until, api_time(now)))
             if size.reason:
-                details.append(
-                    f"the recommended request is {describe_amount(size.resource, size.recommended)}"
-                )
+                recommended = describe_amount(size.resource, size.recommended)
+                details.append(f"the recommended request is {recommended}")
             yield f"{rule.message} ({'; '.join(details)})" if details else rule.message
     for container in template.long_running:
         for resource in RESOURCES:

@@ -18,8 +18,7 @@ from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.store import Store
-from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.hpa import YIELD
+from vpa_core.sizing.hpa import yields_to_hpas
 
 
 class _BlockDumper(yaml.SafeDumper):
@@ -41,7 +40,7 @@ async def run(session: Session) -> int:
         name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
         for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
     }
-    hpas = await _read_hpas(session) if any(map(_yields, vpas)) else Store[Hpa]()
+    hpas = await _read_hpas(session) if any(map(yields_to_hpas, vpas)) else Store[Hpa]()
     patches = []
     for vpa in vpas:
         namespace, target = vpa.metadata.namespace, vpa.target
@@ -52,12 +51,11 @@ async def run(session: Session) -> int:
             is_unreadable = Key(namespace, target.name) in workloads[kind.name].unreadable
             fault = "is unreadable" if is_unreadable else "does not exist"
             remark(f"Skipping {vpa.key}: its target {target} {fault}.")
-        elif hpas is None and _yields(vpa):
+        elif hpas is None and yields_to_hpas(vpa):
             remark(f"Skipping {vpa.key}: it yields to HPAs, which you may not list.")
         else:
-            context = SizingContext(
-                limit_ranges=tuple(limit_ranges.in_namespace(namespace)), hpas=_scaling(hpas, vpa)
-            )
+            ranges = tuple(limit_ranges.in_namespace(namespace))
+            context = SizingContext(limit_ranges=ranges, hpas=_scaling(hpas, vpa))
             patch, reasons = patch_for(kind, workload, vpa, context, time.time())
             remark(*(f"{vpa.key}: {reason}" for reason in reasons))
             if patch:
@@ -74,10 +72,6 @@ async def run(session: Session) -> int:
     return 0
 
 
-def _yields(vpa: Vpa) -> bool:
-    return resolve(vpa).hpa_conflict == YIELD
-
-
 async def _read_hpas(session: Session) -> Store[Hpa] | None:
     try:
         return await session.read_all(kinds.HPA, Hpa, session.namespace)
@@ -90,12 +84,8 @@ async def _read_hpas(session: Session) -> Store[Hpa] | None:
 def _scaling(hpas: Store[Hpa] | None, vpa: Vpa) -> list[Hpa]:
     if not hpas:
         return []
-    return [
-        hpa
-        for hpa in hpas.in_namespace(vpa.metadata.namespace)
-        if (hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name)
-        == (vpa.target.kind, vpa.target.name)
-    ]
+    targets = ((hpa, hpa.spec.scale_target_ref) for hpa in hpas.in_namespace(vpa.metadata.namespace))
+    return [hpa for hpa, ref in targets if (ref.kind, ref.name) == (vpa.target.kind, vpa.target.name)]
 
 
 def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
@@ -106,9 +96,8 @@ def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
     for rivals in by_target.values():
         advising = (vpa for vpa in rivals if vpa.status.recommendation.container_recommendations)
         winner = controlling_vpa(rivals) or next(advising, rivals[0])
-        remark(
-            *(f"Skipping {vpa.key}: {winner.key} has the same target." for vpa in rivals if vpa is not winner)
-        )
+        losers = (vpa for vpa in rivals if vpa is not winner)
+        remark(*(f"Skipping {vpa.key}: {winner.key} has the same target." for vpa in losers))
         chosen.append(winner)
     return chosen
 

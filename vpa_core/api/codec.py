@@ -8,7 +8,7 @@ import msgspec
 
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Labels
 from vpa_core.api.quantity import Amounts, Quantity
-from vpa_core.api.runtimes import Signs, read_signs, write_signs
+from vpa_core.api.runtimes import Signs, read_signs
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def write_custom(value: object) -> object:
         case Quantity():
             return value.text
         case Signs():
-            return write_signs(value)
+            return value.found
     raise NotImplementedError(f"cannot encode a {type(value).__name__}")
 
 

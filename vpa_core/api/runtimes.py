@@ -96,7 +96,7 @@ _DOWNWARD = {"limits.cpu": CPU, "limits.memory": MEMORY}
 
 
 def read_signs(value: Any) -> Signs:
-    """From a container's `image`, `command`, `args` or `env`, or from what `write_signs` made of one."""
+    """From a container's `image`, `command`, `args` or `env`, or from the `found` of one that was encoded."""
     if isinstance(value, str):
         return _of_image(value)
     if not value:
@@ -112,10 +112,6 @@ def read_signs(value: Any) -> Signs:
         case _:
             found = _of_words(" ".join(map(str, value)))
     return _shared(signs) if (signs := tuple(sorted(set(found)))) else NO_SIGNS
-
-
-def write_signs(signs: Signs) -> object:
-    return signs.found
 
 
 def runtimes_in(fields: Iterable[Signs]) -> list[Runtime]:

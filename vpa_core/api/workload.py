@@ -37,9 +37,8 @@ class Workload(Object, frozen=True):
     @property
     def surge(self) -> int:
         """How many more pods a rollout may add."""
-        surge = (
-            self.spec.strategy.rolling_update.max_surge or self.spec.update_strategy.rolling_update.max_surge
-        )
+        spec = self.spec
+        surge = spec.strategy.rolling_update.max_surge or spec.update_strategy.rolling_update.max_surge
         if isinstance(surge, str):
             return math.ceil((self.replicas or 0) * int(surge.removesuffix("%")) / 100)
         return surge or 0

@@ -56,9 +56,8 @@ class Cluster:
         self.nodes = Store[Node]()
         self.node_load = NodeLoad(self.nodes)
         self.owners = Owners(client, scope)
-        self.pods = PodIndex(
-            scope, self.owners, self.vpas, self.node_load if Extras.SIZING_CONTEXT in extras else None
-        )
+        load = self.node_load if Extras.SIZING_CONTEXT in extras else None
+        self.pods = PodIndex(scope, self.owners, self.vpas, load)
         self._hpas_by_target = Index(self.hpas, _scaled_by)
 
     async def run(self) -> None:
@@ -91,10 +90,8 @@ class Cluster:
         denied = []
         async with asyncio.TaskGroup() as tasks:
             lookups = tasks.create_task(self.owners.lookups.run())
-            for informer in (
-                *self._informers(await self._discover()),
-                self._informer(kinds.POD, Pod, self.pods),
-            ):
+            informers = self._informers(await self._discover())
+            for informer in (*informers, self._informer(kinds.POD, Pod, self.pods)):
                 try:
                     await informer.list()
                 except ApiError as error:
@@ -158,23 +155,20 @@ class Cluster:
 
     def _informers(self, pod_group_kind: Kind | None = None) -> list[Informer[Any]]:
         """Optional kinds are those that upstream's roles do not grant, and nodes for a namespaced role."""
-        informers: list[Informer[Any]] = [self._informer(kinds.VPA, Vpa, self.vpas)]
+        watch = self._informer
+        informers: list[Informer[Any]] = [watch(kinds.VPA, Vpa, self.vpas)]
         for name, store in self.owners.stores.items():
-            informers.append(self._informer(kinds.WORKLOAD_KINDS[name], Workload, store))
+            informers.append(watch(kinds.WORKLOAD_KINDS[name], Workload, store))
         if Extras.SIZING_CONTEXT in self._extras:
             informers += [
-                self._informer(kinds.LIMIT_RANGE, LimitRange, self.limit_ranges),
-                self._informer(
-                    kinds.RESOURCE_QUOTA, ResourceQuota, self.quotas, "sizes are not trimmed to quotas"
-                ),
-                self._informer(kinds.NODE, Node, self.nodes, "sizes are not checked against nodes"),
+                watch(kinds.LIMIT_RANGE, LimitRange, self.limit_ranges),
+                watch(kinds.RESOURCE_QUOTA, ResourceQuota, self.quotas, "sizes are not trimmed to quotas"),
+                watch(kinds.NODE, Node, self.nodes, "sizes are not checked against nodes"),
             ]
         if self._extras & (Extras.SIZING_CONTEXT | Extras.HPAS):
-            informers.append(self._informer(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"))
+            informers.append(watch(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"))
         if Extras.PDBS in self._extras:
-            informers.append(
-                self._informer(kinds.PDB, Pdb, self.pdbs, "a blocked eviction is found only by trying")
-            )
+            informers.append(watch(kinds.PDB, Pdb, self.pdbs, "a blocked eviction is found only by trying"))
         if pod_group_kind:
             informers.append(self._pod_group_informer(pod_group_kind))
         return informers

@@ -33,9 +33,8 @@ class _ApiGroups(View, frozen=True):
 async def read_server_version(client: KubeClient) -> tuple[int, int]:
     """The version that the server behaves as, which during an upgrade is the emulated one."""
     version = await client.get("/version", _Version)
-    match = re.search(
-        r"(\d+)\.(\d+)", f"{version.emulation_major}.{version.emulation_minor} {version.git_version}"
-    )
+    emulated = f"{version.emulation_major}.{version.emulation_minor}"
+    match = re.search(r"(\d+)\.(\d+)", f"{emulated} {version.git_version}")
     if match is None:
         raise ApiError(0, f"cannot make sense of the server's version {version.git_version!r}")
     return int(match[1]), int(match[2])

@@ -71,10 +71,8 @@ class NodeLoad:
             reservation = self._reservations[node].pop(key)
             if reservation.preempted_until and self._nodes.get(Key("", node)):
                 # The room that a victim leaves is not used at once, so its deadline outlives it.
-                self._departed_victims[node] = [
-                    *self._departed_victims.get(node, [])[-_VICTIMS_KEPT:],
-                    reservation,
-                ]
+                earlier = self._departed_victims.get(node, [])[-_VICTIMS_KEPT:]
+                self._departed_victims[node] = [*earlier, reservation]
             if not self._reservations[node]:
                 del self._reservations[node]
             self._touch(node)
@@ -115,11 +113,10 @@ def _reservation(pod: Pod) -> _Reservation:
 
 def _measure(node: Node, reservations: list[_Reservation], departed_victims: list[_Reservation]) -> NodeInfo:
     def left_by(present: list[_Reservation]) -> dict[str, int]:
-        return {
-            CPU: node.status.allocatable.get(CPU, 0) - sum(reservation.cpu for reservation in present),
-            MEMORY: node.status.allocatable.get(MEMORY, 0)
-            - sum(reservation.memory for reservation in present),
-        }
+        allocatable = node.status.allocatable
+        cpu = allocatable.get(CPU, 0) - sum(reservation.cpu for reservation in present)
+        memory = allocatable.get(MEMORY, 0) - sum(reservation.memory for reservation in present)
+        return {CPU: cpu, MEMORY: memory}
 
     return NodeInfo(
         node=node,

@@ -89,11 +89,8 @@ class Owners:
 
 def targetable(chain: Chain) -> Chain:
     """The links that a VPA may name: not a ReplicaSet under its Deployment, nor a Job under its CronJob."""
-    return tuple(
-        ref
-        for ref, parent in zip(chain, (*chain[1:], None), strict=False)
-        if not (parent and watched_kind(parent))
-    )
+    links = zip(chain, (*chain[1:], None), strict=False)
+    return tuple(ref for ref, parent in links if not (parent and watched_kind(parent)))
 
 
 def _is_node(ref: Ref) -> bool:

@@ -28,6 +28,7 @@ from kubernetes_asyncio.config import (
 )
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
+_DEFAULT_PATH = "~/.kube/config"
 _KUBECONFIG_TOKEN_SECONDS = 60
 
 
@@ -65,7 +66,7 @@ async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentia
         if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
             load_incluster_config(configuration)
             return Credentials(configuration)
-        path = path or "~/.kube/config"
+        path = path or _DEFAULT_PATH
         _check_choice(path, context)
         loader = await load_kube_config(path, context or None, configuration, persist_config=False)
     except (ConfigException, OSError) as error:
@@ -90,9 +91,7 @@ def _check_choice(path: str, context: str) -> None:
 def context_names(kubeconfig: str = "") -> list[str]:
     """Empty if there is no usable kubeconfig."""
     try:
-        contexts, _ = list_kube_config_contexts(
-            kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        )
+        contexts, _ = list_kube_config_contexts(kubeconfig or os.environ.get("KUBECONFIG") or _DEFAULT_PATH)
     except (ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError):
         return []
     return [context["name"] for context in contexts]

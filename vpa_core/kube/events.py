@@ -48,12 +48,8 @@ class EventRecorder:
             return False
         self._sent_at[identity] = now
         if not self._dry_run and not self._backlog.full():
-            event = self._event(kind, subject) | {
-                "type": severity,
-                "reason": reason,
-                "message": message[:_LONGEST_MESSAGE],
-            }
-            self._backlog.put_nowait((subject.metadata.namespace, event))
+            what = {"type": severity, "reason": reason, "message": message[:_LONGEST_MESSAGE]}
+            self._backlog.put_nowait((subject.metadata.namespace, self._event(kind, subject) | what))
         return True
 
     async def run(self) -> None:

@@ -136,10 +136,9 @@ class Informer(Generic[T]):
             item = decode(raw, self._model)
         except Malformed as error:
             unreadable = _identify(raw)
-            log.warning(
-                "Skipping an unreadable object", kind=self.kind.name, name=unreadable.key, error=error
-            )
-            with log.surviving("Cannot process an object", kind=self.kind.name, name=unreadable.key):
+            fields = {"kind": self.kind.name, "name": unreadable.key}
+            log.warning("Skipping an unreadable object", **fields, error=error)
+            with log.surviving("Cannot process an object", **fields):
                 self._store.reject(unreadable.key, str(error))
             return unreadable
         with log.surviving("Cannot process an object", kind=self.kind.name, name=item.metadata.name):

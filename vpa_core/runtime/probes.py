@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import CollectorRegistry
 
 from vpa_core.failure import Fatal
 from vpa_core.runtime.metrics import Exposition
@@ -15,8 +16,10 @@ Check = Callable[[], str | None]
 
 @asynccontextmanager
 async def serve_probes(
-    address: str, exposition: Exposition, *, liveness: Check, readiness: Check
+    address: str, registry: CollectorRegistry, liveness: Check, readiness: Check
 ) -> AsyncIterator[None]:
+    exposition = Exposition(registry)
+
     async def metrics(request: web.Request) -> web.Response:
         is_prometheus = "X-Prometheus-Scrape-Timeout-Seconds" in request.headers
         body = await exposition.scrape(str(request.remote) if is_prometheus else None)

@@ -19,7 +19,6 @@ from vpa_core.kube.ratelimit import Throttle
 from vpa_core.log import configure_logging, get_logger
 from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Dependencies, Heartbeat
 from vpa_core.runtime.flags import inert_flags_in_use
-from vpa_core.runtime.metrics import Exposition
 from vpa_core.runtime.probes import serve_probes
 from vpa_core.runtime.settings import CommonSettings, ElectedSettings
 
@@ -61,9 +60,8 @@ class Process:
     def unready_reason(self) -> str | None:
         if self._stopping.is_set():
             return "shutting down"
-        return next(
-            (f"the {state.spec.name} is starting" for state in self._states if not state.is_ready), None
-        )
+        starting = (state.spec.name for state in self._states if not state.is_ready)
+        return next((f"the {name} is starting" for name in starting), None)
 
     def unhealthy_reason(self) -> str | None:
         stalled = (state.spec.name for state in self._states if not state.heartbeat.is_alive)
@@ -77,12 +75,7 @@ class Process:
         for state in self._states:
             extras |= state.spec.extras
         async with (
-            serve_probes(
-                settings.address,
-                Exposition(self.registry),
-                liveness=self.unhealthy_reason,
-                readiness=self.unready_reason,
-            ),
+            serve_probes(settings.address, self.registry, self.unhealthy_reason, self.unready_reason),
             KubeClient.connect(credentials) as client,
             asyncio.TaskGroup() as tasks,
         ):
@@ -116,14 +109,12 @@ class Process:
             settings.leader_elect_renew_deadline,
             settings.leader_elect_retry_period,
         )
+        lease = settings.lease_key(self._lease_name(state, settings))
         state.is_standby = True
         async with KubeClient.connect(client.credentials) as lease_client:
-            elector = LeaderElector(
-                lease_client, settings.lease_key(self._lease_name(state, settings)), timing
-            )
-            await elector.lead(
-                partial(self._work, state, replace(client, may_write=elector.is_leading), cluster)
-            )
+            elector = LeaderElector(lease_client, lease, timing)
+            leader_client = replace(client, may_write=elector.is_leading)
+            await elector.lead(partial(self._work, state, leader_client, cluster))
 
     def _lease_name(self, state: _ComponentState, settings: ElectedSettings) -> str:
         given = settings.leader_elect_resource_name
@@ -132,9 +123,8 @@ class Process:
         return given or state.spec.lease_name
 
     async def _work(self, state: _ComponentState, client: KubeClient, cluster: Cluster) -> None:
-        events = EventRecorder(
-            self._throttled(client), state.spec.event_source, dry_run=self._settings.dry_run
-        )
+        source = state.spec.event_source
+        events = EventRecorder(self._throttled(client), source, dry_run=self._settings.dry_run)
         dependencies = Dependencies(self._throttled(client), cluster, self.registry, events, state.heartbeat)
         component = state.component = state.spec.build(self._settings, dependencies)
         self._active.labels(state.spec.name).set(1)

@@ -116,9 +116,7 @@ class CommonSettings(BaseSettings):
 
     @cached_property
     def scope(self) -> Scope:
-        ignored = frozenset(
-            filter(None, (name.strip() for name in self.ignored_vpa_object_namespaces.split(",")))
-        )
+        ignored = frozenset(name.strip() for name in self.ignored_vpa_object_namespaces.split(",")) - {""}
         return Scope(self.vpa_object_namespace, ignored, self.shard_index, self.shard_count)
 
     @property
@@ -147,11 +145,8 @@ class ElectedSettings(CommonSettings):
 
     @model_validator(mode="after")
     def _check_lease_timing(self) -> Self:
-        if (
-            not self.leader_elect_retry_period
-            < self.leader_elect_renew_deadline
-            < self.leader_elect_lease_duration
-        ):
+        retry_period, renew_deadline = self.leader_elect_retry_period, self.leader_elect_renew_deadline
+        if not retry_period < renew_deadline < self.leader_elect_lease_duration:
             raise ValueError("leader election needs retry-period < renew-deadline < lease-duration")
         return self
 

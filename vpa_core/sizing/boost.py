@@ -11,11 +11,11 @@ from vpa_core.sizing.fit.nodes import is_bound_to_a_node
 from vpa_core.sizing.fit.problem import Ceiling
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
-from vpa_core.sizing.layout import describe, layout_of
+from vpa_core.sizing.layout import describe_bound, layout_of
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.platform import resize_obstacle, restarted_containers
-from vpa_core.sizing.result import Adjustment, Reason
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.sizing.steady import NewPod
 
 
@@ -43,9 +43,9 @@ def add_boost(
         boosted = _with_submitted_cpu(new_pod, start, names, vpa)
         _check_reversible(new_pod, start, names, vpa)
         if wanted:
-            boosted = _placeable(
-                new_pod, boosted, _capped(boosted, wanted, options, reductions), vpa, reductions
-            )
+            placed = _placeable(new_pod, boosted, _capped(boosted, wanted, options, reductions), vpa)
+            boosted = placed.pod
+            reductions += placed.adjustments
         _check_result(new_pod, start, boosted)
     except _Skip as why:
         adjustments.append(Adjustment(Reason.BOOST_SKIPPED, f"the pod is not boosted: {why}"))
@@ -92,7 +92,7 @@ def _with_submitted_cpu(new_pod: NewPod, start: Pod, names: list[str], vpa: Vpa)
     if not problem.containers:
         return start
     solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
-    return solver.finish([])
+    return solver.finish().pod
 
 
 def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
@@ -126,11 +126,10 @@ def _capped(
         return wanted
     capped = dict(wanted)
     for container in start.long_running:
-        most = max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
-        if wanted.get(container.name, 0) > most:
-            capped[container.name] = most
-            amounts = f"{describe(CPU, most)}, not {describe(CPU, wanted[container.name])}"
-            message = f"--max-allowed-cpu-boost holds {container.name} at cpu {amounts}"
+        name, most = container.name, max(options.max_cpu_boost, container.resources.requests.get(CPU, 0))
+        if wanted.get(name, 0) > most:
+            capped[name] = most
+            message = describe_bound("--max-allowed-cpu-boost", name, CPU, most, wanted[name])
             adjustments.append(Adjustment(Reason.BOOST_TRIMMED, message))
     return capped
 
@@ -172,26 +171,14 @@ def _is_stuck_boosted(pod: Pod) -> bool:
     return spec[CPU] < running[CPU] and all(spec[resource] <= running[resource] for resource in spec)
 
 
-def _placeable(
-    new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, adjustments: list[Adjustment]
-) -> Pod:
-    reductions: list[Adjustment] = []
-    boosted = _fitted(new_pod, start, wanted, vpa, None, reductions)
-    if ceiling := _node_ceiling(new_pod, boosted):
-        reductions = []
-        boosted = _fitted(new_pod, start, wanted, vpa, ceiling, reductions)
-    adjustments += reductions
-    return boosted
+def _placeable(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa) -> Sizing:
+    fitted = _fitted(new_pod, start, wanted, vpa, None)
+    ceiling = _node_ceiling(new_pod, fitted.pod)
+    return _fitted(new_pod, start, wanted, vpa, ceiling) if ceiling else fitted
 
 
-def _fitted(
-    new_pod: NewPod,
-    start: Pod,
-    wanted: dict[str, int],
-    vpa: Vpa,
-    node: Ceiling | None,
-    adjustments: list[Adjustment],
-) -> Pod:
+def _fitted(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, node: Ceiling | None) -> Sizing:
+    adjustments = []
     solver = ResourceSolver(start, new_pod.submitted, new_pod.context)
     problem = solver.problems[CPU]
     for name, request in wanted.items():
@@ -202,15 +189,14 @@ def _fitted(
         bounds.lowest_limit = limit or 0
         if not bounds.limit_follows and limit is not None and request >= limit > bounds.least:
             bounds.wanted = limit - 1
-            amounts = f"{describe(CPU, limit - 1)}, not {describe(CPU, request)}"
-            adjustments.append(
-                Adjustment(Reason.CONTAINER_LIMIT, f"the container's limit holds {name} at cpu {amounts}")
-            )
+            message = describe_bound("the container's limit", name, CPU, limit - 1, request)
+            adjustments.append(Adjustment(Reason.CONTAINER_LIMIT, message))
     solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
     solver.bound_by_quota(None)
     if node:
         problem.ceilings.append(node)
-    return solver.finish(adjustments)
+    fitted = solver.finish()
+    return Sizing(fitted.pod, (*adjustments, *fitted.adjustments)) if adjustments else fitted
 
 
 def _node_ceiling(new_pod: NewPod, boosted: Pod) -> Ceiling | None:

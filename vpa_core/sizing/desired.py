@@ -12,7 +12,7 @@ from vpa_core.sizing.constraints import limits, overrides, requests, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
-from vpa_core.sizing.layout import describe, size_in
+from vpa_core.sizing.layout import describe, describe_bound, size_in
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, submitted_resources
 from vpa_core.sizing.platform import resize_obstacle
@@ -128,19 +128,12 @@ def _fault_in(subject: Subject, target: int) -> Adjustment | None:
         return Adjustment(Reason.INVALID_RECOMMENDATION, message)
     if clamped != target:
         bound = "maxAllowed" if allowed.is_above_maximum(target) else "minAllowed"
-        amounts = f"{describe(resource, clamped)}, not {describe(resource, target)}"
-        return Adjustment(Reason.RESOURCE_POLICY, f"{bound} holds {name} at {resource} {amounts}")
+        return Adjustment(Reason.RESOURCE_POLICY, describe_bound(bound, name, resource, clamped, target))
     return None
 
 
 def _facts(
-    pod: Pod,
-    vpa: Vpa,
-    context: SizingContext,
-    options: SizingOptions,
-    *,
-    is_new: bool,
-    is_template: bool,
+    pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions, *, is_new: bool, is_template: bool
 ) -> PodFacts:
     settings = resolve(vpa)
     is_guaranteed = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)

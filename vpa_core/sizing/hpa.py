@@ -21,7 +21,7 @@ class HpaConflict:
 
 def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
     """`hpas` scale the VPA's workload. A VPA that only recommends, or that yields, has no conflict."""
-    if _yields(vpa) or vpa.mode is UpdateMode.OFF:
+    if yields_to_hpas(vpa) or vpa.mode is UpdateMode.OFF:
         return ()
     contested = {
         (hpa.metadata.name, resource)
@@ -34,12 +34,12 @@ def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
 
 def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
     """The (container, resource) pairs left to an HPA; the container may be `ALL_CONTAINERS`."""
-    if not hpas or not _yields(vpa):
+    if not hpas or not yields_to_hpas(vpa):
         return frozenset()
     return frozenset(target for hpa in hpas for target in _utilization_targets(hpa))
 
 
-def _yields(vpa: Vpa) -> bool:
+def yields_to_hpas(vpa: Vpa) -> bool:
     return resolve(vpa).hpa_conflict == YIELD
 
 

@@ -105,3 +105,8 @@ def _format(resource: str, amount: Amount) -> str:
 
 def describe(resource: str, amount: Amount | None) -> str:
     return "none" if amount is None else describe_amount(resource, int(amount))
+
+
+def describe_bound(source: str, name: str, resource: str, got: Amount | None, wanted: Amount) -> str:
+    """Says that `source` keeps a request from the wanted amount."""
+    return f"{source} holds {name} at {resource} {describe(resource, got)}, not {describe(resource, wanted)}"

@@ -23,10 +23,7 @@ def safe_limit(limit: Amount, containers: Collection[str], working_set: Mapping[
 
 
 def restrain_after_oom(
-    problem: ResourceProblem,
-    sizes: Iterable[Desired],
-    pods: Iterable[Pod],
-    killed: Collection[str] = (),
+    problem: ResourceProblem, sizes: Iterable[Desired], pods: Iterable[Pod], killed: Collection[str] = ()
 ) -> None:
     """Lets the limits of OOM-killed containers rise only as far as their requests push them.
 

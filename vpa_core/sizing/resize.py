@@ -77,12 +77,11 @@ class Resize(ResourceSolver):
     def result(self, *, share_quota: bool, free_room_only: bool, cap_to_nodes: bool = False) -> Pod:
         """The nearest size that the server accepts, which may be the present one."""
         self.bound_by_quota(self.pod, resize=True, share=share_quota)
-        reductions: list[Adjustment] = []
-        sized = self.finish(reductions)
-        if (free_room_only or cap_to_nodes) and self._bound_by_nodes(sized, free_room_only):
-            reductions = []
-            sized = self.finish(reductions)
-        self.adjustments += reductions
+        fitted = self.finish()
+        if (free_room_only or cap_to_nodes) and self._bound_by_nodes(fitted.pod, free_room_only):
+            fitted = self.finish()
+        self.adjustments += fitted.adjustments
+        sized = fitted.pod
         if sized.spec == self.start.spec:
             return self.pod
         if refusal := self._refusal(sized):
@@ -109,9 +108,8 @@ class Resize(ResourceSolver):
         if obstacle := resize_obstacle(pod, context):
             return obstacle
         if (after := qos_class(sized)) != (before := qos_class(pod)):
-            return Adjustment(
-                Reason.QOS_CLASS_CHANGE, f"the resize would turn a {before} pod into a {after} one"
-            )
+            message = f"the resize would turn a {before} pod into a {after} one"
+            return Adjustment(Reason.QOS_CLASS_CHANGE, message)
         return (
             self._unwanted_default()
             or limit_range_refusal(sized, context.limit_ranges)

@@ -47,11 +47,8 @@ def size_running_pod(
         restarts = container.restarts_on(resource)
         if resource == CPU and container.name in boosted:
             continue
-        if (
-            restarts
-            and not is_after_oom
-            and size.lower <= container.resources.requests.get(resource, -1) <= size.upper
-        ):
+        is_in_range = size.lower <= container.resources.requests.get(resource, -1) <= size.upper
+        if restarts and is_in_range and not is_after_oom:
             continue
         if not may_regain:
             size.lowest_limit = min(size.lowest_limit, container.resources.limits.exact(resource) or 0)
@@ -77,9 +74,8 @@ def size_running_pod(
         share_quota=shares, free_room_only=free_room_only, cap_to_nodes=options.cap_to_nodes
     )
     annotations = {} if sized is pod else originals_to_record(pod)
-    return Sizing(
-        sized, tuple(resize.adjustments), annotations, resize.obstacle or _out_of_reach(resize, vpa, options)
-    )
+    obstacle = resize.obstacle or _out_of_reach(resize, vpa, options)
+    return Sizing(sized, tuple(resize.adjustments), annotations, obstacle)
 
 
 def with_requests(pod: Pod, requests: Mapping[str, Mapping[str, int]], context: SizingContext) -> Pod:
@@ -140,8 +136,7 @@ def _out_of_reach(resize: Resize, vpa: Vpa, options: SizingOptions) -> Adjustmen
     replacement = steady_size(replacement_of(resize.pod, resize.context, options), vpa, options).pod
     for (name, resource), adjustment in resize.out_of_reach.items():
         side = LIMIT if adjustment.reason == Reason.MEMORY_LIMIT_IMMUTABLE else REQUEST
-        if (layout_of(replacement, resource)[name][side] or 0) < (
-            resize.problems[resource].present[name][side] or 0
-        ):
+        as_new, present = layout_of(replacement, resource)[name], resize.problems[resource].present[name]
+        if (as_new[side] or 0) < (present[side] or 0):
             return adjustment
     return None

@@ -91,18 +91,14 @@ def steady_size(new_pod: NewPod, vpa: Vpa, options: SizingOptions) -> Sizing:
     wanted = _desired(new_pod, vpa, options, adjustments)
     if not wanted:
         return Sizing(new_pod.submitted, tuple(adjustments))
-    reductions: list[Adjustment] = []
-    sized = _fitted(new_pod, vpa, wanted, {}, reductions)
-    if ceilings := _node_ceilings(new_pod, sized, vpa, options):
-        reductions = []
-        sized = _fitted(new_pod, vpa, wanted, ceilings, reductions)
+    sized = _fitted(new_pod, vpa, wanted, {})
+    if ceilings := _node_ceilings(new_pod, sized.pod, vpa, options):
+        sized = _fitted(new_pod, vpa, wanted, ceilings)
     # Sizing can change the QoS class, and with it the quotas that apply.
-    if (refusal := new_pod.refusal(sized)) and not new_pod.refusal(new_pod.submitted):
-        adjustment = Adjustment(
-            refusal.reason, f"the pod keeps its own size, because once sized {refusal.message}"
-        )
-        return Sizing(new_pod.submitted, (*adjustments, adjustment))
-    return Sizing(sized, (*adjustments, *reductions))
+    if (refusal := new_pod.refusal(sized.pod)) and not new_pod.refusal(new_pod.submitted):
+        message = f"the pod keeps its own size, because once sized {refusal.message}"
+        return Sizing(new_pod.submitted, (*adjustments, Adjustment(refusal.reason, message)))
+    return Sizing(sized.pod, (*adjustments, *sized.adjustments)) if adjustments else sized
 
 
 def _desired(
@@ -113,37 +109,24 @@ def _desired(
     context, names = new_pod.context, {container.name for container in new_pod.containers}
     pod = with_defaults(new_pod.submitted, context.limit_ranges)
     containers = [container for container in pod.long_running if container.name in names]
+    is_template = new_pod.is_template
     return desired(
-        pod,
-        vpa,
-        context,
-        options,
-        as_new=containers,
-        is_template=new_pod.is_template,
-        adjustments=adjustments,
+        pod, vpa, context, options, as_new=containers, is_template=is_template, adjustments=adjustments
     )
 
 
-def _fitted(
-    new_pod: NewPod,
-    vpa: Vpa,
-    wanted: list[Desired],
-    ceilings: dict[str, Ceiling],
-    adjustments: list[Adjustment],
-) -> Pod:
+def _fitted(new_pod: NewPod, vpa: Vpa, wanted: list[Desired], ceilings: dict[str, Ceiling]) -> Sizing:
     solver = ResourceSolver(new_pod.submitted, new_pod.submitted, new_pod.context)
     # A pod that a LimitRange refuses as submitted has nothing to lose by lower limits.
     is_valid = not limit_range_refusal(solver.start, new_pod.context.limit_ranges)
     for size in wanted:
-        bounds = solver.problems[size.resource].add(
-            size.container.name, size.target, limit_follows=size.limit_follows
-        )
+        problem = solver.problems[size.resource]
+        bounds = problem.add(size.container.name, size.target, limit_follows=size.limit_follows)
         # Only the submitted limit is sure to be admitted. More than that is had as far as there is room.
         bounds.lowest_limit = min(size.lowest_limit, bounds.present.limit or 0) if is_valid else 0
         bounds.highest_limit = size.highest_limit
-        preferred = max(
-            size.preferred_limit, size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0
-        )
+        unmet_floor = size.lowest_limit if size.lowest_limit > bounds.lowest_limit else 0
+        preferred = max(size.preferred_limit, unmet_floor)
         if preferred and is_valid and qos_class(solver.start) != GUARANTEED:
             bounds.preferred_limit = preferred
     solver.bound_by_pod_level(lambda _: controls_pod_limit(solver.start, vpa))
@@ -152,7 +135,7 @@ def _fitted(
     solver.bound_by_quota(new_pod.replaces, overlaps=new_pod.overlaps)
     for resource, ceiling in ceilings.items():
         solver.problems[resource].ceilings.append(ceiling)
-    return solver.finish(adjustments)
+    return solver.finish()
 
 
 def _node_ceilings(

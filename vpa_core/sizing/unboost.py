@@ -67,11 +67,8 @@ def unboost(
         lowest = min(steady[name].limit or 0, present[name].limit or 0)
         bounds = resize.ask(container, CPU, request, limit_follows=follows, lowest_limit=lowest)
         # The unboosted limit may be above what its ratio to the request gives.
-        if (
-            bounds
-            and (limit := steady[name].limit or 0) > bounds.limit_in_ratio(request)
-            and not resize.requests_equal_limits
-        ):
+        limit = steady[name].limit or 0
+        if bounds and limit > bounds.limit_in_ratio(request) and not resize.requests_equal_limits:
             bounds.preferred_limit = limit
     resize.bound_by_pod_level(lambda _: steady[POD].limit != present[POD].limit)
     resize.spare_inheritors()

@@ -10,7 +10,7 @@ from typing import Annotated, Final, Literal
 
 from msgspec import Meta
 
-from vpa_core.api.codec import Malformed, decode, encode
+from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Condition, View, Whole, find_condition
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 from vpa_core.api.vpa import Vpa
@@ -87,10 +87,7 @@ def hints_condition(hints: ContainerHints, targets: Mapping[str, Mapping[str, in
 
 def _stored(vpa: Vpa) -> _Hints | None:
     condition = find_condition(vpa.status.conditions, SIZING_HINTS)
-    try:
-        return decode(condition.message, _Hints) if condition else None
-    except Malformed:
-        return None
+    return decode_or_none(condition.message, _Hints) if condition else None
 
 
 def _checksum(targets: Iterable[tuple[str, Mapping[str, int]]]) -> int:

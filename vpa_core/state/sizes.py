@@ -15,21 +15,16 @@ class Sizes(View, frozen=True):
 
     @classmethod
     def of(cls, pod: Pod) -> "Sizes":
-        return cls(
-            {container.name: container.resources for container in pod.long_running}, pod.spec.resources
-        )
+        containers = {container.name: container.resources for container in pod.long_running}
+        return cls(containers, pod.spec.resources)
 
     def applied_to(self, pod: Pod) -> Pod:
         def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
             return tuple(replace(c, resources=self.containers.get(c.name, c.resources)) for c in containers)
 
         containers, init_containers = resized(pod.spec.containers), resized(pod.spec.init_containers)
-        return replace(
-            pod,
-            spec=replace(
-                pod.spec, containers=containers, init_containers=init_containers, resources=self.pod
-            ),
-        )
+        spec = replace(pod.spec, containers=containers, init_containers=init_containers, resources=self.pod)
+        return replace(pod, spec=spec)
 
     def requests(self) -> dict[str, dict[str, int]]:
         return {

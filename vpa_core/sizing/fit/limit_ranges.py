@@ -108,9 +108,8 @@ def limit_range_refusal(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Adjustm
         if rule := broken_rule(pod, layout, *rules):
             return Adjustment(Reason.LIMIT_RANGE, f"{rule.source} refuses the pod")
         if any(limit is not None and (request or 0) > limit for request, limit in layout.values()):
-            return Adjustment(
-                Reason.LIMIT_RANGE, f"a LimitRange's default {resource} limit is below a request"
-            )
+            message = f"a LimitRange's default {resource} limit is below a request"
+            return Adjustment(Reason.LIMIT_RANGE, message)
     return None
 
 

@@ -108,9 +108,8 @@ class ResourceProblem(Struct):
     """A running pod is left as it is if the bounds allow only a small change."""
 
     def add(self, name: str, wanted: Amount, *, limit_follows: bool) -> ContainerBounds:
-        bounds = self.containers[name] = ContainerBounds(
-            self.present[name], self.original[name], wanted, limit_follows
-        )
+        bounds = ContainerBounds(self.present[name], self.original[name], wanted, limit_follows)
+        self.containers[name] = bounds
         return bounds
 
     def layout(self, requests: Requests) -> Layout:

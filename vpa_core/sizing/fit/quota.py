@@ -9,7 +9,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, Amount
 from vpa_core.api.selector import Requirement
 from vpa_core.api.sizing_context import SizingContext
-from vpa_core.sizing.fit.problem import Ceiling
+from vpa_core.sizing.fit.problem import Ceiling, ResourceProblem
 from vpa_core.sizing.fit.qos import BEST_EFFORT, pod_level_resources, qos_class
 from vpa_core.sizing.layout import LIMIT, POD, REQUEST, Layout, describe, layout_of, size_in
 from vpa_core.sizing.result import Adjustment, Reason
@@ -20,8 +20,7 @@ _BARE_REQUESTS = (CPU, MEMORY, "ephemeral-storage", "hugepages-")
 
 
 def quota_ceilings(
-    pod: Pod,
-    resource: str,
+    problem: ResourceProblem,
     context: SizingContext,
     *,
     existing: Pod | None,
@@ -34,6 +33,7 @@ def quota_ceilings(
     With `share`, the pod gets an even part of what the workload could have. That part depends on how
     many pods are wanted, not on how many exist, so it stays put while they come and go.
     """
+    pod, resource = problem.pod, problem.resource
     for quota in context.quotas:
         if not applies(quota, pod, best_effort=False):
             continue
@@ -89,9 +89,8 @@ def quota_refusal(
             # The server checks only what a request adds to.
             if needed > (freed if resize else 0) and needed - freed > _remaining(quota, name):
                 amounts = f"{describe(name, needed)} of {describe(name, _hard(quota, name))}"
-                return Adjustment(
-                    Reason.RESOURCE_QUOTA, f"{source} has no room for the pod's {name} ({amounts})"
-                )
+                message = f"{source} has no room for the pod's {name} ({amounts})"
+                return Adjustment(Reason.RESOURCE_QUOTA, message)
     return None
 
 

@@ -8,7 +8,7 @@ from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.quantity import Amount
 from vpa_core.sizing.fit.limit_ranges import NO_RULES, Rule, broken_rule, rules_for, within_ratio
 from vpa_core.sizing.fit.problem import Ceiling, ContainerBounds, Requests, ResourceProblem
-from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, Size, describe, pod_total
+from vpa_core.sizing.layout import LIMIT, NO_SIZE, POD, REQUEST, STEP, Layout, Size, describe_bound, pod_total
 from vpa_core.sizing.result import Adjustment, Reason
 
 _STEPS = 1024
@@ -106,7 +106,7 @@ class _Search:
 
     def _bound(self, name: str, bounds: ContainerBounds) -> Amount | None:
         """Narrows a container's bounds by limits and LimitRanges. Returns its request, if any fits."""
-        rules, resource = self.per_container, self.problem.resource
+        rules = self.per_container
         bounds.max_ratio = rules.ratio.amount if rules.ratio else None
         floors = [(rules.least.amount, Reason.LIMIT_RANGE, rules.least.source)] if rules.least else []
         tops = []
@@ -119,9 +119,8 @@ class _Search:
             tops.append((bounds.largest_request(rules.most.amount), Reason.LIMIT_RANGE, rules.most.source))
         pod_limit = self.problem.present.get(POD, NO_SIZE).limit
         if pod_limit is not None and not (self.problem.budget and self.problem.budget.limit_follows):
-            tops.append(
-                (bounds.largest_request(pod_limit), Reason.POD_LEVEL_RESOURCES, "the pod-level limit")
-            )
+            most = bounds.largest_request(pod_limit)
+            tops.append((most, Reason.POD_LEVEL_RESOURCES, "the pod-level limit"))
         if not floors and not tops:
             return bounds.clamp(bounds.wanted)
 
@@ -130,11 +129,9 @@ class _Search:
         request = bounds.clamp(bounds.wanted) if bounds.least <= bounds.most else None
         for amount, reason, source in (*floors, *tops):
             if amount == (bounds.most if request is None else request) != bounds.wanted:
-                got = describe(resource, bounds.present.request if request is None else request)
-                wanted = describe(resource, bounds.wanted)
-                self.adjustments.append(
-                    Adjustment(reason, f"{source} holds {name} at {resource} {got}, not {wanted}")
-                )
+                got = bounds.present.request if request is None else request
+                message = describe_bound(source, name, self.problem.resource, got, bounds.wanted)
+                self.adjustments.append(Adjustment(reason, message))
                 break
         return request
 
@@ -258,12 +255,11 @@ class _Search:
         return ceiling.measure(self.problem.pod, self.problem.layout(requests))
 
     def _record_changes(self, reason: str, source: str, before: Requests, after: Requests) -> None:
-        resource = self.problem.resource
         for name, wanted in before.items():
             got = after.get(name, self.problem.present[name].request)
             if got != wanted:
-                amounts = f"{describe(resource, got)}, not {describe(resource, wanted)}"
-                self.adjustments.append(Adjustment(reason, f"{source} holds {name} at {resource} {amounts}"))
+                message = describe_bound(source, name, self.problem.resource, got, wanted)
+                self.adjustments.append(Adjustment(reason, message))
 
 
 def _least_request(limit: Amount, ratio: Amount) -> Amount:

@@ -14,7 +14,7 @@ from vpa_core.sizing.fit.quota import quota_ceilings
 from vpa_core.sizing.fit.search import fit
 from vpa_core.sizing.layout import NO_SIZE, POD, REQUEST, STEP, Size, describe, layout_of, with_sizes
 from vpa_core.sizing.platform import POD_LEVEL_RESIZE
-from vpa_core.sizing.result import Adjustment, Reason
+from vpa_core.sizing.result import Adjustment, Reason, Sizing
 
 
 class ResourceSolver:
@@ -38,13 +38,7 @@ class ResourceSolver:
         for problem in self.problems.values():
             if problem.containers:
                 problem.ceilings += quota_ceilings(
-                    self.start,
-                    problem.resource,
-                    self.context,
-                    existing=existing,
-                    resize=resize,
-                    share=share,
-                    overlaps=overlaps,
+                    problem, self.context, existing=existing, resize=resize, share=share, overlaps=overlaps
                 )
 
     def bound_by_pod_level(self, limit_follows: Callable[[str], bool]) -> None:
@@ -76,15 +70,16 @@ class ResourceSolver:
             if size.is_learning and (budget := self.problems[size.resource].budget):
                 budget.least = max(budget.least, min(budget.present.request or 0, budget.most))
 
-    def finish(self, adjustments: list[Adjustment]) -> Pod:
+    def finish(self) -> Sizing:
+        adjustments: list[Adjustment] = []
         limit_ranges = self.context.limit_ranges
         sizes = {
             resource: fit(problem, limit_ranges, adjustments) for resource, problem in self.problems.items()
         }
         sized = with_sizes(self.start, sizes)
         if qos_class(sized) == GUARANTEED and qos_class(self.start) == BURSTABLE:
-            return self._just_burstable(sized, adjustments)
-        return sized
+            sized = self._just_burstable(sized, adjustments)
+        return Sizing(sized, tuple(adjustments))
 
     def _just_burstable(self, sized: Pod, adjustments: list[Adjustment]) -> Pod:
         """Puts one request a step under its limit, since a Guaranteed pod could never shrink it in place."""
@@ -94,9 +89,8 @@ class ResourceSolver:
                 request, limit = (layout[name].request or 0) - STEP[resource], layout[name].limit
                 nearby = with_sizes(sized, {resource: {name: Size(request, limit)}})
                 if request > 0 and not limit_range_refusal(nearby, self.context.limit_ranges):
-                    message = (
-                        f"{name} requests just under its {resource} limit, so that the pod stays Burstable"
-                    )
+                    why = "so that the pod stays Burstable"
+                    message = f"{name} requests just under its {resource} limit, {why}"
                     adjustments.append(Adjustment(Reason.QOS_CLASS_KEPT, message))
                     return nearby
         return sized
