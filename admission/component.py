@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from admission.certificates.files import CertificatePaths, FileCertificates
+from admission.certificates.files import FileCertificates
 from admission.certificates.secret import SecretCertificates
 from admission.certificates.tls import ServingTls
 from admission.metrics import Metrics
@@ -43,16 +43,14 @@ class Admission:
         settings = self._settings
         certificates = self._certificates()
         ca_bundle = await certificates.load()
+        lease_namespace = settings.status_lease_namespace or own_namespace()
+        lease = Key(lease_namespace, settings.own_name(settings.status_lease_name))
         async with (
             listen(self._handler, settings.bind_address, settings.port, self._tls.context),
             asyncio.TaskGroup() as tasks,
         ):
             if settings.register_webhook:
                 await self._registrar.register(ca_bundle, _labels(settings))
-            lease = Key(
-                settings.status_lease_namespace or own_namespace(),
-                settings.own_name(settings.status_lease_name),
-            )
             tasks.create_task(certificates.keep_fresh())
             tasks.create_task(self._registrar.monitor())
             tasks.create_task(keep_renewing(self._client, lease, settings.status_lease_update_interval))
@@ -75,8 +73,8 @@ class Admission:
             secret = Key(own_namespace(), settings.tls_secret)
             return SecretCertificates(self._client, secret, settings.tls_lifetime, self._tls, self._registrar)
         ca = Path(settings.client_ca_file) if settings.register_webhook else None
-        paths = CertificatePaths(Path(settings.tls_cert_file), Path(settings.tls_private_key), ca)
-        return FileCertificates(paths, self._tls, self._registrar, reload=settings.reload_cert)
+        certificate, key = Path(settings.tls_cert_file), Path(settings.tls_private_key)
+        return FileCertificates(certificate, key, ca, self._tls, self._registrar, reload=settings.reload_cert)
 
 
 def _plan(settings: Settings) -> WebhookPlan:

@@ -20,28 +20,21 @@ log = get_logger(__name__)
 _POLL_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class CertificatePaths:
+@dataclass
+class FileCertificates:
     certificate: Path
     key: Path
     ca: Path | None
     """None when someone else registers the webhook."""
-
-
-class FileCertificates:
-    def __init__(
-        self, paths: CertificatePaths, tls: ServingTls, registrar: Registrar, *, reload: bool
-    ) -> None:
-        self._paths = paths
-        self._tls = tls
-        self._registrar = registrar
-        self._reload = reload
-        self._ca_bundle = b""
+    tls: ServingTls
+    registrar: Registrar
+    reload: bool
+    _ca_bundle: bytes = b""
 
     async def load(self) -> bytes:
         """Starts serving the pair, and returns the CA bundle to register."""
         try:
-            self._tls.serve(self._read_pair())
+            self._serve_pair()
             self._ca_bundle = self._read_ca_bundle()
         except (OSError, ValueError) as error:
             raise Fatal(
@@ -53,25 +46,25 @@ class FileCertificates:
     async def keep_fresh(self) -> None:
         failures = FailureLog(log)
         message = "Cannot reload the certificate files; keeping what was loaded."
-        while self._reload:
+        while self.reload:
             await asyncio.sleep(_POLL_SECONDS)
             with failures.catching(message, OSError, ValueError, ApiError):
-                self._tls.serve(self._read_pair())
+                self._serve_pair()
                 # Only on a change: replicas see new files at different times, and must not undo each other.
                 if (ca_bundle := self._read_ca_bundle()) != self._ca_bundle:
-                    await self._registrar.publish(await self._registrar.read(), ca_bundle)
+                    await self.registrar.publish(await self.registrar.read(), ca_bundle)
                     self._ca_bundle = ca_bundle
 
-    def _read_pair(self) -> KeyPair:
-        return KeyPair(self._paths.certificate.read_bytes(), self._paths.key.read_bytes())
+    def _serve_pair(self) -> None:
+        self.tls.serve(KeyPair(self.certificate.read_bytes(), self.key.read_bytes()))
 
     def _read_ca_bundle(self) -> bytes:
         """An empty file changes nothing; at start it leaves the API server to trust its system's CAs."""
-        ca_bundle = self._paths.ca.read_bytes() if self._paths.ca else b""
+        ca_bundle = self.ca.read_bytes() if self.ca else b""
         if not ca_bundle.strip():
             return self._ca_bundle
         try:
             x509.load_pem_x509_certificates(ca_bundle)
         except ValueError:
-            raise ValueError(f"{self._paths.ca} holds no PEM certificate") from None
+            raise ValueError(f"{self.ca} holds no PEM certificate") from None
         return ca_bundle

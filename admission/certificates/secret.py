@@ -46,10 +46,8 @@ class SecretCertificates:
 
     async def load(self) -> bytes:
         """Starts serving the pair, and returns the CA bundle to register."""
-        keyring = await required_step(
-            self._sync_secret, f"keep certificates in the Secret {self._key}", _PERMISSION
-        )
-        return keyring.ca_bundle
+        goal = f"keep certificates in the Secret {self._key}"
+        return (await required_step(self._sync_secret, goal, _PERMISSION)).ca_bundle
 
     async def keep_fresh(self) -> None:
         changed = self._registrar.changes()
@@ -75,13 +73,9 @@ class SecretCertificates:
         secret = await self._client.find(kinds.SECRET.path(*self._key), _Secret)
         stored = Keyring.read(secret.data) if secret else None
         has_settled = time.monotonic() - self._published_at >= self._settling
-        keyring = renewed(
-            stored,
-            self._registrar.host,
-            self._lifetime,
-            datetime.now(UTC),
-            trusted_bundle=self._published if has_settled else b"",
-        )
+        trusted = self._published if has_settled else b""
+        now = datetime.now(UTC)
+        keyring = renewed(stored, self._registrar.host, self._lifetime, now, trusted_bundle=trusted)
         if keyring != stored:
             await self._write(secret, keyring)
             step = "Made the next certificate" if keyring.upcoming else "Stored a new serving certificate"

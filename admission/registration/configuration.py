@@ -114,7 +114,7 @@ class WebhookPlan:
             configuration.metadata.name
             for configuration in configurations
             if any(
-                _sizes_pods(webhook) and _overlaps(webhook.namespace_selector, self.scope)
+                sizes_pods(webhook, self.scope)
                 for webhook in configuration.webhooks
                 if configuration.metadata.name != own_name or webhook not in self.own_webhooks(configuration)
             )
@@ -141,11 +141,12 @@ def _selector_for(scope: Scope) -> Selector:
     return Selector()
 
 
-def _sizes_pods(webhook: Webhook) -> bool:
+def sizes_pods(webhook: Webhook, scope: Scope) -> bool:
     """Policy engines also see both kinds, so only a webhook for exactly these two counts."""
     resources = {resource for rule in webhook.rules for resource in rule.resources}
     is_autoscaler = webhook.name == WEBHOOK_NAME or resources == {"pods", "verticalpodautoscalers"}
-    return is_autoscaler and "pods" in resources and webhook.name != DRY_RUN_WEBHOOK_NAME
+    changes_pods = "pods" in resources and webhook.name != DRY_RUN_WEBHOOK_NAME
+    return is_autoscaler and changes_pods and _overlaps(webhook.namespace_selector, scope)
 
 
 def _overlaps(selector: Selector, scope: Scope) -> bool:

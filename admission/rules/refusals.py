@@ -50,7 +50,7 @@ class Refusals:
         attempts.count += 1
         return attempts.is_unsized
 
-    def note_created(self, pod: Pod, now: float) -> None:
+    def record_created(self, pod: Pod, now: float) -> None:
         attempts = self._attempts.get(_owner(pod))
         if attempts is None or attempts.is_proven:
             return

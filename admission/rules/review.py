@@ -105,15 +105,6 @@ def encode_answer(request: Request, verdict: Verdict) -> bytes:
 
 def _invalid_status(name: str, problems: Sequence[Problem]) -> dict[str, object]:
     causes = [{"field": p.field, "reason": f"FieldValue{p.cause}", "message": p.message} for p in problems]
-    return {
-        "status": "Failure",
-        "code": 422,
-        "reason": "Invalid",
-        "message": f'VerticalPodAutoscaler "{name}" is invalid: {"; ".join(map(str, problems))}',
-        "details": {
-            "group": "autoscaling.k8s.io",
-            "kind": "VerticalPodAutoscaler",
-            "name": name,
-            "causes": causes,
-        },
-    }
+    details = {"group": "autoscaling.k8s.io", "kind": "VerticalPodAutoscaler", "name": name, "causes": causes}
+    message = f'VerticalPodAutoscaler "{name}" is invalid: {"; ".join(map(str, problems))}'
+    return {"status": "Failure", "code": 422, "reason": "Invalid", "message": message, "details": details}

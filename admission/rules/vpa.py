@@ -66,25 +66,16 @@ def review_vpa(request: Request, rules: VpaRules, advise: Callable[[Vpa], Iterab
         return Verdict(problems=problems)
     if not vpa.target.kind:
         return UNCHANGED  # There may be no spec to patch, and the schema's refusal comes next.
-    if rules.migrate and (previous := mode_to_replace(vpa)):
-        return _migrate(vpa, previous, patch, advise)
-    return Verdict(patch if spec_changed else (), warnings=list(advise(vpa)))
-
-
-def _migrate(
-    vpa: Vpa, previous: UpdateMode, defaults: list[Operation], advise: Callable[[Vpa], Iterable[str]]
-) -> Verdict:
-    migrated = _with_mode(vpa, MIGRATED_MODE)
-    patch = [
-        *defaults,
-        add("/spec/updatePolicy/updateMode", MIGRATED_MODE),
-        *annotation_operations(vpa.metadata, {PREVIOUS_MODE_ANNOTATION: previous}),
-    ]
+    previous = mode_to_replace(vpa) if rules.migrate else None
+    if previous is None:
+        return Verdict(patch if spec_changed else (), warnings=list(advise(vpa)))
+    patch.append(add("/spec/updatePolicy/updateMode", MIGRATED_MODE))
+    patch += annotation_operations(vpa.metadata, {PREVIOUS_MODE_ANNOTATION: previous})
     notice = (
         f"spec.updatePolicy.updateMode: {previous} was changed to {MIGRATED_MODE}. "
         f"To keep it, label this VPA {OPT_OUT_LABEL}=false."
     )
-    return Verdict(patch, warnings=[notice, *advise(migrated)])
+    return Verdict(patch, warnings=[notice, *advise(_with_mode(vpa, MIGRATED_MODE))])
 
 
 def _with_mode(vpa: Vpa, mode: UpdateMode) -> Vpa:

@@ -40,7 +40,7 @@ class Handler:
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
         started = self._loop.time()
         if http.headers.get("Content-Type") != "application/json":
-            self._note_failure(Failure.CONTENT_TYPE, "the Content-Type is not application/json")
+            self._report_failure(Failure.CONTENT_TYPE, "the Content-Type is not application/json")
             return self._refusal(started, 200, "")
         reserved = 0
         try:
@@ -49,7 +49,7 @@ class Handler:
             body = await _read_body(http, min(deadline, started + SLOWEST_BODY))
             return await self._answer(http, body, started, deadline)
         except Unreviewable as error:
-            self._note_failure(error.reason, str(error))
+            self._report_failure(error.reason, str(error))
             return self._refusal(started, _STATUS[error.reason], f"{error}\n")
         finally:
             self._large_bytes -= reserved
@@ -97,14 +97,14 @@ class Handler:
                 request = decode(body, Review).request
                 return request, await self._reviewer.review(request, deadline)
             except Malformed as error:
-                self._note_failure(Failure.MALFORMED, str(error))
+                self._report_failure(Failure.MALFORMED, str(error))
             except Unreviewable as error:
-                self._note_failure(error.reason, str(error))
+                self._report_failure(error.reason, str(error))
             return request, None
         self._metrics.errors.inc(reason=Failure.INTERNAL)
         return request, None
 
-    def _note_failure(self, reason: Failure, message: str) -> None:
+    def _report_failure(self, reason: Failure, message: str) -> None:
         self._metrics.errors.inc(reason=reason)
         if not self._log_budget.take(self._loop.time()):
             log.warning("Cannot review a request", reason=reason, why=message[:500])

@@ -10,11 +10,7 @@ from admission.metrics import Failure, Metrics
 from admission.rules.advice import warnings_for
 from admission.rules.pod import distinct_adjustments, patch_for
 from admission.rules.refusals import Refusals
-from admission.rules.review import (
-    UNCHANGED,
-    Request,
-    Verdict,
-)
+from admission.rules.review import UNCHANGED, Request, Verdict
 from admission.rules.vpa import VpaRules, answer_probe, review_vpa
 from vpa_core.api.annotations import BOOST_PREFIX
 from vpa_core.api.codec import decode
@@ -122,7 +118,7 @@ class Reviewer:
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and not old:
-            self._refusals.note_created(new, time.monotonic())
+            self._refusals.record_created(new, time.monotonic())
 
     async def _look_for_vpa(self, pod: Pod, deadline: float) -> Vpa | None:
         """For a pod whose owners the caches may lack. Kept apart, as its timer would slow every review."""

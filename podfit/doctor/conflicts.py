@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from admission.registration.configuration import ClientConfig, Configuration, WebhookPlan
+from admission.registration.configuration import Configuration, sizes_pods
 from podfit.doctor.install import Install
 from podfit.doctor.results import Result, failed, ok, warning
 from podfit.kubectl.output import counted
@@ -22,15 +22,13 @@ async def vpas(session: Session, _: Install) -> AsyncIterator[Result]:
     await cluster.load()
     problems = [*_overlaps(cluster)]
     for key, why in sorted(cluster.vpas.unreadable.items()):
-        problems.append(
-            failed(f"VPA {key} is unreadable: {why}", "Mend it; until then its pods are left alone.")
-        )
+        advice = "Mend it; until then its pods are left alone."
+        problems.append(failed(f"VPA {key} is unreadable: {why}", advice))
     for vpa in cluster.vpas:
         if problem := cluster.owners.target_problem(vpa):
             problems.append(warning(f"VPA {vpa.key}: {problem}", "Mend its targetRef, or delete it."))
-    for result in problems or [
-        ok(f"{counted(len(cluster.vpas), 'VPA')}; none overlap, and each has its target")
-    ]:
+    all_well = ok(f"{counted(len(cluster.vpas), 'VPA')}; none overlap, and each has its target")
+    for result in problems or [all_well]:
         yield result
 
 
@@ -47,9 +45,8 @@ def _overlaps(cluster: Cluster) -> Iterator[Result]:
         if len(acting) > 1 and (winner := controlling_vpa(acting)):
             yield failed(f"{message}, and only {winner.metadata.name} takes effect", "Delete all but one.")
         else:
-            yield warning(
-                message, "No harm is done, as at most one is not Off. Delete those you do not need."
-            )
+            advice = "No harm is done, as at most one is not Off. Delete those you do not need."
+            yield warning(message, advice)
 
 
 async def rivals(session: Session, install: Install) -> AsyncIterator[Result]:
@@ -65,9 +62,8 @@ async def rivals(session: Session, install: Install) -> AsyncIterator[Result]:
         yield result
     configurations = list(await session.read_all(kinds.WEBHOOK_CONFIGURATION, Configuration, ""))
     namespaces = [session.namespace] if session.namespace else await _namespaces(session)
-    doubled = {
-        tuple(names) for name in namespaces if len(names := _sizing_webhooks(configurations, name)) > 1
-    }
+    groups = {_sizing_webhooks(configurations, Scope(namespace)) for namespace in namespaces}
+    doubled = [group for group in groups if len(group) > 1]
     for group in sorted(doubled):
         yield failed(f"MutatingWebhookConfigurations {', '.join(group)} size the same pods", _ONE_INSTALL)
     if not (problems or doubled):
@@ -86,9 +82,6 @@ async def _namespaces(session: Session) -> list[str]:
     return [namespace.metadata.name for namespace in await session.read_all(kinds.NAMESPACE, Object, "")]
 
 
-def _sizing_webhooks(configurations: list[Configuration], namespace: str) -> list[str]:
-    """To a webhook that is registered nowhere, each of them is a rival."""
-    outsider = WebhookPlan(
-        ClientConfig(), Scope(namespace), timeout_seconds=0, fail_closed=False, dry_run=False
-    )
-    return outsider.rivals(configurations, own_name="")
+def _sizing_webhooks(configurations: list[Configuration], scope: Scope) -> tuple[str, ...]:
+    sizing = (c for c in configurations if any(sizes_pods(webhook, scope) for webhook in c.webhooks))
+    return tuple(sorted(configuration.metadata.name for configuration in sizing))

@@ -69,19 +69,15 @@ async def components(session: Session, install: Install) -> AsyncIterator[Result
                 "see docs/guides/install.md.",
             )
         elif install.is_absent:
-            yield warning(
-                "podfit is not installed; upstream's VPA is", "To move over, see docs/guides/migrate.md."
-            )
+            advice = "To move over, see docs/guides/migrate.md."
+            yield warning("podfit is not installed; upstream's VPA is", advice)
         else:
-            yield warning(
-                "podfit has no Deployment here, but has left its settings",
-                "Ignore this if it runs outside the cluster.",
-            )
+            advice = "Ignore this if it runs outside the cluster."
+            yield warning("podfit has no Deployment here, but has left its settings", advice)
     for deployment in install.ours:
         ready, wanted = deployment.status.ready_replicas, deployment.spec.replicas
-        message = (
-            f"{deployment.key}: {ready} of {wanted} ready{', in a dry run' if deployment.is_dry_run else ''}"
-        )
+        dry_run = ", in a dry run" if deployment.is_dry_run else ""
+        message = f"{deployment.key}: {ready} of {wanted} ready{dry_run}"
         if ready and ready >= wanted:
             yield ok(message)
         else:
@@ -94,23 +90,16 @@ async def permissions(session: Session, install: Install) -> AsyncIterator[Resul
     if not install.ours:
         yield skipped("no Deployment of podfit's was found")
     for deployment in {_account(d): d for d in install.ours}.values():
-        rights = [
-            *_COMMON,
-            *(right for component in deployment.components for right in _ESSENTIAL.get(component, ())),
-        ]
-        rights = [
-            r for r in dict.fromkeys(rights) if r.verb in ("list", "watch") or not deployment.is_dry_run
-        ]
+        own = (right for component in deployment.components for right in _ESSENTIAL.get(component, ()))
+        rights = list(dict.fromkeys((*_COMMON, *own)))
+        if deployment.is_dry_run:
+            rights = [right for right in rights if right.verb in ("list", "watch")]
         async with asyncio.TaskGroup() as tasks:
-            answers = [tasks.create_task(_is_allowed(session, deployment, right)) for right in rights]
+            answers = {right: tasks.create_task(_is_allowed(session, deployment, right)) for right in rights}
         account = f"ServiceAccount {_account(deployment)}"
-        if lacking := [
-            str(right) for right, answer in zip(rights, answers, strict=True) if not answer.result()
-        ]:
-            yield failed(
-                f"{account} may not {', '.join(lacking)}",
-                "Restore its roles: run `helm upgrade`, or apply the manifests again.",
-            )
+        if lacking := [str(right) for right, answer in answers.items() if not answer.result()]:
+            advice = "Restore its roles: run `helm upgrade`, or apply the manifests again."
+            yield failed(f"{account} may not {', '.join(lacking)}", advice)
         else:
             yield ok(f"{account} has the {counted(len(rights), 'right')} that it cannot do without")
 

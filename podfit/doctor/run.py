@@ -64,11 +64,8 @@ def _unanswered(error: BaseException) -> Result:
 
 
 def _print(name: str, result: Result) -> None:
-    lines = [
-        Text.assemble(
-            text(f"{result.status:<9}", _STYLES[result.status]), f"{name:<13}", text(result.message)
-        )
-    ]
+    status = text(f"{result.status:<9}", _STYLES[result.status])
+    lines = [Text.assemble(status, f"{name:<13}", text(result.message))]
     if result.advice:
         lines.append(text(" " * 22 + result.advice, "cyan"))
     show(lines)

@@ -35,19 +35,16 @@ async def webhook(session: Session, install: Install) -> AsyncIterator[Result]:
             yield warning(f"the test pod was refused: {error.message}", "Try another namespace with -n.")
         return
     servers = [deployment for deployment in install.ours if "admission" in deployment.components]
+    missed = f"a dry-run pod in namespace {namespace} did not reach podfit"
     if pod.metadata.annotations.get(PROBE) == PROBE_ANSWER:
         yield ok(f"podfit answered for a dry-run pod in namespace {namespace}")
     elif all(d.is_dry_run for d in servers) and await _another_answers(session, install, namespace):
-        yield warning(
-            f"a dry-run pod in namespace {namespace} did not reach podfit, but a VPA webhook is up",
-            "That is as expected while upstream's webhook sizes the pods.",
-        )
+        advice = "That is as expected while upstream's webhook sizes the pods."
+        yield warning(f"{missed}, but a VPA webhook is up", advice)
     elif servers and all(deployment.is_dry_run for deployment in servers):
         yield skipped("podfit's webhook is in a dry run, so it leaves no mark on a pod")
     else:
-        yield failed(
-            f"a dry-run pod in namespace {namespace} did not reach podfit, so new pods are not sized", _MEND
-        )
+        yield failed(f"{missed}, so new pods are not sized", _MEND)
 
 
 async def _another_answers(session: Session, install: Install, namespace: str) -> bool:

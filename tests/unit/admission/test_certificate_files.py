@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from prometheus_client import CollectorRegistry
 
-from admission.certificates.files import CertificatePaths, FileCertificates
+from admission.certificates.files import FileCertificates
 from admission.certificates.renewal import Identity
 from admission.certificates.tls import LARGEST_PEM, ServingTls
 from admission.metrics import Metrics
@@ -16,13 +16,13 @@ EXPIRED = Identity.make({"localhost"}, DAY, datetime.now(UTC) - 2 * DAY)
 
 async def load(directory, certificate=GOOD.pair.certificate, key=GOOD.pair.key, ca=GOOD.ca):
     """The CA bundle to register, and the expiry of what is served. None leaves a file out."""
-    paths = CertificatePaths(directory / "cert", directory / "key", directory / "ca")
-    for path, content in ((paths.certificate, certificate), (paths.key, key), (paths.ca, ca)):
+    paths = (directory / "cert", directory / "key", directory / "ca")
+    for path, content in zip(paths, (certificate, key, ca), strict=True):
         if content is not None:
             path.write_bytes(content)
     registry = CollectorRegistry()
     tls = ServingTls("tls1_2", "", Metrics(registry).certificate_expiry)
-    bundle = await FileCertificates(paths, tls, None, reload=False).load()
+    bundle = await FileCertificates(*paths, tls, None, reload=False).load()
     return bundle, registry.get_sample_value("podfit_admission_certificate_expiry_timestamp_seconds")
 
 

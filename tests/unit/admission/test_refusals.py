@@ -22,13 +22,13 @@ def test_pods_that_are_created_are_always_sized():
     refusals = Refusals()
     for now in range(0, 600, 60):
         assert not refusals.leaves_unsized(pod(), now)
-        refusals.note_created(pod(), now)
+        refusals.record_created(pod(), now)
 
 
 def get_one_through(refusals, start):
     turns = [refusals.leaves_unsized(pod(), start + seconds) for seconds in (0, 1, 2, 3, 10)]
     assert turns == [False] * 4 + [True]
-    refusals.note_created(UNSIZED, start + 10)
+    refusals.record_created(UNSIZED, start + 10)
 
 
 def test_once_two_unsized_pods_got_through_where_sized_ones_did_not_the_rest_does_not_wait():
