@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from rich.console import Console
 from rich.status import Status
@@ -41,13 +40,9 @@ class Narrator:
         self.pods.subscribe(self._on_pod)
         self.vpas.subscribe(self._on_vpa)
         client, name = self._namespace.client, self._namespace.name
-        informers: list[Informer[Any]] = [
-            Informer(client, kinds.POD, Pod, self.pods, namespace=name),
-            Informer(client, kinds.VPA, Vpa, self.vpas, namespace=name),
-        ]
         async with asyncio.TaskGroup() as tasks:
-            for informer in informers:
-                tasks.create_task(informer.run())
+            tasks.create_task(Informer(client, kinds.POD, Pod, self.pods, namespace=name).run())
+            tasks.create_task(Informer(client, kinds.VPA, Vpa, self.vpas, namespace=name).run())
 
     def open_scene(self, title: str, story: str) -> None:
         self._console.print(Text.assemble("\n", (title, "bold"), "  ", (story, "dim")))
@@ -62,9 +57,8 @@ class Narrator:
         line = Table.grid(padding=(0, 2))
         line.add_column(width=6, justify="right", style="dim")
         line.add_column(width=11, style=COLOURS[who])
-        line.add_row(
-            f"{time.monotonic() - self._started:.1f}s", who, Text(what, "dim" if who == "event" else "")
-        )
+        elapsed = time.monotonic() - self._started
+        line.add_row(f"{elapsed:.1f}s", who, Text(what, "dim" if who == "event" else ""))
         self._console.print(line)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:

@@ -92,13 +92,11 @@ async def play(stage: Stage) -> None:
 
 
 async def _boost(stage: Stage) -> Pod:
-    stage.narrator.open_scene(
-        "Startup boost", f"shop asks for {SHOP_MILLICORES}m CPU; its VPA gives it {BOOST_FACTOR}x to start."
-    )
+    story = f"shop asks for {SHOP_MILLICORES}m CPU; its VPA gives it {BOOST_FACTOR}x to start."
+    stage.narrator.open_scene("Startup boost", story)
     await stage.namespace.create(objects.vpa("shop", startupBoost=objects.boost(BOOST_FACTOR, 3)))
-    await stage.see_counted(
-        "vpa_recommender_vpa_objects_count"
-    )  # the caches, shared with the webhook, have it
+    # Once it is counted, the caches that the webhook shares have the VPA.
+    await stage.see_counted("vpa_recommender_vpa_objects_count")
     app = objects.container(cpu=f"{SHOP_MILLICORES}m", memory="256Mi")
     await stage.namespace.create(objects.deployment("shop", app, replicas=1, behaviour={"ready_seconds": 2}))
     boosted = SHOP_MILLICORES * BOOST_FACTOR
@@ -116,18 +114,16 @@ async def _unboost(stage: Stage, pod: Pod) -> None:
 
 
 async def _resize(stage: Stage, pod: Pod) -> None:
-    stage.narrator.open_scene(
-        "Grow in place", f"Traffic arrives: shop uses {RUSH_MILLICORES}m CPU and 400Mi. Growth does not wait."
-    )
+    story = f"Traffic arrives: shop uses {RUSH_MILLICORES}m CPU and 400Mi. Growth does not wait."
+    stage.narrator.open_scene("Grow in place", story)
     await stage.namespace.use(pod.metadata.name, cpu=f"{RUSH_MILLICORES}m", memory="400Mi")
     await stage.see("the resize", "shop", lambda p: _is_same(p, pod) and _cpu(p) >= RUSH_MILLICORES)
     stage.narrator.close_scene("Same pod, no restart")
 
 
 async def _learn(stage: Stage) -> Pod:
-    stage.narrator.open_scene(
-        "Learn first", f"blog asks for {BLOG_REQUEST}m CPU and uses {BLOG_MILLICORES}m, but its VPA is new."
-    )
+    story = f"blog asks for {BLOG_REQUEST}m CPU and uses {BLOG_MILLICORES}m, but its VPA is new."
+    stage.narrator.open_scene("Learn first", story)
     app = objects.container(cpu=f"{BLOG_REQUEST}m/{BLOG_LIMIT}m")
     behaviour = {"usage": f"cpu={BLOG_MILLICORES}m,memory=50Mi"}
     await stage.namespace.create(objects.deployment("blog", app, replicas=1, behaviour=behaviour))
@@ -149,9 +145,8 @@ async def _learn(stage: Stage) -> Pod:
 
 
 async def _shrink(stage: Stage, pod: Pod) -> None:
-    stage.narrator.open_scene(
-        "Shrink in place", "The demo cannot wait a day, so it cuts blog's learning short."
-    )
+    story = "The demo cannot wait a day, so it cuts blog's learning short."
+    stage.narrator.open_scene("Shrink in place", story)
     stage.narrator.say("demo", f"annotates the VPA with {LEARNING_PERIOD.annotation}: {SHORT_LEARNING}")
     shortened = {"metadata": {"annotations": {LEARNING_PERIOD.annotation: SHORT_LEARNING}}}
     await stage.namespace.patch(kinds.VPA, "blog", shortened)

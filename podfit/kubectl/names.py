@@ -28,6 +28,5 @@ async def _list(what: str, options: Options) -> list[str]:
         async with KubeClient.connect(credentials) as client:
             session = Session(client, options)
             kind = kinds.VPA if what == "vpa" else kinds.NAMESPACE
-            return sorted(
-                {item.metadata.name for item in await session.read_all(kind, Object, session.namespace)}
-            )
+            items = await session.read_all(kind, Object, session.namespace)
+            return sorted({item.metadata.name for item in items})

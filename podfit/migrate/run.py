@@ -61,15 +61,7 @@ async def _settle(session: Session, vpa: Vpa, move: Move, plan: Planner, *, appl
             result, message = "skipped" if error.is_not_found else "failed", error.message
             if error.cause("FieldValueNotSupported"):
                 message = "the installed CRD lacks that mode; run `podfit doctor`"
-    namespace, name = vpa.key
-    return Outcome(
-        namespace=namespace,
-        name=name,
-        before=written_mode(vpa),
-        after=move.to,
-        result=result,
-        message=message,
-    )
+    return Outcome(*vpa.key, before=written_mode(vpa), after=move.to, result=result, message=message)
 
 
 @retry_transient

@@ -16,10 +16,9 @@ async def find_binaries(version: str = DEFAULT_VERSION) -> Path:
     """The directory that holds PROGRAMS."""
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         return _checked(Path(assets))
+    packages = [f"kubernetes-server=={version}", f"etcd=={ETCD_VERSION}"]
     try:
-        return await install(
-            f"kubernetes-{version}", [f"kubernetes-server=={version}", f"etcd=={ETCD_VERSION}"]
-        )
+        return await install(f"kubernetes-{version}", packages)
     except SandboxError as error:
         advice = f"Or point KUBEBUILDER_ASSETS at a directory with {', '.join(PROGRAMS)}."
         raise SandboxError(f"{error}\n{advice}") from error

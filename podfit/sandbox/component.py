@@ -13,14 +13,14 @@ from prometheus_client.samples import Sample
 
 from podfit.sandbox import SandboxError
 from podfit.sandbox.credentials import Credentials, listen_address
-from podfit.sandbox.processes import ProcessGroup, free_ports
+from podfit.sandbox.processes import ProcessGroup, free_port
 
 START_TIMEOUT_SECONDS = 120
 
 
 def webhook_flags(credentials: Credentials, host: str = "127.0.0.1") -> list[str]:
     """Flags that make the webhook serve on a free port, and register itself by URL."""
-    (port,) = free_ports(1)
+    port = free_port()
     return [
         f"--bind-address={listen_address(host)}",
         f"--port={port}",
@@ -37,7 +37,7 @@ class Endpoint:
     """A free loopback address for a component's probes and metrics, and a way to read them."""
 
     def __init__(self) -> None:
-        (self.port,) = free_ports(1)
+        self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"http://{self.address}"
 
@@ -52,9 +52,8 @@ class Endpoint:
 
     async def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the series of this name that have these labels; 0 if there are none."""
-        return sum(
-            s.value for s in await self.samples() if s.name == name and labels.items() <= s.labels.items()
-        )
+        samples = await self.samples()
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
 class Component(Endpoint):

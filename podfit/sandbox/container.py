@@ -65,13 +65,13 @@ class Container:
         if behaviour.stale_cgroup and self.last_exit and self._needs_more_memory(behaviour):
             self.stale_limit = min(self.stale_limit, _memory_limit(self.actual))
         if self.running and self._restarts_for_allocation(restart_for):
-            self.last_exit = self._terminated(137, "Error", now)
+            self.last_exit = self.terminated(137, "Error", now)
             self._start_again(now)
         self.actual = self.allocated
 
     def stop(self, now: float) -> None:
         if self.final_exit is None:
-            self.final_exit = self._terminated(143, "Error", now)
+            self.final_exit = self.terminated(143, "Error", now)
             self.restart_due = None
 
     def is_ready(self, behaviour: Behaviour, now: float) -> bool:
@@ -131,9 +131,9 @@ class Container:
 
     def _exit(self, code: int, reason: str, behaviour: Behaviour, now: float, *, for_good: bool) -> None:
         if for_good:
-            self.final_exit = self._terminated(code, reason, now)
+            self.final_exit = self.terminated(code, reason, now)
         else:
-            self.last_exit = self._terminated(code, reason, now)
+            self.last_exit = self.terminated(code, reason, now)
             self.restart_due = now + behaviour.backoff_seconds
 
     def _start_again(self, now: float) -> None:
@@ -141,7 +141,7 @@ class Container:
         self.started = now
         self.restart_due = None
 
-    def _terminated(self, code: int, reason: str, now: float) -> Json:
+    def terminated(self, code: int, reason: str, now: float) -> Json:
         return {
             "exitCode": code,
             "reason": reason,

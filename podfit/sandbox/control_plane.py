@@ -13,7 +13,7 @@ import aiohttp
 
 from podfit.sandbox import SandboxError
 from podfit.sandbox.credentials import Credentials
-from podfit.sandbox.processes import ProcessGroup, free_ports
+from podfit.sandbox.processes import ProcessGroup, free_port
 
 START_TIMEOUT_SECONDS = 180
 
@@ -52,7 +52,7 @@ class ControlPlane:
         self._binaries = binaries
         self._audit_log = audit_log
         self._running: dict[str, subprocess.Popen[bytes]] = {}
-        self._port, self._etcd_port, self._etcd_peer_port = free_ports(3)
+        self._port, self._etcd_port, self._etcd_peer_port = free_port(), free_port(), free_port()
         self.url = f"https://127.0.0.1:{self._port}"
         self.credentials = Credentials(processes.directory)
         self.kubeconfig = self.credentials.admin_kubeconfig(self.url)

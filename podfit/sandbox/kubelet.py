@@ -181,19 +181,13 @@ class SimulatedPod:
 
     def _completed_init_status(self, spec: Json) -> Json:
         container = _container(spec, self._pod, self._started)
-        moment = timestamp(self._started)
-        container.final_exit = {
-            "exitCode": 0,
-            "reason": "Completed",
-            "startedAt": moment,
-            "finishedAt": moment,
-        }
+        container.started = self._started
+        container.final_exit = container.terminated(0, "Completed", self._started)
         return container.status(self.behaviour, self._started) | {"ready": True}
 
     def _running_specs(self) -> list[Json]:
-        sidecars = [
-            spec for spec in self._pod["spec"].get("initContainers", []) if _is_sidecar(spec, self._pod)
-        ]
+        init_specs = self._pod["spec"].get("initContainers", [])
+        sidecars = [spec for spec in init_specs if _is_sidecar(spec, self._pod)]
         return [*sidecars, *self._pod["spec"]["containers"]]
 
     def _desired_requests(self) -> Mapping[str, int]:
@@ -217,10 +211,8 @@ def _container(spec: Json, pod: Json, now: float) -> Container:
     resources: Json = found.get("resources") or spec.get("resources", {})
     if started := found.get("state", {}).get("running", {}).get("startedAt"):
         now = datetime.fromisoformat(started).timestamp()
-    sidecar = _is_sidecar(spec, pod)
-    return Container(
-        spec["name"], spec["image"], sidecar, resources, resources, now, found.get("restartCount", 0)
-    )
+    sidecar, restarts = _is_sidecar(spec, pod), found.get("restartCount", 0)
+    return Container(spec["name"], spec["image"], sidecar, resources, resources, now, restarts)
 
 
 def _is_sidecar(spec: Json, pod: Json) -> bool:

@@ -36,16 +36,12 @@ async def serve_metrics(source: UsageSource, tls: ssl.SSLContext, host: str) -> 
     """Yields the port."""
     api = _MetricsApi(source)
     app = web.Application()
-    app.add_routes(
-        [
-            web.get(f"/apis/{RESOURCE_API}", api.resource_discovery),
-            web.get(f"/apis/{RESOURCE_API}/pods", api.list_pods),
-            web.get(f"/apis/{RESOURCE_API}/namespaces/{{namespace}}/pods", api.list_pods),
-            web.get(f"/apis/{RESOURCE_API}/namespaces/{{namespace}}/pods/{{name}}", api.get_pod),
-            web.get(f"/apis/{EXTERNAL_API}", api.external_discovery),
-            web.get(f"/apis/{EXTERNAL_API}/namespaces/{{namespace}}/{{metric}}", api.list_external),
-        ]
-    )
+    app.router.add_get(f"/apis/{RESOURCE_API}", api.resource_discovery)
+    app.router.add_get(f"/apis/{RESOURCE_API}/pods", api.list_pods)
+    app.router.add_get(f"/apis/{RESOURCE_API}/namespaces/{{namespace}}/pods", api.list_pods)
+    app.router.add_get(f"/apis/{RESOURCE_API}/namespaces/{{namespace}}/pods/{{name}}", api.get_pod)
+    app.router.add_get(f"/apis/{EXTERNAL_API}", api.external_discovery)
+    app.router.add_get(f"/apis/{EXTERNAL_API}/namespaces/{{namespace}}/{{metric}}", api.list_external)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -86,9 +82,9 @@ def _service(host: str, port: int) -> list[Json]:
     ]
 
 
+@dataclass(frozen=True)
 class _MetricsApi:
-    def __init__(self, source: UsageSource) -> None:
-        self._source = source
+    source: UsageSource
 
     async def resource_discovery(self, request: web.Request) -> web.Response:
         return _discovery(RESOURCE_API, "PodMetrics", ["pods"], ["get", "list"])
@@ -129,7 +125,7 @@ class _MetricsApi:
 
     async def _pods(self, request: web.Request) -> list[PodUsage]:
         namespace = request.match_info.get("namespace")
-        return [pod for pod in await self._source() if namespace in (None, pod.namespace)]
+        return [pod for pod in await self.source() if namespace in (None, pod.namespace)]
 
 
 def _selector(request: web.Request) -> Callable[[Labels], bool]:

@@ -7,19 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from podfit.sandbox.behaviour import SIMULATED_LABEL, annotations
+from vpa_core.kube.kinds import WORKLOAD_KINDS
 
 Json = dict[str, Any]
 
 IMAGE = "busybox:1.37"
-API_VERSIONS = {
-    "CronJob": "batch/v1",
-    "DaemonSet": "apps/v1",
-    "Deployment": "apps/v1",
-    "Job": "batch/v1",
-    "ReplicaSet": "apps/v1",
-    "ReplicationController": "v1",
-    "StatefulSet": "apps/v1",
-}
+API_VERSIONS = {name: kind.api_version for name, kind in WORKLOAD_KINDS.items()}
 
 
 def resources(cpu: str | None = None, memory: str | None = None) -> Json:
@@ -44,10 +37,9 @@ def container(
     """`restart_for` names the resources whose resize policy is RestartContainer."""
     result = {"name": name, "image": IMAGE, "resources": resources(cpu, memory)}
     if restart_for:
-        policies = [
+        fields["resizePolicy"] = [
             {"resourceName": resource, "restartPolicy": "RestartContainer"} for resource in restart_for
         ]
-        fields["resizePolicy"] = policies
     return result | fields
 
 

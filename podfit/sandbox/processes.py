@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 # The keeper leads the children's process group and reads a pipe that only the owner holds. The kernel
@@ -59,9 +58,7 @@ class ProcessGroup:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 
@@ -73,14 +70,12 @@ def cancel_on_signals() -> None:
         asyncio.get_running_loop().add_signal_handler(signal_number, task.cancel)
 
 
-def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that the kernel will give to nobody else for the next minute."""
-    return [_reserve_port() for _ in range(count)]
+def free_port() -> int:
+    """A loopback port that the kernel will give to nobody else for the next minute.
 
-
-def _reserve_port() -> int:
-    """Closing a connection from the server's side leaves its port in TIME_WAIT. Such a port is not handed
-    out as a free one, but a server that asks for it with SO_REUSEADDR, as all of ours do, gets it."""
+    Closing a connection from the server's side leaves its port in TIME_WAIT. Such a port is not handed
+    out as a free one, but a server that asks for it with SO_REUSEADDR, as all of ours do, gets it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
         listener.accept()[0].close()
         port: int = listener.getsockname()[1]

@@ -115,11 +115,8 @@ def _row(
         restarts=restarts_of(pods, container),
         last_resize=max(resizes, key=lambda resize: resize.time, default=None),
         updater=assessment.updater.state,
-        state=pod_state.state,
         pods_in_state=pods_in_state,
-        reason=pod_state.reason,
-        message=pod_state.message,
-        until=pod_state.until,
+        **asdict(pod_state),
     )
 
 
@@ -164,7 +161,8 @@ def _figures(
         key = (pod.key, container, resource)
         if size and not (is_boost or assessment.overridden_by or key in counted):
             counted.add(key)
-            surpluses.append((_request(pod, container, resource) or 0) - math.ceil(size.target))
+            running = next(pod.effective_resources(c) for c in pod.long_running if c.name == container)
+            surpluses.append(running.requests.get(resource, 0) - math.ceil(size.target))
     used = [usage.get(pod.key, {}).get(container) for pod in pods]
     return Figures(
         **asdict(assessment.goals.sizes(container, resource)),
@@ -172,9 +170,3 @@ def _figures(
         freed=sum(surplus for surplus in surpluses if surplus > 0),
         lacking=-sum(surplus for surplus in surpluses if surplus < 0),
     )
-
-
-def _request(pod: Pod, name: str, resource: str) -> int | None:
-    container = next(container for container in pod.long_running if container.name == name)
-    request: int | None = pod.effective_resources(container).requests.get(resource)
-    return request

@@ -8,7 +8,7 @@ import aiohttp
 from aiohttp import web
 
 from hack.tools import tool
-from podfit.sandbox.processes import ProcessGroup, free_ports
+from podfit.sandbox.processes import ProcessGroup, free_port
 from tests.support.waiting import eventually
 
 STEP = 600
@@ -49,7 +49,7 @@ async def prometheus_with(lines, port=None):
         "scrape_interval": "1s",
         "static_configs": [{"targets": [f"127.0.0.1:{runner.addresses[0][1]}"]}],
     }
-    address = f"127.0.0.1:{port or free_ports(1)[0]}"
+    address = f"127.0.0.1:{port or free_port()}"
 
     async def is_loaded():
         with contextlib.suppress(aiohttp.ClientError):

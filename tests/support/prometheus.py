@@ -9,7 +9,7 @@ import yaml
 from hack import REPOSITORY
 from hack.chart import CHART
 from hack.tools import tool
-from podfit.sandbox.processes import free_ports
+from podfit.sandbox.processes import free_port
 from tests.support.waiting import eventually
 
 MONITORING = REPOSITORY / "deploy/monitoring"
@@ -50,7 +50,7 @@ class Prometheus:
 
     @classmethod
     async def start(cls, processes, configuration):
-        (port,) = free_ports(1)
+        port = free_port()
         (processes.directory / "prometheus.yml").write_text(json.dumps(configuration))
         processes.start("prometheus", [await tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}"])
         prometheus = cls(port)
@@ -60,7 +60,7 @@ class Prometheus:
     @classmethod
     async def scraping_chart(cls, processes, kubeconfig):
         """Runs the configuration that we ship, but reaches pods through the API server, as any host can."""
-        (port,) = free_ports(1)
+        port = free_port()
         processes.start(
             "proxy", [await tool("kubectl"), "proxy", "--kubeconfig", kubeconfig, f"--port={port}"]
         )

@@ -9,7 +9,7 @@ import ssl
 
 from podfit.sandbox import objects
 from podfit.sandbox.namespace import kind_of
-from podfit.sandbox.processes import free_ports
+from podfit.sandbox.processes import free_port
 from tests.support.waiting import eventually
 from vpa_core.api.codec import convert
 from vpa_core.api.pod import Pod
@@ -29,7 +29,7 @@ async def is_reached(ns):
 
 async def start_webhook(podfit, ns, *flags, **options):
     """Returns the component, with `https_port`, once the API server sends it reviews."""
-    (port,) = free_ports(1)
+    port = free_port()
     webhook = await podfit.start("admission", f"--port={port}", f"--webhook-port={port}", *flags, **options)
     webhook.https_port = port
     await eventually(lambda: is_reached(ns))

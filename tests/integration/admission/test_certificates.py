@@ -9,7 +9,7 @@ import pytest
 
 from admission.certificates.renewal import Identity, Keyring
 from podfit.sandbox import objects
-from podfit.sandbox.processes import free_ports
+from podfit.sandbox.processes import free_port
 from tests.support.waiting import eventually
 from tests.support.webhook import (
     Balancer,
@@ -35,7 +35,7 @@ async def keyring_in_secret(ns):
 
 
 async def start_replica(podfit, balancer, *flags, **options):
-    (port,) = free_ports(1)
+    port = free_port()
     addresses = (f"--port={port}", f"--webhook-port={balancer.port}", "--webhook-failure-policy-fail")
     replica = await podfit.start("admission", "--tls-secret=tls", *addresses, *flags, **options)
     replica.https_port = port
@@ -223,7 +223,7 @@ async def test_a_rolling_update_loses_no_review(ns, podfit, balancer, keep_revie
 
 
 async def test_the_bundle_of_a_configuration_that_a_chart_owns_is_kept_right(ns, podfit):
-    (port,) = free_ports(1)
+    port = free_port()
     selector = {"matchLabels": {"kubernetes.io/metadata.name": ns.name}}
     rule = {
         "operations": ["CREATE"],

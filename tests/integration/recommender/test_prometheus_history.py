@@ -5,7 +5,7 @@ import time
 import pytest
 
 from podfit.sandbox.objects import deployment, vpa
-from podfit.sandbox.processes import free_ports
+from podfit.sandbox.processes import free_port
 from recommender.sources.cadvisor import SeriesNames, discover, read_usage
 from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
 from tests.support.cadvisor_history import container_series, prometheus_with, series
@@ -84,7 +84,7 @@ def labelled_deployment(name):
 async def test_a_prometheus_that_is_down_is_waited_out_and_old_labels_work(ns, podfit):
     await ns.create(vpa("web"))
     (live,) = await ns.deploy("web", replicas=1, behaviour={"usage": "cpu=100m,memory=100Mi"})
-    (port,) = free_ports(1)
+    port = free_port()
     address = f"--prometheus-address=http://reader:hunter2@127.0.0.1:{port}"
     await podfit.start("recommender", "--recommender-interval=200ms", "--storage=prometheus", address)
     assert (await recommended(ns, "web")).target["cpu"] == 126

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from podfit.sandbox.processes import free_ports
+from podfit.sandbox.processes import free_port
 
 # The child holds a connection to the test, which closes when it dies, even if nobody reaps it.
 OWNER = """
@@ -38,6 +38,6 @@ def test_nothing_outlives_the_owner(signal_number):
 
 
 def test_ports_are_not_handed_out_twice_and_can_be_bound():
-    ports = [port for _ in range(150) for port in free_ports(2)]
+    ports = [free_port() for _ in range(300)]
     assert len(set(ports)) == len(ports)
     socket.create_server(("127.0.0.1", ports[0])).close()
