@@ -83,6 +83,11 @@ class Settings(ElectedSettings, SizingSettings):
         "How long an enlarged pod waits for a node before it is shrunk.",
         ours=True,
     )
+    futile_eviction_pause: Interval = flag(
+        _DEFAULT.eviction_pause,
+        "How long a workload's evictions pause after a pod comes back unchanged. It doubles each time.",
+        ours=True,
+    )
     shrink_watch_period: Duration = flag(
         _DEFAULT.shrink_watch, "An OOM kill or lost readiness this soon after a shrink undoes it.", ours=True
     )
@@ -128,6 +133,7 @@ class Settings(ElectedSettings, SizingSettings):
             boost_ready_timeout=self.boost_ready_timeout,
             boost_unschedulable_timeout=self.boost_unschedulable_timeout,
             unschedulable_timeout=self.unschedulable_timeout,
+            eviction_pause=self.futile_eviction_pause,
             shrink_watch=self.shrink_watch_period,
             shrink_trial=self.shrink_trial_period,
             free_room_only=self.grow_into_free_room_only,

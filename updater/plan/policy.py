@@ -21,6 +21,7 @@ class Policy(View, frozen=True):
     boost_ready_timeout: float = 600.0
     boost_unschedulable_timeout: float = 10.0
     unschedulable_timeout: float = 300.0
+    eviction_pause: float = 600.0
     shrink_watch: float = 600.0
     shrink_trial: float = 30.0
     free_room_only: bool = False

@@ -2,6 +2,7 @@
 
 from tests.support.plans import NOW, outcomes, plan, pod, settled, sizes_record, step_for, vpa
 from tests.support.sizing import shapes
+from updater.plan.policy import Policy
 from updater.plan.snapshot import Webhook
 
 RESTARTS = {"restart_for": ["memory"]}
@@ -43,3 +44,9 @@ def test_a_change_of_overrides_does_not_end_the_back_off_after_a_futile_eviction
     found = plan(the_vpa, pod(), pod("b"))
     assert set(outcomes(found).values()) == {"ReplacementUnchanged"}
     assert found.annotations == {"podfit/holds": None}
+
+
+def test_the_pause_after_a_futile_eviction_is_a_setting():
+    futile = {"at": int(NOW - 60), "pod": "gone", "sizes": sizes_record(), "newest": 0}
+    the_vpa = vpa("Recreate", annotations={"podfit/last-eviction": futile})
+    assert plan(the_vpa, pod(), pod("b"), policy=Policy(eviction_pause=90)).review_at == NOW + 30

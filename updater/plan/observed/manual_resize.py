@@ -21,7 +21,7 @@ _FLOOR_SECONDS = 86400
 
 
 def follow_manual_resize(pod: Pod, now: float) -> Annotate | None:
-    # An unboost is recorded only afterwards, so the end of a boost looks for itself.
+    # A boosted pod is looked at when its boost ends, since that would undo the other resize.
     if not pod.is_boosted and (noted := note_manual_resize(pod, now)):
         return noted
     if (ends := manual_floor_ends(pod)) and now >= ends:

@@ -20,7 +20,7 @@ from vpa_core.state.sizes import Sizes
 
 _UID_PREFIX = 8
 _CREATION_SECONDS = 60.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 600.0, 86400.0
+_LONGEST_PAUSE = 86400.0
 _PROOF_SECONDS = 3600.0
 
 
@@ -68,7 +68,7 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
     if not changed and any(map(was_left_unsized, newcomers)) and now < record.at + _PROOF_SECONDS:
         return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
     if not changed:
-        return _judge_futility(record, snapshot, now)
+        return _judge_futility(record, snapshot, policy, now)
     return _judge_change(record, min(changed, key=_created), policy, now)
 
 
@@ -114,9 +114,9 @@ def _holds_up_its_successors(pod: Pod) -> bool:
     return owner is not None and owner.kind == "StatefulSet" and not pod.is_ready
 
 
-def _judge_futility(record: LastEviction, snapshot: Snapshot, now: float) -> Verdict:
+def _judge_futility(record: LastEviction, snapshot: Snapshot, policy: Policy, now: float) -> Verdict:
     """An outage of the webhook that has since ended explains it, and then there is no need to wait."""
-    resume_at = record.at + min(_FIRST_PAUSE * 2 ** min(record.strikes, 10), _LONGEST_PAUSE)
+    resume_at = record.at + min(policy.eviction_pause * 2 ** min(record.strikes, 10), _LONGEST_PAUSE)
     if now < resume_at and snapshot.webhook.last_failure < record.at:
         return Verdict(Outcome.UNCHANGED, resume_at, record, strikes=record.strikes + 1)
     return Verdict(strikes=record.strikes + 1)
