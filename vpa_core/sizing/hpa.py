@@ -32,11 +32,14 @@ def hpa_conflicts(vpa: Vpa, hpas: Sequence[Hpa]) -> tuple[HpaConflict, ...]:
     return tuple(HpaConflict(resource, _message(name, resource)) for name, resource in sorted(contested))
 
 
-def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
-    """The (container, resource) pairs left to an HPA; the container may be `ALL_CONTAINERS`."""
-    if not hpas or not yields_to_hpas(vpa):
-        return frozenset()
+def scaled_on(hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
+    """The (container, resource) pairs whose request an HPA reads. The container may be `ALL_CONTAINERS`."""
     return frozenset(target for hpa in hpas for target in _utilization_targets(hpa))
+
+
+def yielded(vpa: Vpa, hpas: Sequence[Hpa]) -> frozenset[tuple[str, str]]:
+    """Those of `scaled_on` that are left to the HPA."""
+    return scaled_on(hpas) if hpas and yields_to_hpas(vpa) else frozenset()
 
 
 def yields_to_hpas(vpa: Vpa) -> bool:
