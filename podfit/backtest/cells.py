@@ -1,36 +1,19 @@
 """Numbers and times as programs and spreadsheets write them.
 
-Some spellings, such as 1.234 or 1/2/2026, can be read in two ways. Each way is a function here, and the
-caller keeps the one that fits the whole file.
+Some spellings, such as 1.234 or 1/2/2026, can be read in two ways. The arguments choose one, and the
+caller keeps the one that fits the whole file. A cell that cannot be read raises ValueError.
 """
 
 import contextlib
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
 from typing import Final
 
 from recommender.replay import LARGEST_SAMPLE
 
-Reading = Callable[[str], int]
-"""Raises ValueError, with what is wrong, for a cell that it cannot read."""
-
 _LATEST_TIME: Final = 10**11
 _DATE_THEN_TIME: Final = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?:,?[ T]+(.+))?")
 _CLOCKS: Final = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
-
-
-def amount_readings(decimal_marks: str) -> list[Reading]:
-    return [partial(_amount, decimal_mark=mark) for mark in decimal_marks]
-
-
-def time_readings(decimal_marks: str) -> list[Reading]:
-    return [
-        partial(_time, decimal_mark=mark, day_first=day_first)
-        for mark in decimal_marks
-        for day_first in (False, True)
-    ]
 
 
 def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
@@ -49,7 +32,7 @@ def _number(text: str, decimal_mark: str) -> float | None:
     return float(f"{sign}{re.sub('[^0-9]', '', whole)}.{fraction}{exponent}")
 
 
-def _amount(text: str, decimal_mark: str) -> int:
+def read_amount(text: str, decimal_mark: str) -> int:
     value = _number(text, decimal_mark)
     if value is None:
         raise ValueError("is not a number such as 1250 or 1250.5" if text else "is empty")
@@ -58,7 +41,7 @@ def _amount(text: str, decimal_mark: str) -> int:
     return round(value)
 
 
-def _time(text: str, decimal_mark: str, day_first: bool) -> int:
+def read_time(text: str, decimal_mark: str, day_first: bool) -> int:
     seconds = _number(text, decimal_mark)
     if seconds is None:
         moment = _moment(text, day_first)

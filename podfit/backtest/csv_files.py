@@ -8,13 +8,14 @@ import re
 import unicodedata
 import zlib
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Final, TextIO
 
 import numpy as np
 
-from podfit.backtest.cells import Reading, amount_readings, time_readings
+from podfit.backtest.cells import read_amount, read_time
 from podfit.backtest.replay import Requests
 from podfit.backtest.usage import Integers, Workload, group
 from podfit.kubectl.output import counted
@@ -102,8 +103,9 @@ def _read(file: TextIO) -> list[Workload]:
 
     # Where commas separate the cells, the decimal mark is a point.
     marks = "." if separator == "," else ".,"
-    (seconds,) = _interpret([times], time_readings(marks))
-    millicores, used = _interpret([cpu, memory], amount_readings(marks))
+    clocks = [partial(read_time, decimal_mark=m, day_first=first) for m in marks for first in (False, True)]
+    (seconds,) = _interpret([times], clocks)
+    millicores, used = _interpret([cpu, memory], [partial(read_amount, decimal_mark=m) for m in marks])
     return group(list(names.spellings), owners, seconds, millicores, used)
 
 
@@ -166,7 +168,7 @@ def _owners(names: _Column) -> Integers:
     return np.array(firsts, dtype=np.int64).take(np.array(names.cells))
 
 
-def _interpret(columns: Sequence[_Column], readings: Sequence[Reading]) -> list[Integers]:
+def _interpret(columns: Sequence[_Column], readings: Sequence[Callable[[str], int]]) -> list[Integers]:
     """The columns' values, by the one way of reading that fits all of their cells."""
     cells = sorted(
         (line, column.name, text)

@@ -7,7 +7,9 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Final
 
 from rich import box
@@ -16,7 +18,6 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from podfit.backtest.csv_files import read_usage, write_requests
-from podfit.backtest.options import Options
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Results, comparison, judge, scope
 from podfit.backtest.usage import Workload
@@ -26,6 +27,40 @@ from vpa_core.policy.fields import ALGORITHMS
 # With fewer, starting a process takes longer than it saves.
 _SAMPLES_PER_PROCESS: Final = 20_000
 _MOST_PROCESSES: Final = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """The values of the flags, and which of them go together."""
+
+    file: Path | None
+    prometheus: str
+    namespace: str
+    period: int
+    step: int
+    algorithm: str | None
+    resize_budget: int
+    output: str
+    requests_out: Path | None
+    html: Path | None
+    plots: int
+
+    def problem(self) -> str | None:
+        if bool(self.file) == bool(self.prometheus):
+            return "give either FILE or --prometheus URL"
+        if self.prometheus and not self.namespace:
+            return "--prometheus needs --namespace"
+        if self.file and self.namespace:
+            return "--namespace goes with --prometheus, not with FILE"
+        if self.requests_out and not self.algorithm:
+            return "--requests-out needs --algorithm=classic or --algorithm=adaptive"
+        paths = [os.path.realpath(path) for path in (self.file, self.requests_out, self.html) if path]
+        if len(set(paths)) < len(paths):
+            return "FILE, --requests-out and --html must be different files"
+        for path in filter(None, (self.requests_out, self.html)):
+            if not path.parent.is_dir():
+                return f"cannot write {path}: there is no folder {path.parent}"
+        return None
 
 
 def run(options: Options) -> None:

@@ -1,7 +1,7 @@
 """How well requests fitted the use that followed."""
 
-import statistics
 from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, geometric_mean
 from typing import Final, NamedTuple
 
 import msgspec
@@ -46,6 +46,7 @@ class Measure(NamedTuple):
     field: str
     title: str
     format: str
+    combine: Callable[[list[float]], float] = fmean
 
     def text(self, score: Score) -> str:
         value = getattr(score, self.field)
@@ -53,16 +54,16 @@ class Measure(NamedTuple):
 
 
 MEASURES: Final = (
-    Measure("cpu_reserved", "CPU reserved / used", "{:.2f}"),
+    Measure("cpu_reserved", "CPU reserved / used", "{:.2f}", geometric_mean),
     Measure("cpu_slack", "CPU slack", "{:.1%}"),
     Measure("cpu_samples_short", "CPU shortfall, samples", "{:.2%}"),
-    Measure("memory_reserved", "Memory reserved / used", "{:.2f}"),
+    Measure("memory_reserved", "Memory reserved / used", "{:.2f}", geometric_mean),
     Measure("memory_slack", "Memory slack", "{:.1%}"),
     Measure("memory_days_short", "Memory shortfall, days", "{:.1%}"),
-    Measure("memory_limit_reserved", "Memory limit / used", "{:.2f}"),
+    Measure("memory_limit_reserved", "Memory limit / used", "{:.2f}", geometric_mean),
     Measure("memory_days_killed", "Killed at the limit, days", "{:.1%}"),
     Measure("resizes_per_day", "Resizes a day", "{:.1f}"),
-    Measure("most_resizes_in_a_day", "Most resizes in 24 hours", "{}"),
+    Measure("most_resizes_in_a_day", "Most resizes in 24 hours", "{}", max),
 )
 
 
@@ -139,17 +140,8 @@ def _slack(requested: Integers, used: Integers) -> float:
 
 def _combine(scores: Sequence[Score]) -> Score:
     """Every workload counts the same, however large."""
-
-    def over_all(field: str) -> float | None:
-        values = [value for score in scores if (value := getattr(score, field)) is not None]
-        return _COMBINERS.get(field, statistics.fmean)(values) if values else None
-
-    return msgspec.convert({field: over_all(field) for field in Score.__struct_fields__}, Score)
-
-
-_COMBINERS: Final[dict[str, Callable[[list[float]], float]]] = {
-    "cpu_reserved": statistics.geometric_mean,
-    "memory_reserved": statistics.geometric_mean,
-    "memory_limit_reserved": statistics.geometric_mean,
-    "most_resizes_in_a_day": max,
-}
+    combined = {}
+    for measure in MEASURES:
+        values = [value for score in scores if (value := getattr(score, measure.field)) is not None]
+        combined[measure.field] = measure.combine(values) if values else None
+    return msgspec.convert(combined, Score)

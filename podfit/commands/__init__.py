@@ -1,1 +1,1 @@
-"""The command line. Each module declares one command, and imports its work only when it runs."""
+"""The command line. A command imports its work only when it runs, so that help and completion are quick."""

@@ -1,29 +1,49 @@
-"""The `podfit` command, which finds its subcommands and imports only the one that is asked for."""
+"""The `podfit` command, which gathers the subcommands."""
 
-import importlib
 import re
 
 import click
 
-from podfit.commands.completion import register_shells
-from podfit.commands.component import ComponentCommand
-from podfit.commands.options import connection_options
-from podfit.components import SUMMARIES
+from podfit.commands.cluster import doctor, explain, export, migrate, status
+from podfit.commands.completion import completion, register_shells
+from podfit.commands.local import backtest, demo
+from podfit.commands.options import FILE, connection_options
+from podfit.components import SUMMARIES, serve, settings_class_of
+from podfit.exit_status import exit_status_of
 
-_MODULES = ("status", "explain", "doctor", "export", "migrate", "completion", "demo", "backtest")
+
+class _ComponentCommand(click.Command):
+    """Leaves the arguments to the component, because click cannot read Go's flags, such as `-v=4`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = args
+        return []
+
+    def invoke(self, ctx: click.Context) -> int:
+        from vpa_core.runtime.flags import format_help
+
+        name, arguments = str(self.name), ctx.meta["arguments"]
+        if {"-h", "--help"}.isdisjoint(arguments):
+            return exit_status_of(name, lambda: serve(name, arguments))
+        click.echo(f"Usage: podfit {name} [FLAGS]\n\n{self.help}\n{format_help(settings_class_of(name))}")
+        return 0
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        from vpa_core.runtime.flags import describe_flags
+
+        return [
+            click.Option([flag.name], is_flag=True)
+            if flag.syntax == "bool"
+            else click.Option([flag.name], type=FILE if flag.syntax == "string" else str)
+            for flag in describe_flags(settings_class_of(str(self.name)))
+            if not flag.is_inert
+        ]
 
 
-class _LazyGroup(click.Group):
+class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*SUMMARIES, *_MODULES]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in SUMMARIES:
-            return ComponentCommand(cmd_name, help=SUMMARIES[cmd_name])
-        if cmd_name not in _MODULES:
-            return None
-        command: click.Command = getattr(importlib.import_module(f"podfit.commands.{cmd_name}"), cmd_name)
-        return command
+        """In the order given, not by name."""
+        return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Accepts kubectl's `-o=json`, whose value click would read as `=json`."""
@@ -40,9 +60,12 @@ class _LazyGroup(click.Group):
         return name, command, [*(f"--{flag}={value}" for flag, value in ctx.params.items() if value), *rest]
 
 
-@click.group(
-    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+_COMPONENTS = [_ComponentCommand(name, help=summary) for name, summary in SUMMARIES.items()]
+_COMMANDS = [*_COMPONENTS, status, explain, doctor, export, migrate, completion, demo, backtest]
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+@click.group(cls=_Group, commands=_COMMANDS, context_settings=_SETTINGS)
 @connection_options
 @click.version_option(package_name="podfit", message="podfit %(version)s")
 def podfit(**_: str) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from podfit.exit_status import exit_status_of
-from podfit.kubectl.options import Options
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -27,7 +26,7 @@ def names_of(what: str) -> Callable[[click.Context, click.Parameter, str], list[
     """Completes the name of a `context`, `namespace` or `vpa`, given the flags typed so far."""
 
     def complete(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-        from podfit.kubectl.names import look_up
+        from podfit.kubectl.session import Options, look_up
 
         flags = ("kubeconfig", "context", "namespace", "all_namespaces")
         options = Options(**{flag: ctx.params[flag] for flag in flags if ctx.params.get(flag)})

@@ -3,8 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 
 from admission.registration.configuration import Configuration, sizes_pods
-from podfit.doctor.install import Install
-from podfit.doctor.results import Result, failed, ok, warning
+from podfit.doctor.check import Install, Result, failed, ok, warning
 from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
 from podfit.survey.deployment import Deployment
@@ -61,7 +60,9 @@ async def rivals(session: Session, install: Install) -> AsyncIterator[Result]:
     for result in problems:
         yield result
     configurations = list(await session.read_all(kinds.WEBHOOK_CONFIGURATION, Configuration, ""))
-    namespaces = [session.namespace] if session.namespace else await _namespaces(session)
+    namespaces = [session.namespace]
+    if not session.namespace:
+        namespaces = [each.metadata.name for each in await session.read_all(kinds.NAMESPACE, Object, "")]
     groups = {_sizing_webhooks(configurations, Scope(namespace)) for namespace in namespaces}
     doubled = [group for group in groups if len(group) > 1]
     for group in sorted(doubled):
@@ -76,10 +77,6 @@ def _competes(ours: Deployment, other: Deployment, component: str) -> bool:
     names = {deployment.flag("recommender-name", "default") for deployment in (ours, other)}
     shares_vpas = component != "recommender" or len(names) == 1
     return component in ours.components and not ours.is_dry_run and shares_namespaces and shares_vpas
-
-
-async def _namespaces(session: Session) -> list[str]:
-    return [namespace.metadata.name for namespace in await session.read_all(kinds.NAMESPACE, Object, "")]
 
 
 def _sizing_webhooks(configurations: list[Configuration], scope: Scope) -> tuple[str, ...]:

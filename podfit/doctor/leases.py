@@ -3,8 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 
-from podfit.doctor.install import Install
-from podfit.doctor.results import Result, failed, ok, skipped
+from podfit.doctor.check import Install, Result, failed, ok, skipped
 from podfit.kubectl.output import rough_duration
 from podfit.kubectl.session import Session
 from podfit.survey.deployment import Deployment
@@ -13,8 +12,6 @@ from vpa_core.api.meta import Key, unix_time
 from vpa_core.kube import kinds
 from vpa_core.kube.lease import Lease
 from vpa_core.runtime.names import DRY_RUN_SUFFIX, ELECTIONS
-
-_CLOCK_SKEW_SECONDS = 30
 
 
 async def leaders(session: Session, install: Install) -> AsyncIterator[Result]:
@@ -28,7 +25,7 @@ async def leaders(session: Session, install: Install) -> AsyncIterator[Result]:
         advice_by_lease = await _leases_in_use(session, install) | advice_by_lease
     for key, advice in advice_by_lease.items():
         lease = await session.client.find(kinds.LEASE.path(*key), Lease)
-        if lease and _is_held(lease):
+        if lease and lease.is_held(time.time()):
             yield ok(f"{lease.spec.holder_identity} holds {key}")
         elif lease and lease.spec.renew_time:
             age = rough_duration(max(time.time() - unix_time(lease.spec.renew_time), 0))
@@ -68,8 +65,3 @@ def _lease_of(deployment: Deployment, component: str) -> Key | None:
         name += f"-shard-{deployment.flag('shard-index', '0')}"
     suffix = DRY_RUN_SUFFIX if deployment.is_dry_run else ""
     return Key(deployment.flag("leader-elect-resource-namespace", "kube-system"), name + suffix)
-
-
-def _is_held(lease: Lease) -> bool:
-    ends = unix_time(lease.spec.renew_time) + (lease.spec.lease_duration_seconds or 0)
-    return bool(lease.spec.holder_identity) and time.time() < ends + _CLOCK_SKEW_SECONDS

@@ -1,12 +1,11 @@
 """Checks of what the cluster offers."""
 
 from collections.abc import AsyncIterator
+from functools import reduce
 from typing import Any
 
-from podfit.doctor.install import Install
-from podfit.doctor.results import Result, failed, ok, warning
+from podfit.doctor.check import Install, Result, failed, ok, warning
 from podfit.kubectl.session import Session
-from vpa_core.api.meta import View
 from vpa_core.api.vpa import UpdateMode
 from vpa_core.cluster.capabilities import read_server_version
 from vpa_core.cluster.lookups import ApiResources
@@ -20,28 +19,6 @@ _CRD = Kind(
     "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False
 )
 _INSTALL_CRDS = "Run: kubectl apply --server-side -f deploy/crds"
-
-
-class _Schema(View, frozen=True):
-    properties: dict[str, "_Schema"] | None = None
-    enum: tuple[Any, ...] = ()
-
-    def at(self, *path: str) -> "_Schema | None":
-        child = (self.properties or {}).get(path[0])
-        return child.at(*path[1:]) if child and path[1:] else child
-
-
-class _CrdVersion(View, frozen=True):
-    name: str
-    schema: dict[str, _Schema] | None = None
-
-
-class _CrdSpec(View, frozen=True):
-    versions: tuple[_CrdVersion, ...] = ()
-
-
-class _Crd(View, frozen=True):
-    spec: _CrdSpec = _CrdSpec()
 
 
 async def server_version(session: Session, _: Install) -> AsyncIterator[Result]:
@@ -71,23 +48,26 @@ async def crds(session: Session, _: Install) -> AsyncIterator[Result]:
         yield failed(f"{kinds.VPA.api_version} does not serve {', '.join(missing)}", _INSTALL_CRDS)
         return
     try:
-        crd = await session.client.get(_CRD.path(name=str(kinds.VPA)), _Crd)
+        crd = await session.client.get(_CRD.path(name=str(kinds.VPA)), dict[str, Any])
     except ApiError as error:
         if not error.is_unauthorized:
             raise
         yield ok("both are served; you may not read them, so their age is unknown")
         return
-    schemas = (schema for v in crd.spec.versions if v.name == "v1" for schema in (v.schema or {}).values())
-    if lacking := _lacking(next(schemas, _Schema())):
+    schemas = {version["name"]: version["schema"]["openAPIV3Schema"] for version in crd["spec"]["versions"]}
+    if lacking := _lacking(schemas["v1"]):
         yield warning(f"the VPA CRD is from an older release, and lacks {', '.join(lacking)}", _INSTALL_CRDS)
     else:
         yield ok("both are served, with every mode and startupBoost")
 
 
-def _lacking(schema: _Schema) -> list[str]:
-    modes = schema.at("spec", "updatePolicy", "updateMode")
-    lacking = [f"mode {mode}" for mode in UpdateMode if modes and modes.enum and mode not in modes.enum]
-    return lacking if schema.at("spec", "startupBoost") else [*lacking, "startupBoost"]
+def _lacking(schema: dict[str, Any]) -> list[str]:
+    def field(*path: str) -> Any:
+        return reduce(lambda parent, name: parent.get("properties", {}).get(name, {}), path, schema)
+
+    modes = field("spec", "updatePolicy", "updateMode").get("enum") or UpdateMode
+    lacking = [f"mode {mode}" for mode in UpdateMode if mode not in modes]
+    return lacking if field("spec", "startupBoost") else [*lacking, "startupBoost"]
 
 
 async def metrics_api(session: Session, install: Install) -> AsyncIterator[Result]:

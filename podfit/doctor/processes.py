@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from podfit.doctor.install import Install
-from podfit.doctor.results import Result, failed, ok, skipped, warning
+from podfit.doctor.check import Install, Result, failed, ok, skipped, warning
 from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
 from podfit.survey.deployment import Deployment
-from vpa_core.api.meta import Key, View
+from vpa_core.api.meta import Key
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind
 
@@ -48,14 +47,6 @@ _ESSENTIAL = {
     ],
     "admission": _watching(kinds.LIMIT_RANGE),
 }
-
-
-class _Decision(View, frozen=True):
-    allowed: bool = False
-
-
-class _Review(View, frozen=True):
-    status: _Decision = _Decision()
 
 
 async def components(session: Session, install: Install) -> AsyncIterator[Result]:
@@ -121,4 +112,5 @@ async def _is_allowed(session: Session, deployment: Deployment, right: _Right) -
             "subresource": right.subresource,
         },
     }
-    return (await session.client.create(_ACCESS_REVIEW.path(), {"spec": spec}, _Review)).status.allowed
+    review = await session.client.create(_ACCESS_REVIEW.path(), {"spec": spec}, dict[str, Any])
+    return bool(review["status"]["allowed"])

@@ -6,8 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from rich.text import Text
 
 from podfit.doctor import conflicts, leases, platform, processes, webhook
-from podfit.doctor.install import Install, find_install
-from podfit.doctor.results import Result, failed, skipped
+from podfit.doctor.check import Install, Result, failed, find_install, skipped
 from podfit.kubectl.output import show, show_data, text
 from podfit.kubectl.session import Session
 from vpa_core.failure import Fatal, first_of

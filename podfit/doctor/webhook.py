@@ -2,8 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from podfit.doctor.install import Install
-from podfit.doctor.results import Result, failed, ok, skipped, warning
+from podfit.doctor.check import Install, Result, failed, ok, skipped, warning
 from podfit.kubectl.session import Session
 from updater.explain import probe_webhook
 from vpa_core.api.annotations import PROBE, PROBE_ANSWER, PROBE_QUESTION

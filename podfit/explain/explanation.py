@@ -1,21 +1,22 @@
 """Everything that `explain` has to say about one VPA, as data."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import field
 from msgspec.structs import asdict
 
-from podfit.explain.derivation import Derivation
 from podfit.kubectl.output import Data
 from podfit.survey.cluster_view import Assessment
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.pod_state import PodState, pod_state_of
 from podfit.survey.rules import Remark
-from recommender.explain import ADAPTIVE
+from podfit.survey.sizes import Sizes
+from recommender.explain import ADAPTIVE, Calculation, History, Rules, calculate
 from updater.explain import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
-from vpa_core.state.hints import SIZING_HINTS
+from vpa_core.state.hints import SIZING_HINTS, Hint, read_hints
 
 _ACTIONS: dict[type[Step], str] = {
     Resize: "resize",
@@ -24,6 +25,17 @@ _ACTIONS: dict[type[Step], str] = {
     Unboost: "unboost",
     Annotate: "annotate",
 }
+
+
+class Derivation(Sizes, frozen=True, kw_only=True):
+    """The bounds and the calculation are those of the recommendation."""
+
+    container: str
+    resource: str
+    lower_bound: int | None
+    upper_bound: int | None
+    is_adaptive: bool
+    calculation: Calculation | None
 
 
 class PodPlan(PodState, frozen=True, kw_only=True):
@@ -50,6 +62,29 @@ class Explanation(Data, frozen=True):
     pods: list[PodPlan]
     conditions: list[Remark] = field(name="findings")
     notes: list[str]
+
+
+def derive(
+    assessment: Assessment, histories: Mapping[str, History], rules: Mapping[str, Rules]
+) -> list[Derivation]:
+    """How each target came about: the recommender's own calculation, repeated on its checkpoints."""
+    vpa, derivations = assessment.vpa, []
+    hints = read_hints(vpa)
+    for container, own_rules in rules.items():
+        entry, history = vpa.recommendation_for(container), histories.get(container)
+        derivations += [
+            Derivation(
+                container=container,
+                resource=resource,
+                **asdict(assessment.goals.sizes(container, resource)),
+                lower_bound=entry.lower_bound.get(resource) if entry else None,
+                upper_bound=entry.upper_bound.get(resource) if entry else None,
+                is_adaptive=hints.get(container, {}).get(resource, Hint()).in_place_only,
+                calculation=calculate(history, resource, own_rules, len(rules)) if history else None,
+            )
+            for resource in own_rules.resources
+        ]
+    return derivations
 
 
 def explain(assessment: Assessment, targets: list[Derivation], notes: list[str], now: float) -> Explanation:

@@ -1,21 +1,29 @@
 """An explanation as lines for a terminal."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
 from rich.text import Text
 
-from podfit.explain.chart import chart
-from podfit.explain.derivation import Derivation
-from podfit.explain.explanation import Explanation, PodPlan
-from podfit.kubectl.output import columns, counted, rough_duration, text, time_between
+from podfit.explain.explanation import Derivation, Explanation, PodPlan
+from podfit.kubectl.output import (
+    amount,
+    columns,
+    counted,
+    request_and_limit,
+    rough_duration,
+    text,
+    time_between,
+)
 from podfit.survey.pod_state import NO_UPDATER, STATE_STYLES
 from podfit.survey.rules import learning_left
-from podfit.survey.words import amount, request_and_limit
 from recommender.explain import MAX_AMOUNT, Calculation, Cap
-from vpa_core.api.quantity import CPU, RESOURCES
+from vpa_core.api.quantity import CPU, RESOURCES, describe_amount
 
+_MOST_BARS = 10
+_LONGEST_BAR = 36
 _CAPS: dict[str, str] = {
     Cap.MIN_ALLOWED: "raised to the VPA's minAllowed",
     Cap.MAX_ALLOWED: "lowered to the VPA's maxAllowed",
@@ -100,6 +108,25 @@ def _derivation(derivation: Derivation, now: datetime) -> Iterator[Text]:
             "The recommendation differs: it rests on samples since this checkpoint, or on other flags.",
             "yellow",
         )
+
+
+def chart(calculation: Calculation, resource: str) -> list[Text]:
+    """Neighbouring buckets share a bar. The percentile's bucket ends one, so that bar shows its value."""
+    buckets = calculation.histogram
+    if not buckets:
+        return []
+    size = math.ceil(len(buckets) / _MOST_BARS)
+    split = sum(bucket.end <= calculation.at_percentile for bucket in buckets)
+    starts = range(split % size - size, len(buckets), size)
+    groups = [group for start in starts if (group := buckets[max(start, 0) : start + size])]
+    shares = [sum(bucket.share for bucket in group) for group in groups]
+    rows = []
+    for group, share in zip(groups, shares, strict=True):
+        edges = "-".join(describe_amount(resource, edge) for edge in (group[0].start, group[-1].end))
+        bar = text("█" * math.ceil(share / max(shares) * _LONGEST_BAR), "blue")
+        mark = f" < p{calculation.percentile * 100:g}" if group[-1].end == calculation.at_percentile else ""
+        rows.append([text(f"  {edges}", "dim"), text(f"{share:6.1%}", "dim"), Text.assemble(bar, mark)])
+    return columns(rows)
 
 
 def _steps(calculation: Calculation, resource: str, now: datetime) -> Iterator[tuple[int, str]]:

@@ -3,8 +3,7 @@
 import time
 
 from podfit.explain import prose
-from podfit.explain.derivation import Derivation, derive
-from podfit.explain.explanation import explain
+from podfit.explain.explanation import Derivation, derive, explain
 from podfit.kubectl.output import remark, show, show_data
 from podfit.kubectl.session import Session
 from podfit.survey.cluster_view import Assessment, ClusterView
@@ -48,14 +47,11 @@ async def _derive(
     elif not found.settings.has_checkpoints:
         notes.append("The recommender runs with --storage=prometheus, so it saves no history to show.")
         return derive(assessment, {}, rules)
-    histories, problems = load_histories(vpa, await _checkpoints(session, notes), rules)
-    notes += problems
-    return derive(assessment, histories, rules)
-
-
-async def _checkpoints(session: Session, notes: list[str]) -> list[Checkpoint]:
     try:
-        return list(await session.read_all(kinds.CHECKPOINT, Checkpoint, session.namespace))
+        checkpoints = await session.read_all(kinds.CHECKPOINT, Checkpoint, session.namespace)
     except ApiError as error:
         notes.append(f"Cannot read checkpoints: {error}")
-        return []
+        return derive(assessment, {}, rules)
+    histories, problems = load_histories(vpa, checkpoints, rules)
+    notes += problems
+    return derive(assessment, histories, rules)

@@ -1,14 +1,16 @@
 """From a workload's template and its VPA to a patch, sized as the webhook would size a new pod."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from podfit.export.reasons import why_kept
-from vpa_core.api.meta import Object, View
+from podfit.survey.rules import hpa_rule, learning_left, rules_behind
+from podfit.survey.sizes import moment
+from vpa_core.api.meta import Object, View, api_time
+from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
-from vpa_core.api.quantity import RESOURCES, Amounts, format_amount
+from vpa_core.api.quantity import RESOURCES, Amounts, describe_amount, format_amount
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
@@ -18,6 +20,8 @@ from vpa_core.sizing.desired import desired
 from vpa_core.sizing.fit.limit_ranges import with_defaults
 from vpa_core.sizing.layout import with_resources
 from vpa_core.sizing.options import SizingOptions
+from vpa_core.sizing.result import Reason
+from vpa_core.state.hints import Hint, read_hints
 
 Json = dict[str, Any]
 
@@ -58,7 +62,7 @@ def patch_for(
     wanted = desired(start, vpa, context, SizingOptions(), as_new=start.long_running, is_template=True)
     sizing = size_template(start, vpa, context)
     sized = sizing.pod
-    remarks = list(why_kept(start, vpa, wanted, context.hpas, now))
+    remarks = list(_why_kept(start, vpa, wanted, context.hpas, now))
     remarks += (adjustment.message for adjustment in sizing.adjustments)
     spec: Json = {}
     for field, containers in (("containers", sized.spec.containers), ("initContainers", sized.sidecars)):
@@ -75,6 +79,26 @@ def patch_for(
     metadata = {"name": workload.metadata.name}
     patch = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": body}
     return patch, remarks
+
+
+def _why_kept(
+    template: Pod, vpa: Vpa, wanted: Sequence[Desired], hpas: Sequence[Hpa], now: float
+) -> Iterator[str]:
+    """Why an exported value is not the recommended one."""
+    hints = read_hints(vpa)
+    for size in wanted:
+        until = moment(hints.get(size.container.name, {}).get(size.resource, Hint()).learning_until)
+        for rule in rules_behind(size, size.container.resources):
+            details = []
+            if until and rule.reason == Reason.LEARNING:
+                details.append(learning_left(until, api_time(now)))
+            if size.reason:
+                recommended = describe_amount(size.resource, size.recommended)
+                details.append(f"the recommended request is {recommended}")
+            yield f"{rule.message} ({'; '.join(details)})" if details else rule.message
+    for container in template.long_running:
+        for resource in RESOURCES:
+            yield from (rule.message for rule in hpa_rule(vpa, hpas, container.name, resource))
 
 
 def _entry(container: Container, vpa: Vpa, wanted: Sequence[Desired]) -> Json | None:

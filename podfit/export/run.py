@@ -16,7 +16,7 @@ from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.store import Store
 from vpa_core.sizing.hpa import yields_to_hpas
 
@@ -24,11 +24,8 @@ from vpa_core.sizing.hpa import yields_to_hpas
 class _BlockDumper(yaml.SafeDumper):
     """Writes each patch as a block of lines, so that a new size is a one-line diff."""
 
-    def represent_text(self, value: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
-
-
-_BlockDumper.add_representer(str, _BlockDumper.represent_text)
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
 async def run(session: Session) -> int:
@@ -40,7 +37,10 @@ async def run(session: Session) -> int:
         name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
         for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
     }
-    hpas = await _read_hpas(session) if any(map(yields_to_hpas, vpas)) else Store[Hpa]()
+    hpas = None
+    if any(map(yields_to_hpas, vpas)):
+        with suppress_status(403):
+            hpas = await session.read_all(kinds.HPA, Hpa, session.namespace)
     patches = []
     for vpa in vpas:
         namespace, target = vpa.metadata.namespace, vpa.target
@@ -70,15 +70,6 @@ async def run(session: Session) -> int:
     else:
         print(yaml.dump(component, Dumper=_BlockDumper, sort_keys=False), end="")
     return 0
-
-
-async def _read_hpas(session: Session) -> Store[Hpa] | None:
-    try:
-        return await session.read_all(kinds.HPA, Hpa, session.namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
 
 
 def _scaling(hpas: Store[Hpa] | None, vpa: Vpa) -> list[Hpa]:

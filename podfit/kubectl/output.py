@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from vpa_core.api.duration import format_duration
+from vpa_core.api.quantity import describe_amount
 from vpa_core.failure import Fatal
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -84,3 +85,12 @@ def rough_duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(resource: str, value: int | None) -> str:
+    return "-" if value is None else describe_amount(resource, value)
+
+
+def request_and_limit(resource: str, request: int | None, limit: int | None) -> str:
+    """`100m/500m`, or `100m` with no limit."""
+    return amount(resource, request) + ("" if limit is None else f"/{amount(resource, limit)}")

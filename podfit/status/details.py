@@ -4,10 +4,9 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Final
 
-from podfit.kubectl.output import time_between
+from podfit.kubectl.output import amount, request_and_limit, time_between
 from podfit.status.figures import Row, Status
 from podfit.survey.rules import Remark, learning_left
-from podfit.survey.words import amount, request_and_limit
 from vpa_core.api.quantity import RESOURCES
 
 HEADINGS: Final = (

@@ -4,12 +4,11 @@ from datetime import datetime
 
 from rich.text import Text
 
-from podfit.kubectl.output import columns, text, time_between
+from podfit.kubectl.output import amount, columns, text, time_between
 from podfit.status import details
 from podfit.status.figures import Row, Status
 from podfit.survey.pod_state import STATE_STYLES
 from podfit.survey.rules import learning_left
-from podfit.survey.words import amount
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 
 _HEADINGS = "NAME CONTAINER MODE PODS CPU-REQ CPU-TARGET CPU-USE MEM-REQ MEM-TARGET MEM-USE STATE".split()  # noqa: SIM905

@@ -1,8 +1,8 @@
 """Finds the settings that the running updater and recommender have published."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Generic
 
 from podfit.kubectl.session import Session
@@ -11,13 +11,14 @@ from updater import explain as updater
 from vpa_core.api.codec import Malformed
 from vpa_core.api.meta import Key
 from vpa_core.api.vpa import Vpa
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.kinds import CONFIG_MAP
 from vpa_core.runtime.names import DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
 
 OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
 _USUAL_NAMESPACES = ("podfit", "kube-system")
+_NAMES = [name + suffix for name in (updater.NAME, recommender.NAME) for suffix in ("", DRY_RUN_SUFFIX)]
 
 
 @dataclass(frozen=True)
@@ -67,25 +68,14 @@ async def find_installs(session: Session) -> Installs:
 async def _read_config_maps(session: Session) -> tuple[list[SettingsConfigMap], bool]:
     """ConfigMaps can hold secrets, so many users may read ours only by name."""
     given = session.options.podfit_namespace
-    try:
+    with suppress_status(403):
         return list(await session.read_all(CONFIG_MAP, SettingsConfigMap, given, OURS)), True
-    except ApiError as error:
-        if error.status != 403:
-            raise
     maps = []
-    for key in _likely_keys([given] if given else [session.namespace, *_USUAL_NAMESPACES]):
-        try:
+    namespaces = dict.fromkeys(filter(None, [given] if given else [session.namespace, *_USUAL_NAMESPACES]))
+    for key in product(namespaces, _NAMES):
+        with suppress_status(403, 404):
             maps.append(await session.client.get(CONFIG_MAP.path(*key), SettingsConfigMap))
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
     return maps, False
-
-
-def _likely_keys(namespaces: list[str]) -> Iterator[Key]:
-    for namespace in dict.fromkeys(filter(None, namespaces)):
-        for name in (updater.NAME, recommender.NAME):
-            yield from (Key(namespace, name), Key(namespace, name + DRY_RUN_SUFFIX))
 
 
 def _ranked(maps: list[SettingsConfigMap], name: str, model: type[P]) -> list[Found[P]]:

@@ -11,7 +11,7 @@ from vpa_core.api.meta import Object, api_time, unix_time
 from vpa_core.api.scope import Scope
 from vpa_core.kube import kinds
 from vpa_core.kube.client import Params
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.lease import Lease
 from vpa_core.runtime.names import DRY_RUN_SUFFIX, ELECTIONS
 
@@ -19,7 +19,6 @@ T = TypeVar("T", bound=Object)
 
 _UPDATER: Final = "updater"
 _DEFAULT_LEASE_NAMESPACE: Final = "kube-system"
-_CLOCK_SKEW_SECONDS: Final = 30
 
 
 class Liveness(NamedTuple):
@@ -67,16 +66,12 @@ class Signs:
         ]
         for namespace in (home, _DEFAULT_LEASE_NAMESPACE):
             if leases := [lease for lease in elections if lease.metadata.namespace == namespace]:
-                if any(map(self._is_held, leases)):
+                if any(lease.is_held(self.read_at) for lease in leases):
                     return Liveness("running")
                 last = max(leases, key=lambda lease: unix_time(lease.spec.renew_time))
                 since = f"{api_time(unix_time(last.spec.renew_time)):%Y-%m-%d %H:%M} UTC"
                 return Liveness("stopped", f"nobody has held Lease {last.key} since {since}")
         return Liveness("unknown", f"found its settings in {home}, but no Deployment or Lease of it")
-
-    def _is_held(self, lease: Lease) -> bool:
-        ends = unix_time(lease.spec.renew_time) + (lease.spec.lease_duration_seconds or 0)
-        return bool(lease.spec.holder_identity) and self.read_at < ends + _CLOCK_SKEW_SECONDS
 
 
 async def read_signs(session: Session, installs: Installs, namespaces: set[str], now: float) -> Signs:
@@ -97,11 +92,8 @@ async def _readable(
 ) -> list[T]:
     found: list[T] = []
     for namespace in namespaces:
-        try:
+        with suppress_status(403):
             found += await session.read_all(kind, model, namespace, params)
-        except ApiError as error:
-            if error.status != 403:
-                raise
     return found
 
 

@@ -1,5 +1,7 @@
 """One error type for every way in which a request can fail."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from vpa_core.api.codec import Malformed, decode
@@ -65,3 +67,13 @@ class ApiError(Exception):
 
     def cause(self, *reasons: str) -> Cause | None:
         return next((cause for cause in self.causes if cause.reason in reasons), None)
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """As `contextlib.suppress`, for the API's answers with these HTTP statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise

@@ -2,7 +2,9 @@
 
 from datetime import UTC, datetime
 
-from vpa_core.api.meta import Metadata, Object, View
+from vpa_core.api.meta import Metadata, Object, View, unix_time
+
+_CLOCK_SKEW_SECONDS = 30
 
 
 class LeaseSpec(View, frozen=True):
@@ -16,6 +18,11 @@ class LeaseSpec(View, frozen=True):
 class Lease(Object, frozen=True):
     metadata: Metadata = Metadata()
     spec: LeaseSpec = LeaseSpec()
+
+    def is_held(self, now: float) -> bool:
+        """For an onlooker, whose clock may differ from the holder's."""
+        ends = unix_time(self.spec.renew_time) + (self.spec.lease_duration_seconds or 0)
+        return bool(self.spec.holder_identity) and now < ends + _CLOCK_SKEW_SECONDS
 
 
 def micro_time(moment: datetime | None = None) -> str:

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podfit.explain import prose
-from podfit.explain.chart import chart
-from podfit.explain.derivation import derive
-from podfit.explain.explanation import explain
+from podfit.explain.explanation import derive, explain
+from podfit.explain.prose import chart
 from podfit.kubectl.output import rough_duration
 from podfit.sandbox import objects
 from podfit.status import report, table

@@ -2,7 +2,7 @@
 
 import pytest
 
-from podfit.doctor.install import Deployment, Install
+from podfit.doctor.check import Deployment, Install
 from podfit.doctor.webhook import probe_namespace
 from podfit.sandbox import objects
 from podfit.survey.installs import Installs

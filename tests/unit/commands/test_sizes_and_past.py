@@ -4,8 +4,7 @@ import msgspec
 import pytest
 
 from podfit.explain import prose
-from podfit.explain.derivation import derive
-from podfit.explain.explanation import explain
+from podfit.explain.explanation import derive, explain
 from podfit.sandbox import objects
 from podfit.status import details, report, table
 from podfit.status.figures import summarize

@@ -1,6 +1,8 @@
-"""What is installed: podfit's Deployments and published settings, and upstream's Deployments."""
+"""What a check is given, and what it finds."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
 
 from podfit.kubectl.session import Session
 from podfit.survey.deployment import Deployment
@@ -11,6 +13,8 @@ from vpa_core.kube.errors import ApiError
 
 @dataclass(frozen=True)
 class Install:
+    """podfit's Deployments and published settings, and upstream's Deployments."""
+
     ours: list[Deployment]
     upstream: list[Deployment]
     published: Installs
@@ -40,3 +44,15 @@ async def find_install(session: Session) -> Install:
     relevant = [d for d in deployments if d.components and (not namespace or namespace in d.scope)]
     ours = [d for d in relevant if d.is_podfit and home in ("", d.metadata.namespace)]
     return Install(ours, [d for d in relevant if not d.is_podfit and d.spec.replicas], published, None)
+
+
+class Result(NamedTuple):
+    status: Literal["ok", "warning", "failed", "skipped"]
+    message: str
+    advice: str = ""
+
+
+ok = partial(Result, "ok")
+warning = partial(Result, "warning")
+failed = partial(Result, "failed")
+skipped = partial(Result, "skipped")

@@ -1,12 +1,12 @@
-"""The command line of `podfit backtest`."""
+"""The commands that need no cluster: demo and backtest."""
 
 import importlib.util
 from typing import Any
 
 import click
 
-from podfit.backtest.options import Options
 from podfit.commands.options import FILE, Subcommand, names_of
+from podfit.sandbox import DEFAULT_VERSION
 from vpa_core.api.duration import parse_prometheus_duration
 from vpa_core.failure import Fatal
 from vpa_core.policy.fields import ALGORITHMS, DEFAULT_RESIZE_BUDGET
@@ -17,6 +17,22 @@ def _duration(text: str) -> int:
     if not 1 <= seconds <= 10**9:
         raise ValueError(f"{text!r} must be from 1s to 30y")
     return int(seconds)
+
+
+@click.command(cls=Subcommand)
+@click.option("--keep", is_flag=True, help="Print the kubeconfig at the end, and stay up until Ctrl-C.")
+@click.option("--kubernetes-version", default=DEFAULT_VERSION, show_default=True, metavar="VERSION")
+def demo(keep: bool, kubernetes_version: str) -> int:
+    """Show it all on a local cluster; needs no Docker or root.
+
+    Watch podfit boost, learn, resize and fall back, on a real Kubernetes control plane with simulated nodes.
+    It takes about a minute.
+    """
+    from rich.console import Console
+
+    from podfit.demo.show import run_demo
+
+    return run_demo(Console(highlight=False), kubernetes_version, keep=keep)
 
 
 @click.command(cls=Subcommand)
@@ -70,12 +86,11 @@ def backtest(**flags: Any) -> None:
 
     FILE is a CSV or gzipped CSV with the columns workload,timestamp_s,cpu_millicores,memory_bytes.
     """
+    from podfit.backtest.run import Options, run
+
     options = Options(**flags)
     if problem := options.problem():
         raise click.UsageError(problem)
     if options.html and not importlib.util.find_spec("matplotlib"):
         raise Fatal("--html needs matplotlib: in podfit's folder, pip install '.[report]'")
-
-    from podfit.backtest.run import run
-
     run(options)
