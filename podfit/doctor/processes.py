@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from itertools import product
 from typing import Any, NamedTuple
 
 from podfit.doctor.check import Install, Result, failed, ok, skipped, warning
@@ -80,32 +81,35 @@ async def permissions(session: Session, install: Install) -> AsyncIterator[Resul
         raise install.denial
     if not install.ours:
         yield skipped("no Deployment of podfit's was found")
-    for deployment in {_account(d): d for d in install.ours}.values():
-        own = (right for component in deployment.components for right in _ESSENTIAL.get(component, ()))
-        rights = list(dict.fromkeys((*_COMMON, *own)))
-        if deployment.is_dry_run:
-            rights = [right for right in rights if right.verb in ("list", "watch")]
+    # Deployments may share an account, which then needs the rights of them all.
+    needed: dict[Key, set[tuple[str, _Right]]] = {}
+    for deployment in install.ours:
+        account = Key(deployment.metadata.namespace, deployment.spec.template.spec.service_account_name)
+        needed.setdefault(account, set()).update(product([deployment.scope.only], _rights(deployment)))
+    for account, needs in needed.items():
         async with asyncio.TaskGroup() as tasks:
-            answers = {right: tasks.create_task(_is_allowed(session, deployment, right)) for right in rights}
-        account = f"ServiceAccount {_account(deployment)}"
-        if lacking := [str(right) for right, answer in answers.items() if not answer.result()]:
+            answers = {need: tasks.create_task(_is_allowed(session, account, *need)) for need in needs}
+        if lacking := sorted({str(right) for (_, right), answer in answers.items() if not answer.result()}):
             advice = "Restore its roles: run `helm upgrade`, or apply the manifests again."
-            yield failed(f"{account} may not {', '.join(lacking)}", advice)
+            yield failed(f"ServiceAccount {account} may not {', '.join(lacking)}", advice)
         else:
-            yield ok(f"{account} has the {counted(len(rights), 'right')} that it cannot do without")
+            rights = counted(len(needs), "right")
+            yield ok(f"ServiceAccount {account} has the {rights} that it cannot do without")
 
 
-def _account(deployment: Deployment) -> Key:
-    return Key(deployment.metadata.namespace, deployment.spec.template.spec.service_account_name)
+def _rights(deployment: Deployment) -> list[_Right]:
+    own = (right for component in deployment.components for right in _ESSENTIAL.get(component, ()))
+    rights = [*_COMMON, *own]
+    return [right for right in rights if right.verb in ("list", "watch")] if deployment.is_dry_run else rights
 
 
-async def _is_allowed(session: Session, deployment: Deployment, right: _Right) -> bool:
-    namespace, name = _account(deployment)
+async def _is_allowed(session: Session, account: Key, within: str, right: _Right) -> bool:
+    namespace, name = account
     spec = {
         "user": f"system:serviceaccount:{namespace}:{name}",
         "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
         "resourceAttributes": {
-            "namespace": deployment.scope.only,
+            "namespace": within,
             "verb": right.verb,
             "group": right.kind.group,
             "resource": right.kind.plural,

@@ -71,6 +71,15 @@ async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
     assert "old-updater runs upstream's updater" in found["rivals"]
 
 
+async def test_a_shared_account_needs_the_rights_of_each_deployment(ns, commands):
+    await install_chart(ns)
+    shared = {"spec": {"template": {"spec": {"serviceAccountName": "podfit-updater"}}}}
+    await ns.patch(kinds.DEPLOYMENT, "podfit-recommender", shared)
+    found = (await results(commands, ns, "failed"))["permissions"]
+    assert "podfit-updater may not" in found
+    assert "create verticalpodautoscalercheckpoints" in found
+
+
 async def test_recommendations_only_need_no_webhook(ns, commands):
     await install_chart(ns, **VARIANTS["recommender-only"])
     assert "needs no webhook" in (await results(commands, ns, "skipped"))["webhook"]
