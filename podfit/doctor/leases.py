@@ -55,7 +55,7 @@ async def _leases_in_use(session: Session, install: Install) -> dict[Key, str]:
 
 
 def _lease_of(deployment: Deployment, component: str) -> Key | None:
-    if component not in ELECTIONS or deployment.flag("leader-elect") != "true":
+    if component not in ELECTIONS or not deployment.is_on("leader-elect"):
         return None
     name = deployment.flag("leader-elect-resource-name")
     if name and len(deployment.components) > 1:

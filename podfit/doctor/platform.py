@@ -77,7 +77,7 @@ async def metrics_api(session: Session, install: Install) -> AsyncIterator[Resul
     except ApiError as error:
         if error.is_unauthorized:
             raise
-        has_other_source = any(d.flag("use-external-metrics") == "true" for d in install.ours)
+        has_other_source = any(d.is_on("use-external-metrics") for d in install.ours)
         yield (warning if has_other_source else failed)(f"metrics.k8s.io does not answer: {error}", advice)
         return
     if page.items:

@@ -10,9 +10,15 @@ from vpa_core.runtime.published import NAME_LABEL
 _UPSTREAM_IMAGE = re.compile(rf"(?:^|/)(?:vpa|vertical-pod-autoscaler)-({'|'.join(COMPONENTS)})[^/]*$")
 
 
+class _Variable(View, frozen=True):
+    name: str
+    value: str = ""
+
+
 class _Container(View, frozen=True):
     image: str = ""
     args: tuple[str, ...] = ()
+    env: tuple[_Variable, ...] = ()
 
 
 class _PodSpec(View, frozen=True):
@@ -60,17 +66,25 @@ class Deployment(Object, frozen=True):
         return Scope(self.flag("vpa-object-namespace"), frozenset(ignored))
 
     def flag(self, name: str, default: str = "") -> str:
-        """The last value given; `true` for a bare switch."""
-        arguments, value = self.arguments, default
+        """The last value given, else that of podfit's variable for it; `true` for a bare switch."""
+        arguments, value = self.arguments, self._variable(name) or default
         for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
             written, equals, given = argument.partition("=")
             if written in (f"--{name}", f"-{name}"):
                 value = given if equals else "true" if following.startswith("-") else following
         return value
 
+    def is_on(self, switch: str) -> bool:
+        return self.flag(switch).lower() in ("true", "t", "1", "yes", "y", "on")
+
+    def _variable(self, flag: str) -> str:
+        """Only what the Deployment spells out, so not the values of `valueFrom` or `envFrom`."""
+        values = {v.name.upper(): v.value for c in self.spec.template.spec.containers for v in c.env}
+        return values.get(f"PODFIT_{flag.upper().replace('-', '_')}", "") if self.is_podfit else ""
+
     @property
     def is_dry_run(self) -> bool:
-        return self.flag("dry-run") == "true"
+        return self.is_on("dry-run")
 
     @property
     def log_advice(self) -> str:

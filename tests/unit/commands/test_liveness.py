@@ -16,9 +16,11 @@ DRY_RUN = Installs([Found(Key("podfit", f"{NAME}-dry-run"), Published())], [], T
 NONE, HIDDEN = Installs([], [], True), Installs([], [], False)
 
 
-def deployment(*arguments, replicas=1, ready=1, image="podfit"):
+def deployment(*arguments, replicas=1, ready=1, image="podfit", **variables):
+    env = [{"name": name, "value": value} for name, value in variables.items()]
     metadata = {"namespace": "podfit", "name": "it", "labels": {"app.kubernetes.io/name": image}}
-    spec = {"replicas": replicas, "template": {"spec": {"containers": [{"image": image, "args": arguments}]}}}
+    container = {"image": image, "args": arguments, "env": env}
+    spec = {"replicas": replicas, "template": {"spec": {"containers": [container]}}}
     return convert({"metadata": metadata, "spec": spec, "status": {"readyReplicas": ready}}, Deployment)
 
 
@@ -64,3 +66,13 @@ def test_liveness(installs, deployments, leases, state, why):
 def test_only_the_namespaces_own_shard_counts():
     states = {Signs(PUBLISHED, shards(*ready), [], NOW).liveness("shop").state for ready in ((0, 1), (1, 0))}
     assert states == {"running", "stopped"}
+
+
+def test_variables_stand_in_for_podfits_flags():
+    ours = deployment(
+        "updater", PODFIT_DRY_RUN="1", PODFIT_VPA_OBJECT_NAMESPACE="shop", PODFIT_SHARD_COUNT=""
+    )
+    assert (ours.is_dry_run, ours.scope.only, ours.flag("shard-count", "1")) == (True, "shop", "1")
+    assert Signs(DRY_RUN, [ours], [], NOW).liveness("shop").state == "running"
+    assert not deployment("updater", "--dry-run=false", PODFIT_DRY_RUN="true").is_dry_run
+    assert not deployment(image="vpa-updater:1.7", PODFIT_DRY_RUN="true").is_dry_run
