@@ -9,7 +9,7 @@ from podfit.survey.rules import hpa_rule, learning_left, rules_behind
 from podfit.survey.sizes import moment
 from vpa_core.api.meta import Object, View, api_time
 from vpa_core.api.neighbours import Hpa
-from vpa_core.api.pod import Container, Pod, PodSpec, Resources
+from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts, describe_amount, format_amount
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
@@ -26,29 +26,19 @@ from vpa_core.state.hints import Hint, read_hints
 Json = dict[str, Any]
 
 
-class _Template(View, frozen=True):
-    spec: PodSpec = PodSpec()
-
-
-class _JobSpec(View, frozen=True):
-    template: _Template = _Template()
-
-
-class _JobTemplate(View, frozen=True):
-    spec: _JobSpec = _JobSpec()
-
-
-class _Spec(_JobSpec, frozen=True):
-    job_template: _JobTemplate | None = None
+class _Spec(View, frozen=True):
+    template: Pod = Pod()
+    job_template: "Templated | None" = None
 
 
 class Templated(Object, frozen=True):
+    """A workload, or the Job template of a CronJob."""
+
     spec: _Spec = _Spec()
 
     @property
     def pod(self) -> Pod:
-        owner = self.spec.job_template.spec if self.spec.job_template else self.spec
-        return Pod(spec=owner.template.spec)
+        return self.spec.job_template.pod if self.spec.job_template else Pod(spec=self.spec.template.spec)
 
 
 def patch_for(

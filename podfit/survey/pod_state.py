@@ -28,6 +28,7 @@ STATE_STYLES = {
 }
 """Every state, the most pressing first."""
 
+_STATE_IN_ACTION: dict[type[Step], str] = {Evict: "evicting", Unboost: "boosted", CancelResize: "resizing"}
 # The updater's gauges count these as settled, but a person wants to tell them apart.
 _STATE_AT_REST = {
     Reason.NO_RECOMMENDATION: "learning",
@@ -45,7 +46,8 @@ class PodState(Data, frozen=True):
 
 
 def pod_state_of(step: Step, updater: Liveness, now: float) -> PodState:
-    state, reason, message = _state(step), str(step.reason), step.message
+    state = _STATE_IN_ACTION.get(type(step)) or _STATE_AT_REST.get(step.reason) or state_of(step)
+    reason, message = str(step.reason), step.message
     is_undone = updater.state == "stopped" and not isinstance(step, Wait)
     if is_undone:
         state, reason, message = "held", NO_UPDATER, f"no updater is running to make this change: {message}"
@@ -54,14 +56,3 @@ def pod_state_of(step: Step, updater: Liveness, now: float) -> PodState:
         state, message = "failing", f"{', '.join(dying)} keeps restarting; {message}"
     until = api_time(step.until) if isinstance(step, Wait) and step.until and state != "failing" else None
     return PodState(state=state, reason=reason, message=message, until=until)
-
-
-def _state(step: Step) -> str:
-    match step:
-        case Evict():
-            return "evicting"
-        case Unboost():
-            return "boosted"
-        case CancelResize():
-            return "resizing"
-    return _STATE_AT_REST.get(step.reason) or state_of(step)
