@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from vpa_core.api.quantity import Amounts
+from vpa_core.api.quantity import MEMORY, Amounts, parse_amount
 
 PREFIX = "sandbox.podfit/"
 SIMULATED_LABEL = PREFIX + "simulated"
+KUBELET_LABEL = PREFIX + "kubelet"
 EVERY_CONTAINER = ""
 
 
@@ -25,6 +26,16 @@ class ResizeAnswer(StrEnum):
 @dataclass(frozen=True)
 class Behaviour:
     usage: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    growth: int = 0
+    """Bytes of memory a second, on top of `usage`."""
+    shared: int = 0
+    """The part of its memory that is in tmpfs."""
+    cache: int = 0
+    """Active page cache, as far as its limit leaves room."""
+    stall: float = 0
+    throttling: float = 0
+    """A container that wants more CPU than its limit is throttled all the time, whatever this says."""
+    sample_seconds: float = 1
     window_seconds: float = 15
     resize: ResizeAnswer = ResizeAnswer.REAL
     resize_seconds: float = 0
@@ -61,6 +72,8 @@ def read_behaviour(found: Mapping[str, str]) -> Behaviour:
         try:
             if name == "usage":
                 usage[container] = Amounts.parse(dict(_assignment(part) for part in text.split(",")))
+            elif name in ("growth", "shared", "cache"):
+                settings[name] = max(parse_amount(MEMORY, text), 0)
             else:
                 settings[name.replace("-", "_")] = _setting(name.replace("-", "_"), text.lower())
         except ValueError as error:
@@ -80,6 +93,10 @@ def _setting(name: str, text: str) -> object:
         raise ValueError("no such setting")
     if name == "resize":
         return ResizeAnswer(text)
+    if name in ("stall", "throttling"):
+        if not 0 <= float(text) <= 1:
+            raise ValueError(f"expected a share from 0 to 1, not {text!r}")
+        return float(text)
     if name.endswith("_seconds"):
         seconds = float("inf") if text == "never" else float(text)
         if not seconds >= 0:

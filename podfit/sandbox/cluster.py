@@ -88,7 +88,7 @@ async def wait_until_served(client: KubeClient, *paths: str) -> None:
 
 @contextlib.asynccontextmanager
 async def _simulating(client: KubeClient, control_plane: ControlPlane) -> AsyncIterator[None]:
-    simulator = Simulator(client)
+    simulator = Simulator(client, control_plane.credentials)
     tls = control_plane.credentials.server_context()
     async with metrics_api.serve_metrics(simulator.usage, tls, "127.0.0.1") as port:
         apis = (metrics_api.RESOURCE_API, metrics_api.EXTERNAL_API)

@@ -31,6 +31,9 @@ class Container:
     restart_due: float | None = None
     # The memory limit that the pod's cgroup kept when this container was resized while it was down.
     stale_limit: float = math.inf
+    grown: float = 0
+    _growth: int = 0
+    _grown_at: float = 0
 
     @property
     def running(self) -> bool:
@@ -38,11 +41,26 @@ class Container:
 
     def usage(self, behaviour: Behaviour) -> Mapping[str, int]:
         """What it uses: what it would like, as far as its limits allow."""
-        limits = {**Amounts.parse(self.actual.get("limits")), "memory": self._memory_ceiling()}
-        wanted = behaviour.usage_of(self.name)
+        limits = self.limits
+        wanted = {**behaviour.usage_of(self.name)}
+        if self.grown:
+            wanted["memory"] = self._wanted_memory(behaviour)
         return {name: int(min(amount, limits.get(name, amount))) for name, amount in wanted.items()}
 
+    @property
+    def limits(self) -> Mapping[str, float]:
+        return {**Amounts.parse(self.actual.get("limits")), "memory": self._memory_ceiling()}
+
+    def cache(self, behaviour: Behaviour) -> int:
+        return int(min(behaviour.cache, max(self._memory_ceiling() - self._wanted_memory(behaviour), 0)))
+
+    def grow(self, behaviour: Behaviour, now: float) -> None:
+        """What it has grown stays when the growth ends, and goes when it exits."""
+        self.grown = self.grown + self._growth * (now - self._grown_at) if self.running else 0
+        self._growth, self._grown_at = behaviour.growth, now
+
     def advance(self, behaviour: Behaviour, restart_policy: str, now: float) -> None:
+        self.grow(behaviour, now)
         if self.restart_due is not None and now >= self.restart_due:
             self._start_again(now)
         if not self.running:
@@ -91,6 +109,9 @@ class Container:
             moments.append(now + behaviour.flap_seconds - (now - ready_at) % behaviour.flap_seconds)
         if self._needs_more_memory(behaviour):
             moments.append(self.started + SECONDS_TO_OOM)
+        elif behaviour.growth:
+            room = self._memory_ceiling() - self._wanted_memory(behaviour)
+            moments.append(now + room / behaviour.growth + 0.01)
         return min((moment for moment in moments if moment > now), default=math.inf)
 
     def status(self, behaviour: Behaviour, now: float) -> Json:
@@ -117,7 +138,10 @@ class Container:
         return {"running": {"startedAt": timestamp(self.started)}}
 
     def _needs_more_memory(self, behaviour: Behaviour) -> bool:
-        return behaviour.usage_of(self.name).get("memory", 0) > self._memory_ceiling()
+        return self._wanted_memory(behaviour) > self._memory_ceiling()
+
+    def _wanted_memory(self, behaviour: Behaviour) -> int:
+        return behaviour.usage_of(self.name).get("memory", 0) + int(self.grown)
 
     def _memory_ceiling(self) -> float:
         return min(self.stale_limit, _memory_limit(self.actual))
@@ -138,6 +162,7 @@ class Container:
 
     def _start_again(self, now: float) -> None:
         self.restarts += 1
+        self.grown = 0
         self.started = now
         self.restart_due = None
 

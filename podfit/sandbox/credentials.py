@@ -17,7 +17,7 @@ class Credentials:
     """A fresh CA and a serving pair for loopback, as files in `directory`."""
 
     def __init__(self, directory: Path, hosts: Sequence[str] = ("127.0.0.1", "localhost")) -> None:
-        self._directory = directory
+        self.directory = directory
         self._ca = pki.make_ca("podfit-sandbox-ca", lifetime=LIFETIME)
         serving = pki.issue(self._ca, "podfit-sandbox", hosts=hosts, lifetime=LIFETIME)
         self.ca_file = self.write("ca.crt", self._ca.certificate)
@@ -25,7 +25,7 @@ class Credentials:
         self.key_file = self.write("serving.key", serving.key)
 
     def write(self, name: str, content: bytes) -> Path:
-        path = self._directory / name
+        path = self.directory / name
         path.touch(mode=0o600)
         path.write_bytes(content)
         return path

@@ -58,11 +58,21 @@ class SimulatedPod:
             return {}
         return self._requests([container.allocated for container in self.containers])
 
-    def usage(self) -> dict[str, Mapping[str, int]]:
-        """By container. Empty until a usage annotation is set, as for a pod that has not been scraped yet."""
+    def measurable(self, now: float) -> list[Container]:
+        """None until a usage annotation is set, as for a pod that has not been scraped yet."""
         if self.finished or not self.behaviour.usage:
-            return {}
-        return {c.name: c.usage(self.behaviour) for c in self.containers if c.running}
+            return []
+        for container in self.containers:
+            container.grow(self.behaviour, now)
+        return [container for container in self.containers if container.running]
+
+    def usage(self, now: float) -> dict[str, Mapping[str, int]]:
+        """By container, as the metrics API has it: memory is the working set."""
+        found: dict[str, Mapping[str, int]] = {}
+        for container in self.measurable(now):
+            used, cache = container.usage(self.behaviour), container.cache(self.behaviour)
+            found[container.name] = {**used, "memory": used.get("memory", 0) + cache} if cache else used
+        return found
 
     def sync(self, pod: Json, behaviour: Behaviour, room: Room, now: float) -> None:
         self._pod, self.behaviour = pod, behaviour

@@ -9,7 +9,10 @@ from typing import Any
 import msgspec
 
 from podfit.sandbox.behaviour import SIMULATED_LABEL, Behaviour, read_behaviour
+from podfit.sandbox.cadvisor import Measured, Meter
+from podfit.sandbox.credentials import Credentials
 from podfit.sandbox.kubelet import Room, SimulatedPod
+from podfit.sandbox.kubelet_server import KubeletServers
 from podfit.sandbox.metrics_api import PodUsage
 from podfit.sandbox.objects import Json
 from vpa_core.api.meta import Identity, Key, Object
@@ -42,9 +45,11 @@ class _Whole(Object, frozen=True):
 
 
 class Simulator:
-    def __init__(self, client: KubeClient) -> None:
+    def __init__(self, client: KubeClient, credentials: Credentials) -> None:
         self._client = client
         self._nodes = Store[Node]()
+        self._kubelets = KubeletServers(client, credentials, self._nodes, self._measure)
+        self._meters: defaultdict[str, dict[Key, Meter]] = defaultdict(dict)
         self._namespaces = Store[_Whole]()
         self._pods = Store[_Whole](keep=lambda pod: "nodeName" in pod.spec)
         self._queue = WorkQueue[Key]("simulator")
@@ -62,6 +67,7 @@ class Simulator:
             Informer(self._client, kinds.POD, _Whole, self._pods),
         ]
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._kubelets.run())
             for informer in informers:
                 tasks.create_task(informer.run())
                 await informer.synced.wait()
@@ -72,7 +78,13 @@ class Simulator:
         return [
             PodUsage(*key, pod.metadata.labels, now, containers, simulated.behaviour.window_seconds)
             for key, simulated in self._running.items()
-            if (containers := simulated.usage()) and (pod := self._pods.get(key))
+            if (containers := simulated.usage(now)) and (pod := self._pods.get(key))
+        ]
+
+    def _measure(self, node: str) -> list[Measured]:
+        now = time.time()
+        return [
+            m for key, meter in self._meters[node].items() for m in meter.measure(self._running[key], now)
         ]
 
     def _on_pod(self, old: _Whole | None, new: _Whole | None) -> None:
@@ -80,6 +92,7 @@ class Simulator:
             self._queue.add(new.key)
         elif old and (simulated := self._running.pop(old.key, None)):
             self._reserved[old.spec["nodeName"]].subtract(simulated.reserved())
+            self._meters[old.spec["nodeName"]].pop(old.key, None)
             self._deferred.discard(old.key)
             self._retry_deferred()
 
@@ -126,6 +139,7 @@ class Simulator:
         free = {name: size - reserved[name] + before.get(name, 0) for name, size in allocatable.items()}
         room = Room(allocatable, free)
         simulated = self._running[pod.key] = simulated or SimulatedPod(manifest, room, now)
+        self._meters[pod.spec["nodeName"]].setdefault(pod.key, Meter(pod.key, pod.metadata.uid))
         simulated.sync(manifest, behaviour, room, now)
 
         after = simulated.reserved()

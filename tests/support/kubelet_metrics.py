@@ -13,7 +13,7 @@ from podfit.sandbox.namespace import Namespace, kind_of
 from podfit.sandbox.objects import Json
 from tests.support.waiting import eventually
 from vpa_core.kube import kinds
-from vpa_core.usage.metrics_api import PodMetrics
+from vpa_core.usage.metrics_api import read_pod_usage
 
 CPU_SERIES = "container_cpu_usage_seconds_total"
 MEMORY_SERIES = "container_memory_working_set_bytes"
@@ -42,8 +42,8 @@ async def measured_idle(ns, app):
 
     async def is_idle():
         await asyncio.sleep(1)  # each look scrapes the kubelets
-        usage = await ns.client.find(kinds.POD_METRICS.path(*pod.key), PodMetrics)
-        return usage and usage.containers[0].usage["cpu"] < IDLE_MILLICORES
+        usage = await read_pod_usage(ns.client, pod.key)
+        return usage and all(used["cpu"] < IDLE_MILLICORES for used in usage.values())
 
     await eventually(is_idle, timeout=120)
 

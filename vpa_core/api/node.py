@@ -32,9 +32,24 @@ class NodeSpec(View, frozen=True):
     pod_preemption_policy: PreemptionPolicy = PreemptionPolicy()
 
 
+class NodeAddress(View, frozen=True):
+    type: str = ""
+    address: str = ""
+
+
+class DaemonEndpoint(View, frozen=True, rename="pascal"):
+    port: int = 0
+
+
+class DaemonEndpoints(View, frozen=True):
+    kubelet_endpoint: DaemonEndpoint = DaemonEndpoint()
+
+
 class NodeStatus(View, frozen=True):
     allocatable: Amounts = NO_AMOUNTS
     capacity: Amounts = NO_AMOUNTS
+    addresses: tuple[NodeAddress, ...] = ()
+    daemon_endpoints: DaemonEndpoints = DaemonEndpoints()
 
 
 class NodeMetadata(Identity, frozen=True):
@@ -45,6 +60,16 @@ class Node(Object, frozen=True):
     metadata: NodeMetadata = NodeMetadata()
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+    @property
+    def kubelet(self) -> tuple[str, int] | None:
+        """Its host and port. Addresses are preferred in the order that metrics-server's manifests give."""
+        port = self.status.daemon_endpoints.kubelet_endpoint.port
+        for kind in ("InternalIP", "ExternalIP", "Hostname"):
+            for found in self.status.addresses:
+                if found.type == kind and found.address and port:
+                    return found.address, port
+        return None
 
     def is_eligible_for(self, pod: Pod) -> bool:
         """Whether selector, node affinity and taints let the scheduler put such a pod here."""

@@ -45,6 +45,21 @@ class Credentials:
             raise Fatal(f"cannot use the cluster's certificates: {error}") from error
         return session
 
+    def kubelet_tls(self, ca_file: str, *, verify: bool) -> ssl.SSLContext:
+        """A kubeconfig that skips the API server's certificate does not make it skip a kubelet's."""
+        configuration = self.configuration
+        try:
+            context = ssl.create_default_context(cafile=ca_file or configuration.ssl_ca_cert)
+            if configuration.cert_file:
+                context.load_cert_chain(configuration.cert_file, configuration.key_file)
+        except OSError as error:
+            raise Fatal(f"cannot use the certificates for kubelets: {error}") from error
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
+
     async def authorization(self) -> str | None:
         try:
             token: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")

@@ -1,1 +1,1 @@
-"""What running containers use, as the metrics API reports it."""
+"""What running containers use, as their kubelets or the metrics API report it."""

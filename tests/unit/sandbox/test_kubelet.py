@@ -124,7 +124,7 @@ def test_more_memory_ends_a_crash_loop_only_without_the_cgroup_fault(stale, reco
     assert bench.app["resources"]["limits"]["memory"] == "300Mi"
     assert bench.condition(RESIZE_IN_PROGRESS) is None
     bench.wait(1)
-    assert bench.kubelet.usage()["app"]["memory"] == (150 if recovers else 100) * 2**20
+    assert bench.kubelet.usage(bench.now)["app"]["memory"] == (150 if recovers else 100) * 2**20
     bench.wait(30)
     assert bench.ready == recovers
     assert (bench.app["restartCount"] == 3) == recovers
@@ -174,7 +174,7 @@ def test_a_pod_that_does_not_fit_is_rejected():
 
 def test_cpu_use_is_throttled_at_the_limit():
     bench = Bench(container(cpu="100m/200m"), behaviour={"usage": "cpu=1,memory=1Ki"})
-    assert bench.kubelet.usage() == {"app": {"cpu": 200, "memory": 1024}}
+    assert bench.kubelet.usage(bench.now) == {"app": {"cpu": 200, "memory": 1024}}
 
 
 @pytest.mark.parametrize(
