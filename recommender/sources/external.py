@@ -9,7 +9,7 @@ from recommender.controller.registry import VpaRegistry
 from recommender.settings import Settings
 from recommender.sources.outage import Outage
 from recommender.sources.selectors import read_selector, selector_text
-from recommender.sources.usage import Sample, Usage, read_amount
+from recommender.sources.usage import Sample, Usage
 from recommender.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import NO_LABELS, Labels, View
 from vpa_core.api.pod import Pod
@@ -20,6 +20,7 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.kinds import Kind
 from vpa_core.runtime.component import Heartbeat
+from vpa_core.usage.metrics_api import read_amount
 
 _GROUP = "external.metrics.k8s.io"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from recommender.sources.usage import read_amount
+from vpa_core.usage.metrics_api import read_amount
 
 
 @pytest.mark.parametrize(
