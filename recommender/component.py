@@ -114,7 +114,7 @@ class Recommender:
         )
 
     async def run(self) -> None:
-        cluster, settings = self._cluster, self._settings
+        cluster, settings, workers = self._cluster, self._settings, self._settings.update_worker_count
         cluster.vpas.subscribe(self._on_vpa)
         cluster.owners.subscribe(self._on_workload)
         for subscriber in (self._on_pod, self._ooms.on_pod, self._feeder.on_pod):
@@ -127,7 +127,7 @@ class Recommender:
             if settings.attach_by_label:
                 tasks.create_task(self._attacher.run())
             tasks.create_task(self._storage.run())
-            tasks.create_task(self._killed.run(self._publish_kills, settings.update_worker_count))
+            tasks.create_task(self._killed.run(self._publish_kills, workers))
             await self._storage.settle()
             tasks.create_task(self._ooms.run())
             next_round = time.monotonic()
@@ -136,7 +136,7 @@ class Recommender:
                 await self._rounds.run_one()
                 # Statuses wait for the first samples: a checkpoint of upstream's may hold no memory yet.
                 if not self.is_ready:
-                    tasks.create_task(self._publisher.run(settings.update_worker_count))
+                    tasks.create_task(self._publisher.queue.run(self._publisher.publish, workers))
                     self.is_ready = True
                     # In a large cluster, searching the caches for cycles stops the loop for half a second.
                     gc.freeze()

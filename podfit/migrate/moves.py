@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from vpa_core.api.attachment import ATTACHED_LABEL, MODE_LABEL
+from vpa_core.api.annotations import ATTACHED_LABEL, MODE_LABEL
 from vpa_core.api.vpa import UpdateMode, UpdatePolicy, Vpa
 from vpa_core.state.migration import MIGRATED_MODE, OPT_OUT_LABEL, PREVIOUS_MODE_ANNOTATION, mode_to_replace
 

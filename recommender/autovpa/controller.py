@@ -8,7 +8,7 @@ from functools import partial
 from recommender.autovpa.plan import BadLabel, is_attached, new_vpa, vpa_name, wanted_mode
 from recommender.controller.registry import VpaRegistry
 from recommender.writer import Writer
-from vpa_core.api.attachment import MODE_LABEL
+from vpa_core.api.annotations import MODE_LABEL
 from vpa_core.api.meta import Key, Metadata, Object, Ref, View
 from vpa_core.api.vpa import TargetRef, UpdateMode, Vpa
 from vpa_core.cluster.caches import Cluster

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from recommender.names import LONGEST_NAME, hashed_name
-from vpa_core.api.attachment import ATTACHED_LABEL, MODE_LABEL, NO_VPA
+from vpa_core.api.annotations import ATTACHED_LABEL, MODE_LABEL, NO_VPA
 from vpa_core.api.meta import Metadata, Ref
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.state.migration import OPT_OUT_LABEL

@@ -18,7 +18,7 @@ from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.cluster.owners import Owners
 from vpa_core.kube import kinds
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.log import get_logger
@@ -50,9 +50,6 @@ class Publisher:
         self.queue = WorkQueue[Key]("statuses")
         self.metrics.pending_writes.labels("status").set_function(lambda: len(self.queue))
 
-    async def run(self, workers: int) -> None:
-        await self.queue.run(self.publish, workers)
-
     def review(self, workload: Workload, now: float) -> VpaLabels:
         """Queues the status if it needs a write. Returns the labels under which the VPA is counted."""
         vpa, review = workload.vpa, self._review(workload, now)
@@ -70,15 +67,11 @@ class Publisher:
         if wanted is None:
             return
         writer = self.writer.urgent() if is_urgent else self.writer
-        try:
+        with suppress_status(404):
             if not await writer.write_status(workload.vpa, wanted):
                 state.unsent_status = wanted
-        except ApiError as error:
-            if error.is_not_found:
-                return
-            raise
-        self.metrics.writes.labels("status").inc()
-        self._report(workload.vpa, wanted)
+            self.metrics.writes.labels("status").inc()
+            self._report(workload.vpa, wanted)
 
     def _review(self, workload: Workload, now: float) -> _Review:
         vpa, pods, histories = workload.vpa, workload.pods, workload.histories

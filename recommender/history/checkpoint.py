@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Final, Literal
 
 import msgspec
@@ -12,7 +12,8 @@ from recommender.history.histogram import BUCKETS, Histogram
 from recommender.history.oom import KillLog, OomFloor
 from recommender.history.peaks import Peaks, merged, with_sample
 from recommender.history.tuning import Tuning
-from vpa_core.api.codec import Malformed, decode
+from vpa_core.api.codec import Malformed, decode, decode_or_none
+from vpa_core.api.meta import api_time
 
 VERSION: Final = "v3"
 EXTRAS_ANNOTATION: Final = "podfit/history"
@@ -119,7 +120,8 @@ def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tunin
     saved_at = _to_seconds(status.last_update_time) or 0.0
     history.active_at = history.last_sample or saved_at
 
-    extras = _read_extras(annotation)
+    # If the annotation is damaged or of a later release, the v3 fields are still good.
+    extras = decode_or_none(annotation, Extras)
     if extras and (extras.saved_at, extras.samples) == (saved_at, history.samples):
         _restore_extras(history, extras)
     else:
@@ -145,14 +147,6 @@ def _open_peaks(history: History, now: float) -> list[OpenPeak]:
     if len(peaks) > MAX_OPEN_PEAKS:
         return heapq.nlargest(MAX_OPEN_PEAKS, peaks, key=lambda peak: max(peak.usage, peak.oom))
     return peaks
-
-
-def _read_extras(annotation: str | None) -> Extras | None:
-    """None also for a damaged annotation or one of a later release: the v3 fields are still good."""
-    try:
-        return decode(annotation, Extras) if annotation else None
-    except Malformed:
-        return None
 
 
 def _restore_extras(history: History, extras: Extras) -> None:
@@ -192,7 +186,7 @@ def _restore(histogram: Histogram, stored: StoredHistogram) -> None:
 
 
 def _to_datetime(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
+    return None if seconds is None else api_time(seconds)
 
 
 def _to_seconds(time: datetime | None) -> float | None:

@@ -9,8 +9,8 @@ from recommender.writer import Writer
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Key, Object, View
 from vpa_core.kube import kinds
 from vpa_core.kube.client import JSON_PATCH
-from vpa_core.kube.errors import ApiError
-from vpa_core.kube.store import Store
+from vpa_core.kube.errors import suppress_status
+from vpa_core.kube.store import Index, Store
 
 
 class _Metadata(Identity, frozen=True):
@@ -47,17 +47,10 @@ class Checkpoints:
 
     def __init__(self, store: Store[Checkpoint]) -> None:
         self.store = store
-        self._by_vpa: dict[Key, dict[str, Checkpoint]] = {}
-        store.subscribe(self._index)
-
-    def of(self, vpa: Key) -> list[Checkpoint]:
-        return list(self._by_vpa.get(vpa, {}).values())
-
-    def vpas(self) -> list[Key]:
-        return list(self._by_vpa)
+        self.by_vpa = Index(store, lambda stored: stored.vpa)
 
     def find(self, vpa: Key, container: str) -> Checkpoint | None:
-        matching = [stored for stored in self.of(vpa) if stored.spec.container_name == container]
+        matching = [stored for stored in self.by_vpa[vpa] if stored.spec.container_name == container]
         return min(matching, key=lambda stored: stored.metadata.name, default=None)
 
     async def save(self, writer: Writer, vpa: Key, container: str, history: History, now: float) -> None:
@@ -90,12 +83,9 @@ class Checkpoints:
     async def delete(self, writer: Writer, stored: Checkpoint) -> bool:
         """True if this call deleted it."""
         options = {"preconditions": {"uid": stored.metadata.uid}}
-        try:
+        with suppress_status(404):
             return await writer.send("DELETE", kinds.CHECKPOINT.path(*stored.key), options)
-        except ApiError as error:
-            if error.is_not_found:
-                return False
-            raise
+        return False
 
     def _free_name(self, vpa: Key, container: str) -> str:
         """Upstream's name, unless it is too long or another pair has it (`a-b` + `c`, and `a` + `b-c`)."""
@@ -104,12 +94,3 @@ class Checkpoints:
         if len(name) <= LONGEST_NAME and self.store.get(key) is None and key not in self.store.unreadable:
             return name
         return hashed_name(name, f"{vpa.name}/{container}")
-
-    def _index(self, old: Checkpoint | None, new: Checkpoint | None) -> None:
-        if old:
-            siblings = self._by_vpa[old.vpa]
-            del siblings[old.metadata.name]
-            if not siblings:
-                del self._by_vpa[old.vpa]
-        if new:
-            self._by_vpa.setdefault(new.vpa, {})[new.metadata.name] = new

@@ -1,13 +1,16 @@
 """History kept in VerticalPodAutoscalerCheckpoints."""
 
 import asyncio
+import heapq
+import math
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Final, NamedTuple
 
 from recommender.history import checkpoint
 from recommender.storage import Storage
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
-from recommender.storage.schedule import Unsaved, due
 from recommender.writer import Writer
 from vpa_core.api.meta import Key, Object, find_condition
 from vpa_core.api.vpa import Vpa
@@ -21,7 +24,31 @@ from vpa_core.pacing import paced
 
 log = get_logger(__name__)
 
+# Small clusters can afford to save every round.
+_LEAST_PER_ROUND: Final = 10
 _KILL_SAVE_SECONDS = 1.0
+
+
+class Unsaved(NamedTuple):
+    """Sorts by what a crash would cost: a kill, then a history with no checkpoint, then the oldest."""
+
+    has_no_kill: bool
+    has_checkpoint: bool
+    since: float
+    vpa: Key
+    container: str
+
+
+def due(
+    unsaved: Collection[Unsaved], histories: int, interval: float, period: float, now: float
+) -> list[Unsaved]:
+    """What to write this round: an even share, plus any that the next would find over `period` behind."""
+    share = max(_LEAST_PER_ROUND, math.ceil(histories * interval / period))
+    # Half a round of slack keeps jitter from pulling the next round's share forward.
+    late = now - period + interval * 1.5
+    overdue = sorted(entry for entry in unsaved if entry.since <= late or not entry.has_no_kill)
+    others = [entry for entry in unsaved if entry.since > late and entry.has_no_kill]
+    return overdue + heapq.nsmallest(share - len(overdue), others)
 
 
 @dataclass
@@ -49,8 +76,8 @@ class CheckpointStorage(Storage):
             seen_before: set[Key] = set()
             while True:
                 await asyncio.sleep(self.settings.checkpoints_gc_interval)
-                vpas = self.cluster.vpas
-                orphans = {key async for key in paced(self._objects.vpas()) if vpas.get(key) is None}
+                vpas, store = self.cluster.vpas, self._objects.store
+                orphans = {stored.vpa async for stored in paced(store) if vpas.get(stored.vpa) is None}
                 for key in orphans & seen_before:
                     self._orphans.add(key)
                 seen_before = orphans
@@ -113,7 +140,7 @@ class CheckpointStorage(Storage):
         if entry is None:
             return
         vpa, state = entry
-        for stored in self._objects.of(key):
+        for stored in self._objects.by_vpa[key]:
             container = stored.spec.container_name
             tuning = self.defaults.tuning_for(vpa, container)
             try:
@@ -151,7 +178,7 @@ class CheckpointStorage(Storage):
         # The cache may be behind, or the VPA unreadable, and deleted history does not come back.
         if key.name and await self.client.find(kinds.VPA.path(*key), Object) is not None:
             return
-        for stored in self._objects.of(key):
+        for stored in self._objects.by_vpa[key]:
             if await self._objects.delete(self.writer, stored):
                 log.info("Deleted a checkpoint that has no VPA", name=stored.key)
 

@@ -1,7 +1,8 @@
-"""Upstream's pod annotations and the webhook probe. What podfit itself stores is in `vpa_core.state`."""
+"""Annotations and labels that several components read. What podfit stores is in `vpa_core.state`."""
 
 from typing import Final
 
+# Upstream's pod annotations.
 BOOST_PREFIX: Final = "vpaCpuStartupBoost/"
 OBSERVED_CONTAINERS: Final = "vpaObservedContainers"
 UPDATES: Final = "vpaUpdates"
@@ -11,3 +12,10 @@ IN_PLACE_UPDATED: Final = "vpaInPlaceUpdated"
 PROBE: Final = "podfit/probe"
 PROBE_QUESTION: Final = "ask"
 PROBE_ANSWER: Final = "answered"
+
+# The labels of attach-by-label.
+MODE_LABEL: Final = "podfit/mode"
+"""On a namespace or a workload: an update mode, or `NO_VPA`."""
+NO_VPA: Final = "none"
+ATTACHED_LABEL: Final = "podfit/attached"
+"""On a VPA that podfit keeps. Removing it hands the VPA over to its user."""

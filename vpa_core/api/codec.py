@@ -40,8 +40,6 @@ def write_custom(value: object) -> object:
             return dict(value)
         case Quantity():
             return value.text
-        case Signs():
-            return value.found
     raise NotImplementedError(f"cannot encode a {type(value).__name__}")
 
 

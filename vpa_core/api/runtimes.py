@@ -26,22 +26,10 @@ class Runtime(NamedTuple):
     """The declared heap or cache in bytes; 0 if it is unknown or a share of the limit."""
 
 
-class Signs:
+class Signs(tuple[tuple[str, int], ...]):
     """What one field of a container shows: runtimes, and the limits that it reads from variables."""
 
-    __slots__ = ("found",)
-
-    def __init__(self, found: tuple[tuple[str, int], ...] = ()) -> None:
-        self.found = found
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Signs) and self.found == other.found
-
-    def __hash__(self) -> int:
-        return hash(self.found)
-
-    def __repr__(self) -> str:
-        return f"Signs({self.found})"
+    __slots__ = ()
 
 
 NO_SIGNS: Final = Signs()
@@ -96,7 +84,7 @@ _DOWNWARD = {"limits.cpu": CPU, "limits.memory": MEMORY}
 
 
 def read_signs(value: Any) -> Signs:
-    """From a container's `image`, `command`, `args` or `env`, or from the `found` of one that was encoded."""
+    """From a container's `image`, `command`, `args` or `env`, or from signs that were encoded."""
     if isinstance(value, str):
         return _of_image(value)
     if not value:
@@ -118,7 +106,7 @@ def runtimes_in(fields: Iterable[Signs]) -> list[Runtime]:
     """Where a heap is declared twice, the larger counts."""
     heaps: dict[str, int] = {}
     for signs in fields:
-        for name, size in signs.found:
+        for name, size in signs:
             if name in RUNTIMES:
                 heaps[name] = max(heaps.get(name, 0), size)
     return [Runtime(name, 0 if heap == _UNREADABLE else heap) for name, heap in heaps.items()]
@@ -126,7 +114,7 @@ def runtimes_in(fields: Iterable[Signs]) -> list[Runtime]:
 
 def reads_limit(environment: Signs, resource: str) -> bool:
     """Whether a variable carries the limit, which the process then sees only as it was at the start."""
-    return (resource, 0) in environment.found
+    return (resource, 0) in environment
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from vpa_core.api.meta import Identity, Ref, View
+from vpa_core.api.meta import Object, Ref, View
 from vpa_core.api.workload import Workload
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
@@ -32,12 +32,6 @@ class _ApiResource(View, frozen=True):
 
 class ApiResources(View, frozen=True):
     resources: tuple[_ApiResource, ...] = ()
-
-
-class _Bare(View, frozen=True):
-    """A custom kind's spec may have any shape, so only its metadata is read."""
-
-    metadata: Identity = Identity()
 
 
 @dataclass(slots=True)
@@ -124,15 +118,16 @@ class Lookups:
             return await self._client.get(kind.path(namespace, ref.name), Workload)
         kind = await self._discover(ref)
         # Either may be forbidden or broken. The Scale gives replicas; only the object names its owner.
+        # Its spec may have any shape, so only its metadata is read.
         scale, bare = await asyncio.gather(
             self._attempt(kind.path(namespace, ref.name, "scale"), Workload),
-            self._attempt(kind.path(namespace, ref.name), _Bare),
+            self._attempt(kind.path(namespace, ref.name), Object),
         )
         if isinstance(bare, ApiError) and bare.is_transient:
             raise bare  # the Scale alone would pass for an object that has lost its owner
         if isinstance(scale, Workload):
-            return replace(scale, metadata=bare.metadata) if isinstance(bare, _Bare) else scale
-        if isinstance(bare, _Bare):
+            return replace(scale, metadata=bare.metadata) if isinstance(bare, Object) else scale
+        if isinstance(bare, Object):
             return Workload(metadata=bare.metadata)
         raise scale if bare.is_unauthorized else bare
 

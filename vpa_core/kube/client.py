@@ -14,7 +14,7 @@ from yarl import URL
 from vpa_core.api.codec import Malformed, decode, encode
 from vpa_core.api.meta import View
 from vpa_core.kube.credentials import Credentials
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import ApiError, suppress_status
 from vpa_core.kube.ratelimit import Throttle
 
 T = TypeVar("T")
@@ -77,12 +77,9 @@ class KubeClient:
 
     async def find(self, path: str, model: type[T]) -> T | None:
         """As `get`, but None if there is no such object."""
-        try:
+        with suppress_status(404):
             return await self.get(path, model)
-        except ApiError as error:
-            if error.is_not_found:
-                return None
-            raise
+        return None
 
     async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
         query = {"limit": _PAGE_SIZE, **(params or {})}

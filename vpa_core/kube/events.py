@@ -8,7 +8,7 @@ from typing import Literal
 from vpa_core.api.meta import Object, api_time
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient, retry_transient
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import ApiError, suppress_status
 from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.kinds import Kind
 from vpa_core.log import get_logger
@@ -88,11 +88,8 @@ class EventRecorder:
     @retry_transient
     async def _send(self, namespace: str, event: object) -> None:
         """It has a name of its own, so a conflict means that an earlier attempt arrived."""
-        try:
+        with suppress_status(409):
             await self._client.request("POST", kinds.EVENT.path(namespace), event)
-        except ApiError as error:
-            if not error.is_conflict:
-                raise
 
     async def _send_backlog(self) -> None:
         while True:

@@ -14,7 +14,7 @@ from vpa_core.api.meta import Key, View
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.client import KubeClient
-from vpa_core.kube.errors import ApiError
+from vpa_core.kube.errors import ApiError, suppress_status
 from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.lease import LeaseSpec, micro_time
 from vpa_core.log import get_logger
@@ -145,9 +145,6 @@ class LeaderElector:
         """A renewal that was cancelled on its way may still arrive between the read and the write."""
         while (lease := await self._client.get(self._path, _Lease)).spec.holder_identity == self.identity:
             spec = {"leaseDurationSeconds": 1, "leaseTransitions": lease.spec.lease_transitions}
-            try:
+            with suppress_status(409):
                 await self._replace(lease, {**spec, "renewTime": micro_time()})
                 return
-            except ApiError as error:
-                if not error.is_conflict:
-                    raise

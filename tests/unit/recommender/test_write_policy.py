@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from recommender.controller.status import basic_conditions, plan_status
 from recommender.estimators.protocol import Estimate
-from recommender.storage.schedule import Unsaved, due
+from recommender.storage.checkpoints import Unsaved, due
 from vpa_core.api.meta import Condition, Key, Metadata
 from vpa_core.api.vpa import Vpa
 
