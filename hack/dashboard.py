@@ -137,6 +137,28 @@ REASONS = [
         "bargauge",
     ),
 ]
+RESCUES = [
+    Panel(
+        "Rescues by VPA",
+        "Limits that were raised before a kill or against throttling, in the chosen time range.",
+        {VPA_LEGEND + " {{reason}}": top("podfit_updater_rescues_total", f"{BY_VPA}, reason")},
+        "bargauge",
+    ),
+    Panel(
+        "Rescues, earned shrinks and boosts after a restart",
+        "Resizes a minute.",
+        {
+            name.replace("_", " "): per_minute(f"podfit_updater_{name}_total")
+            for name in ("rescues", "ended_rescues", "earned_shrinks", "undone_shrinks", "reboosts")
+        },
+    ),
+    Panel(
+        "Leaks: time until the kill",
+        "Containers that grow on at a limit that may not rise.",
+        {VPA_LEGEND: f"min by ({BY_VPA}) (podfit_updater_leak_seconds_left{{{VPAS}}})"},
+        unit="s",
+    ),
+]
 HEALTH = [
     Panel(
         "Replicas at work",
@@ -200,6 +222,7 @@ COST = [
 SECTIONS = {
     "Now": [NOW, FLEET],
     "Resizes and evictions": [OUTCOMES, REASONS],
+    "Rescues": [RESCUES],
     "Sizes": [[sizes("cpu", "CPU cores", "short"), sizes("memory", "Memory", "bytes")]],
     "Components": [HEALTH, LATENCY, COST],
 }

@@ -21,15 +21,14 @@ from recommender.policy import Defaults
 from recommender.published import NAME, Published
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
-from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
 from recommender.storage.checkpoint_objects import Checkpoint
 from recommender.storage.past_pods import is_named_after
-from recommender.storage.prometheus import authorization
 from vpa_core.api.meta import api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
 from vpa_core.failure import Fatal
+from vpa_core.prometheus import PrometheusError
 from vpa_core.runtime.flags import read_flags
 
 __all__ = [
@@ -114,10 +113,9 @@ async def read_past_usage(
 ) -> dict[tuple[str, str], PastUsage]:
     """From Prometheus, by pod and container. Raises Fatal."""
     # The recommender's variables give the credentials, which keeps them off the command line.
-    settings = read_flags(Settings, [])
-    verify = not settings.prometheus_insecure
+    settings = read_flags(Settings, []).model_copy(update={"prometheus_address": address})
     try:
-        async with PrometheusClient(address, authorization=authorization(settings), verify=verify) as client:
+        async with settings.prometheus_client(settings.prometheus_query_timeout) as client:
             names = await discover(client, SeriesNames(), start, end)
             return await read_usage(client, names, namespace, start, end, step)
     except PrometheusError as error:

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from recommender.history.tuning import DAY, MIB, ResourceTuning, Tuning, amount
 from recommender.policy import Defaults
@@ -21,14 +21,15 @@ from vpa_core.runtime.flags import (
     flag,
     inert,
 )
-from vpa_core.runtime.settings import ElectedSettings, Gate
+from vpa_core.runtime.prometheus_settings import PrometheusSettings
+from vpa_core.runtime.settings import ElectedSettings, Gate, GrowthSettings
 
 
 def _percentile(default: float, of: str) -> Any:
     return flag(default, f"The percentile of {of}.", ge=0, le=1)
 
 
-class Settings(ElectedSettings):
+class Settings(ElectedSettings, GrowthSettings, PrometheusSettings):
     recommender_name: str = flag(
         "default", "Serve the VPAs that name this recommender. `default` also serves those that name none."
     )
@@ -109,9 +110,6 @@ class Settings(ElectedSettings):
     oom_floor_half_life: Interval = flag(
         7 * DAY, "How fast the floor that an OOM kill sets falls, while no replica needs it.", ours=True
     )
-    oom_max_daily_growth: float = flag(
-        4.0, "The factor by which a memory target may grow in the 24 hours from an OOM kill.", ours=True, ge=1
-    )
 
     round_cpu_millicores: int = flag(1, "Round CPU up to a multiple of this.")
     round_memory_bytes: int = flag(1, "Round memory up to a multiple of this.")
@@ -122,8 +120,6 @@ class Settings(ElectedSettings):
     container_recommendation_max_allowed_cpu: Millicores = flag(0, "The CPU ceiling where a VPA sets none.")
     container_recommendation_max_allowed_memory: Bytes = flag(0, "The memory ceiling where a VPA sets none.")
 
-    prometheus_address: str = flag("http://prometheus.monitoring.svc", "The server for --storage=prometheus.")
-    prometheus_insecure: bool = flag(False, "Do not verify Prometheus's certificate.")
     prometheus_query_timeout: Interval = flag(300.0, "How long one query may take.")
     prometheus_cadvisor_job_name: str = flag(
         "kubernetes-cadvisor",
@@ -151,10 +147,6 @@ class Settings(ElectedSettings):
     )
     pod_name_label: str = flag("kubernetes_pod_name", "The label of its result that names the pod.")
     pod_label_prefix: str = flag("pod_label_", "The prefix that marks pod labels in its result.")
-    username: str = flag("", "User for Prometheus's basic authentication. Else $PROMETHEUS_USERNAME.")
-    password: SecretStr = flag(SecretStr(""), "That user's password. Else $PROMETHEUS_PASSWORD.")
-    prometheus_bearer_token: SecretStr = flag(SecretStr(""), "A bearer token for Prometheus.")
-    prometheus_bearer_token_file: str = flag("", "A file with that token, read again for each load.")
 
     use_external_metrics: bool = flag(False, "Read usage from external.metrics.k8s.io, not metrics.k8s.io.")
     external_metrics_cpu_metric: str = flag("", "The external metric for CPU use, in cores.")
@@ -176,10 +168,6 @@ class Settings(ElectedSettings):
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:
-        if self.prometheus_bearer_token and self.prometheus_bearer_token_file and self.username:
-            raise ValueError(
-                "--prometheus-bearer-token, --prometheus-bearer-token-file and --username exclude each other"
-            )
         if self.use_external_metrics and not self.external_metrics():
             raise ValueError(
                 "--use-external-metrics needs --external-metrics-cpu-metric, "

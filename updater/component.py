@@ -7,8 +7,10 @@ from updater.clock import Clock
 from updater.controller.backoff import Backoffs
 from updater.controller.executor import ApiExecutor, DryRunExecutor, Executor
 from updater.controller.expectations import Expectations
+from updater.controller.guards import TIMEOUT_SECONDS, Guards
 from updater.controller.node_queue import NodeQueue
 from updater.controller.pod_client import PodClient
+from updater.controller.pressure_watch import PressureWatch
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.reconciler import Reconciler
 from updater.controller.records import RecordWriter
@@ -58,11 +60,15 @@ class Updater:
         else:
             executor = ApiExecutor(cluster, pods, records, backoffs, reporter.report_result, clock)
             rate = settings.eviction_rate_limit
+        self._guards = Guards(cluster, lambda: settings.prometheus_client(TIMEOUT_SECONDS), clock)
+        self._pressure = PressureWatch(client, cluster, settings, registry, policy, clock)
         reconciler = Reconciler(
             cluster=cluster,
             policy=policy,
             pods=pods,
             webhook=webhook,
+            pressure=self._pressure,
+            guards=self._guards,
             executor=executor,
             rate_limits=RateLimits(rate, settings.eviction_rate_burst),
             backoffs=backoffs,
@@ -79,6 +85,8 @@ class Updater:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._unbooster.run(settings.concurrent_cpu_startup_boost_syncs))
             tasks.create_task(self._conditions.run())
+            tasks.create_task(self._guards.run(self._watches.queue.add))
+            tasks.create_task(self._pressure.run(self._watches.on_pressure))
             tasks.create_task(self._publish_settings())
             tasks.create_task(self._beat_unless_stuck())
             if self._webhook:
@@ -92,7 +100,7 @@ class Updater:
     async def _beat_unless_stuck(self) -> None:
         """The health check fails once the beats have stopped."""
         interval = self._settings.updater_interval
-        queues = (self._watches.queue, self._unbooster.queue, self._conditions.queue)
+        queues = (self._watches.queue, self._unbooster.queue, self._conditions.queue, self._guards.queue)
         while True:
             longest = max(queue.longest_running for queue in queues)
             if longest < OVERDUE_SECONDS:

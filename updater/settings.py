@@ -6,12 +6,14 @@ from updater.plan.policy import Policy
 from vpa_core.api.meta import Key
 from vpa_core.policy.windows import parse_windows
 from vpa_core.runtime.flags import Duration, Interval, flag
-from vpa_core.runtime.settings import ElectedSettings, Gate, SizingSettings, own_namespace
+from vpa_core.runtime.kubelet_settings import KubeletSettings
+from vpa_core.runtime.prometheus_settings import PrometheusSettings
+from vpa_core.runtime.settings import ElectedSettings, Gate, GrowthSettings, SizingSettings, own_namespace
 
 _DEFAULT = Policy()
 
 
-class Settings(ElectedSettings, SizingSettings):
+class Settings(ElectedSettings, SizingSettings, GrowthSettings, KubeletSettings, PrometheusSettings):
     address: str = flag(":8943", "Where to serve /metrics, /health-check and /ready.")
     updater_interval: Interval = flag(
         60.0, "How often blocked pods are looked at again. Changes and deadlines are acted on at once."
@@ -89,12 +91,27 @@ class Settings(ElectedSettings, SizingSettings):
         ours=True,
     )
     shrink_watch_period: Duration = flag(
-        _DEFAULT.shrink_watch, "An OOM kill or lost readiness this soon after a shrink undoes it.", ours=True
+        _DEFAULT.shrink_watch, "Harm that shows this soon after a shrink undoes it.", ours=True
     )
     shrink_trial_period: Duration = flag(
         _DEFAULT.shrink_trial,
         "How long one replica runs with lower limits before the others follow.",
         ours=True,
+    )
+    rescue: bool = flag(
+        _DEFAULT.rescue, "Raise a limit in place before its container is killed or starved.", ours=True
+    )
+    rescue_period: Interval = flag(
+        _DEFAULT.rescue_period, "How long a raised limit is kept after it was last needed.", ours=True
+    )
+    rescue_max_cpu_growth: float = flag(
+        _DEFAULT.cpu_growth,
+        "Without maxAllowed, a rescue stops at this multiple of the submitted CPU limit.",
+        ours=True,
+        ge=1,
+    )
+    cpu_shrink_interval: Interval = flag(
+        _DEFAULT.cpu_shrink_interval, "The time between two steps down of a Guaranteed pod's CPU.", ours=True
     )
     grow_into_free_room_only: bool = flag(
         _DEFAULT.free_room_only,
@@ -136,6 +153,11 @@ class Settings(ElectedSettings, SizingSettings):
             eviction_pause=self.futile_eviction_pause,
             shrink_watch=self.shrink_watch_period,
             shrink_trial=self.shrink_trial_period,
+            rescue=self.rescue,
+            rescue_period=self.rescue_period,
+            daily_growth=self.oom_max_daily_growth,
+            cpu_growth=self.rescue_max_cpu_growth,
+            cpu_shrink_interval=self.cpu_shrink_interval,
             free_room_only=self.grow_into_free_room_only,
             windows=self.disruption_windows,
             in_place_gate=Gate.IN_PLACE in self.gates,

@@ -64,6 +64,14 @@ groups:
     annotations:
       summary: A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} keeps dying after podfit sized it.
       runbook_url: docs/troubleshoot.md#podfitpodkeepsdying
+  - alert: PodfitMemoryLeak
+    expr: min by (job, vpa_namespace, vpa_name) (podfit_updater_leak_seconds_left{job="podfit"})
+    labels:
+      severity: warning
+    annotations:
+      summary: A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} seems to leak memory, and will be killed
+        in {{ $value | humanizeDuration }}.
+      runbook_url: docs/troubleshoot.md#podfitmemoryleak
   - alert: PodfitBoostsNotEnding
     expr: sum by (job) (podfit_updater_overdue_boosts{job="podfit"}) > 0
     for: 10m

@@ -9,7 +9,7 @@ from updater.explain import changes, describe
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import manual_resize
-from vpa_core.state.records import failed_resize, last_eviction, last_resize
+from vpa_core.state.records import failed_resize, last_eviction, last_reboost, last_resize
 from vpa_core.state.sizes import Sizes
 
 
@@ -51,7 +51,10 @@ def resizes_of(pod: Pod, container: str | None = None) -> list[Happening]:
     found = []
     if record := last_resize(pod):
         changed = [c for c in changes(record.before, Sizes.of(pod)) if container in (None, c.container)]
-        found += [(record.at, "resized", describe(changed))] if changed else []
+        why = f" ({record.reason})" if record.reason else ""
+        found += [(record.at, "resized", describe(changed) + why)] if changed else []
+    if container is None and (reboost := last_reboost(pod)):
+        found.append((reboost.at, "boosted again", f"after a restart, {reboost.count} in a row"))
     if manual := manual_resize(pod):
         found.append((manual.at, "resized by hand", "that size is its floor for a day"))
     if container is None and (failure := failed_resize(pod)):

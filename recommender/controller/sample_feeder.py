@@ -6,6 +6,7 @@ from typing import Final
 
 from recommender.controller.boosts import Boosts
 from recommender.controller.registry import VpaState, container_names
+from recommender.controller.throttling import cpu_needed
 from recommender.estimators.protocol import NewSamples
 from recommender.history.aggregate import History
 from recommender.history.tuning import DAY, Tuning
@@ -15,6 +16,7 @@ from recommender.sources.usage import Sample, Usage
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.log import get_logger
+from vpa_core.state.rescues import Rescue, read_rescues
 
 log = get_logger(__name__)
 
@@ -36,10 +38,10 @@ class SampleFeeder:
         self, vpa: Vpa, state: VpaState, pods: Sequence[Pod], usage: Usage, now: float
     ) -> dict[str, NewSamples]:
         """Returns, by container, the samples that its history did not have yet."""
-        new = {}
+        new, rescues = {}, read_rescues(vpa)
         for container, samples in self._samples_by_container(pods, usage, now).items():
             tuning = self._defaults.tuning_for(vpa, container)
-            added = self._add_samples(state.history(container, tuning), tuning, samples)
+            added = self._add_samples(state.history(container, tuning), tuning, samples, rescues)
             if added.cpu or added.memory:
                 new[container] = added
                 state.unsaved_since.setdefault(container, now)
@@ -75,7 +77,9 @@ class SampleFeeder:
                     found.setdefault(sample.container, []).append((pod, sample))
         return found
 
-    def _add_samples(self, history: History, tuning: Tuning, samples: list[tuple[Pod, Sample]]) -> NewSamples:
+    def _add_samples(
+        self, history: History, tuning: Tuning, samples: list[tuple[Pod, Sample]], rescues: Sequence[Rescue]
+    ) -> NewSamples:
         added = NewSamples([], [])
         for pod, sample in samples:
             name = pod.metadata.name
@@ -84,8 +88,8 @@ class SampleFeeder:
                     history.count_sample(name, sample.time)
             elif self.boosts.overlap(pod, sample):
                 self._metrics.skipped_samples.labels("Boosted").inc()
-            elif history.add_cpu(name, sample.time, sample.cpu):
-                added.cpu.append(sample.cpu)
+            elif history.add_cpu(name, sample.time, needed := cpu_needed(pod, sample, rescues)):
+                added.cpu.append(needed)
             if sample.memory is not None and history.add_memory(name, sample.time, sample.memory, tuning):
                 added.memory.append(sample.memory)
         return added

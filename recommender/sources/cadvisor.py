@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from recommender.history.tuning import amount
-from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, Series, quote
+from vpa_core.prometheus import PrometheusClient, PrometheusError, Series, quote
 
 
 @dataclass(frozen=True, slots=True)

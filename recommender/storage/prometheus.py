@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 import re
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from recommender.history.aggregate import History
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
-from recommender.sources.prometheus_client import PrometheusClient, PrometheusError, basic_authorization
 from recommender.sources.selectors import read_selector
 from recommender.storage import Storage
 from recommender.storage.past_pods import is_named_after, selects
@@ -21,6 +18,7 @@ from vpa_core.api.vpa import Vpa
 from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
+from vpa_core.prometheus import PrometheusClient, PrometheusError
 
 log = get_logger(__name__)
 
@@ -72,7 +70,8 @@ class PrometheusStorage(Storage):
         by_namespace: dict[str, list[Key]] = {}
         for key in batch:
             by_namespace.setdefault(key.namespace, []).append(key)
-        async with self._connect() as client:
+        on_response = self.metrics.upstream.record_prometheus_response
+        async with settings.prometheus_client(settings.prometheus_query_timeout, on_response) as client:
             names = await discover(client, _series_names(settings), start, end)
             labels = await self._read_pod_labels(client, end)
             for namespace, keys in by_namespace.items():
@@ -82,15 +81,6 @@ class PrometheusStorage(Storage):
                     self._wanted.discard(key)
                     self._finish(key)
         log.info("Loaded history from Prometheus", vpas=len(batch), selector=names.selector())
-
-    def _connect(self) -> PrometheusClient:
-        return PrometheusClient(
-            self.settings.prometheus_address,
-            timeout=self.settings.prometheus_query_timeout,
-            authorization=authorization(self.settings),
-            verify=not self.settings.prometheus_insecure,
-            on_response=self.metrics.upstream.record_prometheus_response,
-        )
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
         """By namespace. Without them, past pods are still recognised by name."""
@@ -149,27 +139,6 @@ class PrometheusStorage(Storage):
             self.on_restored(key)
         else:
             self._wanted.discard(key)
-
-
-def authorization(settings: Settings) -> str | None:
-    """The value of the Authorization header: a token before a password, and flags before the environment."""
-    token = settings.prometheus_bearer_token.get_secret_value()
-    if path := settings.prometheus_bearer_token_file:
-        try:
-            token = Path(path).read_text(encoding="ascii")
-        except (OSError, UnicodeError) as error:
-            raise PrometheusError(f"--prometheus-bearer-token-file cannot be read: {error}") from error
-    if token := token.strip():
-        if not token.isprintable():
-            raise PrometheusError("the bearer token for Prometheus must be a single line")
-        return f"Bearer {token}"
-    for username, password in (
-        (settings.username, settings.password.get_secret_value()),
-        (os.environ.get("PROMETHEUS_USERNAME"), os.environ.get("PROMETHEUS_PASSWORD")),
-    ):
-        if username and password:
-            return basic_authorization(username, password)
-    return None
 
 
 def _series_names(settings: Settings) -> SeriesNames:

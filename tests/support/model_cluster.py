@@ -19,7 +19,7 @@ from updater.plan.sizes import changes_between
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.footprint import reserved
-from vpa_core.api.meta import Annotations, Condition, api_time
+from vpa_core.api.meta import Condition, annotated, api_time
 from vpa_core.api.pod import PodStatus
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.create import size_new_pod
@@ -57,11 +57,6 @@ class Setting:
     nodes: tuple = ()
     """The CPU of each. With none, every pod has room and the plans know of no nodes."""
     hpas: tuple = ()
-
-
-def annotated(item, annotations):
-    merged = {key: text for key, text in {**item.metadata.annotations, **annotations}.items() if text}
-    return replace(item, metadata=replace(item.metadata, annotations=Annotations.kept(merged)))
 
 
 class ModelCluster:

@@ -2,6 +2,8 @@
 
 import json
 
+from msgspec.structs import replace
+
 from podfit.sandbox import objects
 from updater.plan.actions import Wait
 from updater.plan.planner import plan_workload
@@ -102,6 +104,10 @@ def vpa(mode="InPlaceOrRecreate", *, cpu="200m", memory="100Mi", bounds=None, an
     manifest = objects.vpa("web", mode, annotations=annotations, **options)
     entry = objects.recommendation(cpu=cpu, memory=memory) | (bounds or {})
     return convert(manifest | {"status": {"recommendation": {"containerRecommendations": [entry]}}}, Vpa)
+
+
+def replace_target(the_vpa, **target):
+    return replace(the_vpa, status=vpa(**target).status)
 
 
 def room(name="node", cpu="4", free_cpu=None, spec=None, **fields):

@@ -45,6 +45,9 @@ class Executor(Protocol):
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
         """Raises if a request fails."""
 
+    async def reboost(self, workload: Workload, step: Resize) -> None:
+        """Raises if a request fails."""
+
     async def annotate(self, pod: Pod, annotations: Annotations) -> None:
         """For bookkeeping, which is not reported."""
 
@@ -64,6 +67,9 @@ class DryRunExecutor:
         return False
 
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
+        self._pretend(workload, step)
+
+    async def reboost(self, workload: Workload, step: Resize) -> None:
         self._pretend(workload, step)
 
     async def annotate(self, pod: Pod, annotations: Annotations) -> None:
@@ -131,6 +137,16 @@ class ApiExecutor:
             # The mark goes last, so dying in between leaves a pod that is simply looked at again.
             await pods.annotate(resized, _annotations_after(step, resized))
             result.is_done |= bool(step.adjustments or step.annotations)
+        except ApiError as error:
+            result.error = error
+            raise
+        finally:
+            self.report(result)
+
+    async def reboost(self, workload: Workload, step: Resize) -> None:
+        result = Result(workload, step)
+        try:
+            await self._resize(self.pods.urgent(), step, result)
         except ApiError as error:
             result.error = error
             raise

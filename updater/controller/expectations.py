@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from updater.clock import Clock
-from vpa_core.api.meta import Annotations, Object, api_time
+from vpa_core.api.meta import Object, annotated, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.caches import Cluster
@@ -40,8 +40,7 @@ class Expectations:
 
     def with_unsaved(self, vpa: Vpa) -> Vpa:
         if unsaved := self._unsaved.get(vpa.metadata.uid):
-            merged = {key: text for key, text in {**vpa.metadata.annotations, **unsaved}.items() if text}
-            return replace(vpa, metadata=replace(vpa.metadata, annotations=Annotations.kept(merged)))
+            return annotated(vpa, unsaved)
         return vpa
 
     def is_behind(self, cached: Pod) -> bool:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from updater.clock import Clock
 from updater.controller.backoff import Backoffs
 from updater.controller.executor import Executor
+from updater.controller.guards import Guards
 from updater.controller.node_queue import NodeQueue
 from updater.controller.pod_client import PodClient
+from updater.controller.pressure_watch import PressureWatch
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.result import Workload
 from updater.controller.snapshot import WorkingSets, controlled_pods, take_snapshot
@@ -52,6 +54,8 @@ class Reconciler:
     policy: Policy
     pods: PodClient
     webhook: WebhookMonitor | None
+    pressure: PressureWatch
+    guards: Guards
     executor: Executor
     rate_limits: RateLimits
     backoffs: Backoffs
@@ -71,6 +75,7 @@ class Reconciler:
             workload, conditions = Workload(snapshot.vpa, len(plan.steps)), conditions_of(snapshot, plan)
             self.reporter.report_plan(workload, plan, conditions)
             self.node_queue.follow(plan, self.clock())
+            self.pressure.follow(plan)
             with self.timed("execute"):
                 delay = await self._execute(workload, plan, urgent_only=urgent_only)
         until_review = None if plan.review_at is None else plan.review_at - self.clock()
@@ -126,7 +131,13 @@ class Reconciler:
             snapshot = take_snapshot(
                 self.cluster, expectations.vpa(vpa), pods, webhook, working_sets, self._has_unseen_write
             )
-            return replace(snapshot, backoffs=self.backoffs.of(pods), queued_since=self.node_queue.since)
+            return replace(
+                snapshot,
+                signals=self.pressure.signals_once(),
+                guard=self.guards.answer_for(vpa),
+                backoffs=self.backoffs.of(pods),
+                queued_since=self.node_queue.since,
+            )
 
     def _has_unseen_write(self, pod: Pod) -> bool:
         return self.pods.expectations.is_behind(pod) or self.backoffs.may_be_disrupted(pod)

@@ -1,4 +1,4 @@
-"""Writes the updater's records on a VPA: its overrides and its last eviction."""
+"""Writes the updater's records on a VPA: its overrides, its rescues and its last eviction."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,7 @@ from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.state.overrides import OVERRIDES_ANNOTATION
 from vpa_core.state.records import EVICTION_ANNOTATION
+from vpa_core.state.rescues import RESCUES_ANNOTATION
 
 log = get_logger(__name__)
 
@@ -17,6 +18,7 @@ Annotations = Mapping[str, str | None]
 """None removes one."""
 
 _RETRIES = 4
+_RECORDS = (OVERRIDES_ANNOTATION, EVICTION_ANNOTATION, RESCUES_ANNOTATION)
 
 
 class RecordWriter:
@@ -64,5 +66,5 @@ class RecordWriter:
 
 def _basis(vpa: Vpa) -> tuple[object, ...]:
     """What must not have changed between a plan and the writing of its records."""
-    records = (vpa.metadata.annotations.get(key) for key in (OVERRIDES_ANNOTATION, EVICTION_ANNOTATION))
+    records = (vpa.metadata.annotations.get(key) for key in _RECORDS)
     return vpa.metadata.uid, vpa.spec, *records

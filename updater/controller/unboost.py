@@ -1,4 +1,4 @@
-"""The controller that ends startup boosts. It works pod by pod, and needs neither a VPA nor a budget."""
+"""The controller of startup boosts. It works pod by pod, and to end one needs neither a VPA nor a budget."""
 
 import math
 from collections.abc import Collection
@@ -8,10 +8,11 @@ from updater.controller.executor import Executor
 from updater.controller.expectations import Expectations
 from updater.controller.result import Workload
 from updater.plan.actions import Unboost, Wait
-from updater.plan.boost import boost_ends, plan_unboost, ready_since
+from updater.plan.boost import boost_ends, boosted_at, plan_unboost, ready_since
 from updater.plan.policy import Policy
+from updater.plan.reboost import plan_reboost
 from updater.status.metrics import Boost
-from vpa_core.api.meta import Key, unix_time
+from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
@@ -43,7 +44,7 @@ class Unbooster:
 
     async def run(self, workers: int) -> None:
         async for pod in paced(self._cluster.pods):
-            if pod.is_boosted:
+            if pod.is_boosted or _has_restarted(pod):
                 self._on_pod(None, self._cluster.pods.get(pod.key))
         await self.queue.run(self._reconcile, max(workers, LEAST_WORKERS))
 
@@ -52,9 +53,12 @@ class Unbooster:
             if (since := ready_since(new)) is not None:
                 self._first_ready.setdefault(new.metadata.uid, since)
             self.queue.add(new.key)
-        elif old:
+            return
+        if old:
             self._first_ready.pop(old.metadata.uid, None)
             self._boosts.pop(old.key, None)
+        if new and _has_restarted(new):
+            self.queue.add(new.key)
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
         vpa = new or old
@@ -66,16 +70,25 @@ class Unbooster:
     async def _reconcile(self, key: Key) -> None:
         cached = self._cluster.pods.get(key)
         pod = cached and self._expectations.pod(cached)
-        if pod is None or not (pod.is_boosted and pod.is_live):
+        if pod is None or not pod.is_live:
             return
         vpa, now = controlling_vpa(self._cluster.pods.vpas_of(pod)), self._clock()
+        if pod.is_boosted:
+            await self._end_when_due(pod, vpa, now)
+        elif vpa and vpa.has_boost:
+            context = self._cluster.sizing_context(pod, vpa)
+            if step := plan_reboost(pod, vpa, context, self._policy, now):
+                await self._executor.reboost(Workload(vpa, len(context.pods)), step)
+
+    async def _end_when_due(self, pod: Pod, vpa: Vpa | None, now: float) -> None:
+        key = pod.key
         context = self._cluster.sizing_context(pod, vpa)
         ready_at = self._first_ready.get(pod.metadata.uid)
         due, _ = min(boost_ends(pod, vpa, self._policy, ready_at).values(), default=(now, None))
         step = plan_unboost(pod, vpa, context, self._policy, ready_at, now)
         if isinstance(step, Wait) and step.until is None:
             due = math.inf
-        self._boosts[key] = Boost(unix_time(pod.metadata.creation_timestamp), due)
+        self._boosts[key] = Boost(boosted_at(pod), due)
         if isinstance(step, Unboost):
             await self._executor.unboost(Workload(vpa, len(context.pods)) if vpa else None, step)
             return
@@ -84,3 +97,8 @@ class Unbooster:
         if ready_at is not None and ready_since(pod) != ready_at:
             # Readiness has flapped, so the pod no longer tells a restarted updater when it first came.
             await self._executor.annotate(pod, {READY_ANNOTATION: str(int(ready_at))})
+
+
+def _has_restarted(pod: Pod) -> bool:
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    return any(status.last_state.terminated for status in statuses)

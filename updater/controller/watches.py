@@ -25,7 +25,7 @@ _MANY_PODS, _PAUSE_PER_POD, _LONGEST_PAUSE = 50, 0.0005, 0.5
 
 
 class Watches:
-    """A VPA with an OOM-killed pod is urgent: its urgent steps never wait behind a backlog of other VPAs."""
+    """A VPA with a pod that is OOM-killed or under pressure is urgent, and never waits behind other VPAs."""
 
     def __init__(self, cluster: Cluster, reconciler: Reconciler, clock: Clock) -> None:
         self._cluster = cluster
@@ -33,6 +33,7 @@ class Watches:
         self._clock = clock
         self.queue = WorkQueue[Key]("workloads")
         self._urgent: set[Key] = set()
+        self._pressed: set[Key] = set()
         self._blocked: dict[str, dict[Key, frozenset[str]]] = {}
         """By namespace, each with the nodes that it waits for."""
         self._waiting_on_node: dict[str, set[Key]] = {}
@@ -47,6 +48,10 @@ class Watches:
 
     def requeue_blocked(self) -> None:
         self._add_soon(key for keys in self._blocked.values() for key in keys)
+
+    def on_pressure(self, key: Key) -> None:
+        self._pressed.add(key)
+        self.queue.add(key, urgent=True)
 
     async def run(self, interval: float) -> None:
         async for pod in paced(self._cluster.pods):
@@ -77,9 +82,12 @@ class Watches:
         vpa, now = self._cluster.vpas.get(key), self._clock()
         if vpa is None or not any(recent_kills(pod, now) for pod in self._cluster.pods.pods_of(vpa)):
             self._urgent.discard(key)
-            return
-        result = await self._reconciler.reconcile(key, urgent_only=True)
+            if key not in self._pressed:
+                return
+        self._pressed.discard(key)
+        # Queued first, so that the ordinary turn also makes up for a failure of this one.
         self.queue.add(key)
+        result = await self._reconciler.reconcile(key, urgent_only=True)
         if result.requeue_after is not None:
             self.queue.add_after(key, result.requeue_after, urgent=True)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from updater.plan.reasons import ROUTINE_WAITS, Reason
+from updater.plan.rescue import Shortage
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.result import Adjustment
 from vpa_core.state.overrides import Override
 from vpa_core.state.records import FailedResize, LastEviction
+from vpa_core.state.rescues import Rescue
 
 Fact = Literal["usage", "webhook_probe"]
 
@@ -94,6 +96,8 @@ class Plan:
     annotations: Mapping[str, str | None]
     """Changes to the VPA's records, to write before any step is taken. None removes one."""
     review_at: float | None
+    shortages: tuple[Shortage, ...] = ()
+    rescues: tuple[Rescue, ...] = ()
 
     @property
     def needs(self) -> dict[Fact, list[Pod]]:

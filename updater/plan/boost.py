@@ -16,13 +16,20 @@ from vpa_core.sizing.result import Adjustment
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted_containers, unboost
 from vpa_core.state.originals import read_originals
-from vpa_core.state.records import first_ready
+from vpa_core.state.records import first_ready, last_reboost
 
 
 def ready_since(pod: Pod) -> float | None:
-    """When the pod first turned Ready, as far as the pod itself tells."""
-    ready = pod.condition("Ready")
-    return first_ready(pod) or (ready.since if ready and ready.is_true else None)
+    """When the pod first turned Ready under its present boost, as far as the pod itself tells."""
+    ready, reboost = pod.condition("Ready"), last_reboost(pod)
+    if recorded := first_ready(pod):
+        return recorded
+    return max(ready.since, reboost.at if reboost else 0) if ready and ready.is_true else None
+
+
+def boosted_at(pod: Pod) -> float:
+    reboost = last_reboost(pod)
+    return reboost.at if reboost else unix_time(pod.status.start_time or pod.metadata.creation_timestamp)
 
 
 def boost_ends(
@@ -30,8 +37,7 @@ def boost_ends(
 ) -> dict[str, tuple[float, Reason]]:
     """For each boosted container. `ready_at` is when the pod first turned Ready."""
     scheduled = pod.condition("PodScheduled")
-    started = unix_time(pod.status.start_time or pod.metadata.creation_timestamp)
-    ready_deadline = started + policy.boost_ready_timeout
+    ready_deadline = boosted_at(pod) + policy.boost_ready_timeout
 
     def end_of(container: str) -> tuple[float, Reason]:
         if scheduled and is_unschedulable(pod):

@@ -1,11 +1,14 @@
 """What a plan has to tell the VPA's owner, as conditions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from updater.plan.actions import Plan, Wait
+from updater.plan.observed.pressure import rounded
 from updater.plan.reasons import Reason
+from updater.plan.rescue import Shortage, describe_shortage
 from updater.plan.snapshot import Snapshot
+from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import Condition, api_time, unix_time
 from vpa_core.api.quantity import describe_amount
 from vpa_core.api.vpa import UpdateMode
@@ -21,7 +24,17 @@ SIZE_TRIMMED: Final = "SizeTrimmed"
 SIZE_HELD: Final = "SizeHeld"
 HPA_CONFLICT: Final = "HPAConflict"
 RECORD_UNREADABLE: Final = "RecordUnreadable"
-CONDITION_TYPES: Final = (UPDATE_HELD, SIZE_TRIMMED, SIZE_HELD, HPA_CONFLICT, RECORD_UNREADABLE)
+MEMORY_LEAK: Final = "MemoryLeak"
+RESCUE_BLOCKED: Final = "RescueBlocked"
+CONDITION_TYPES: Final = (
+    MEMORY_LEAK,
+    RESCUE_BLOCKED,
+    UPDATE_HELD,
+    SIZE_TRIMMED,
+    SIZE_HELD,
+    HPA_CONFLICT,
+    RECORD_UNREADABLE,
+)
 
 _LONGEST_MESSAGE = 1000
 
@@ -40,6 +53,7 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
         for adjustment in step.adjustments:
             yield SIZE_TRIMMED, adjustment.reason, adjustment.message
+    yield from _shortages(plan.shortages)
     for adjustment in _adjustments_at_creation(snapshot):
         yield SIZE_TRIMMED, adjustment.reason, adjustment.message
     by_cause: dict[tuple[Reason, str], list[str]] = {}
@@ -52,6 +66,23 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
         for annotation in unreadable_records(metadata):
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
+
+
+def _shortages(shortages: Iterable[Shortage]) -> Iterator[tuple[str, str, str]]:
+    for shortage in sorted(shortages, key=lambda s: (s.pressure.seconds_left, s.pod.metadata.name)):
+        what = f"In pod {shortage.pod.metadata.name}, {describe_shortage(shortage)}"
+        if shortage.is_leak:
+            minutes = rounded(shortage.pressure.seconds_left / 60)
+            left = f"in about {format_duration(minutes // 1 * 60)}" if minutes >= 1 else "within a minute"
+            why = f"The limit is not raised, because {shortage.cap.why}"
+            yield (
+                MEMORY_LEAK,
+                MEMORY_LEAK,
+                f"{what}, which looks like a leak. {why}. It will be killed {left}",
+            )
+        elif shortage.obstacle:
+            message = f"{what}. The limit is not raised, because {shortage.obstacle}"
+            yield RESCUE_BLOCKED, shortage.pressure.reason, message
 
 
 def _adjustments_at_creation(snapshot: Snapshot) -> list[Adjustment]:

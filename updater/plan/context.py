@@ -8,12 +8,14 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from updater.plan.drift import ResourceDiff, UpdatePriority, assess
-from updater.plan.observed.harm import harm_to
+from updater.plan.observed.harm import Suspicion, harm_to, suspect_shrink
 from updater.plan.observed.oom import is_crash_looping, quickly_killed, recent_kills
 from updater.plan.observed.progress import as_judged
 from updater.plan.observed.replacement import Verdict, judge_last_eviction
 from updater.plan.policy import Policy
-from updater.plan.reasons import Reason
+from updater.plan.reasons import NEVER_EVICT, Reason
+from updater.plan.rescue import Attempt, Shortage, attempt_rescue
+from updater.plan.rescue_records import plan_rescues, standing_rescues
 from updater.plan.sizes import diffs_of
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.pod import Pod
@@ -21,7 +23,8 @@ from vpa_core.api.quantity import MEMORY
 from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.api.vpa import UpdateMode, Vpa
 from vpa_core.policy.resolve import EffectivePolicy, resolve
-from vpa_core.state.records import unchanged_since
+from vpa_core.state.records import last_resize, unchanged_since
+from vpa_core.state.rescues import Rescue
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,36 @@ class PlanContext:
     def resizes(self) -> bool:
         return self.mode.resizes and (self.policy.in_place_gate or self.mode is not UpdateMode.IN_PLACE)
 
+    @cached_property
+    def suspicions(self) -> dict[str, Suspicion]:
+        """By UID, as are the next."""
+        pods = self.live if self.resizes else ()
+        signals, guard = self.snapshot.signals, self.snapshot.guard
+        found = ((pod, suspect_shrink(pod, self.policy, self.now, signals(pod), guard)) for pod in pods)
+        return {pod.metadata.uid: suspicion for pod, suspicion in found if suspicion}
+
+    @cached_property
+    def rescue_attempts(self) -> dict[str, Attempt]:
+        """Where a shrink is to blame, undoing that comes first."""
+        pods = self.live if self.resizes and self.policy.rescue else ()
+        standing = standing_rescues(self.snapshot, self.now)
+        return {
+            pod.metadata.uid: attempt
+            for pod in pods
+            if pod.metadata.uid not in self.suspicions
+            and (attempt := attempt_rescue(pod, self.snapshot, standing, self.policy, self.now))
+        }
+
+    @cached_property
+    def shortages(self) -> tuple[Shortage, ...]:
+        return tuple(shortage for attempt in self.rescue_attempts.values() for shortage in attempt.shortages)
+
+    @cached_property
+    def rescues(self) -> tuple[Rescue, ...]:
+        """As the VPA will record them."""
+        standing = standing_rescues(self.snapshot, self.now)
+        return plan_rescues(standing, self.shortages, self.snapshot, self.policy, self.now)
+
     def sizing_context(self, pod: Pod) -> SizingContext:
         shared = self.snapshot.sizing_context
         group = self.snapshot.pod_groups.get(pod.spec.scheduling_group.pod_group_name)
@@ -69,7 +102,7 @@ class Candidate:
     running: Pod
     """The same pod, with the sizes that its containers really have."""
     vpa: Vpa
-    """With the overrides of this plan."""
+    """With the records of this plan."""
     diffs: Sequence[ResourceDiff]
     priority: UpdatePriority | None
     """None if the pod needs no change."""
@@ -89,15 +122,28 @@ class Candidate:
         return bool(self.killed or self.harm)
 
     @property
+    def is_pressed(self) -> bool:
+        uid = self.pod.metadata.uid
+        return uid in self.context.rescue_attempts or uid in self.context.suspicions
+
+    @property
     def can_wait(self) -> bool:
         """For the next plan. Working out its change would cost many times what examining it did."""
-        return self.priority is not None and not self.is_urgent and self.running is self.pod
+        return (
+            self.priority is not None
+            and not self.is_urgent
+            and self.running is self.pod
+            and not self.is_pressed
+        )
 
     @property
     def in_place_only(self) -> bool:
         """What it lacks is worth neither a restart nor an eviction."""
         reason = self.priority and self.priority.reason
-        return reason in (Reason.TARGET_MOVED, Reason.LIMIT_TOO_LOW)
+        record = None if self.running is self.pod else last_resize(self.pod)
+        return reason in (Reason.TARGET_MOVED, Reason.LIMIT_TOO_LOW) or bool(
+            record and record.reason in NEVER_EVICT
+        )
 
     @property
     def is_resized(self) -> bool:

@@ -25,6 +25,8 @@ class ResourceDiff(NamedTuple):
     """Why the target is not the recommended one."""
     lacks_limit: bool = False
     """The limit is well below its floor."""
+    is_earnable: bool = False
+    """As in `Desired`."""
 
     @property
     def is_outside(self) -> bool:

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from updater.plan.actions import Resize
 from updater.plan.context import PlanContext
-from updater.plan.observed.harm import harm_to, is_a_limit_to_blame, suspect_shrink
+from updater.plan.observed.harm import harm_to, is_a_limit_to_blame
 from updater.plan.observed.replacement import Outcome
+from updater.plan.rescue import Shortage
 from updater.plan.sizes import Change, changes, changes_between
 from updater.plan.strategies import unschedulable
 from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import RESOURCES, Amounts
+from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.sizing.create import size_replacement
 from vpa_core.sizing.fit.nodes import fits_some_node
 from vpa_core.sizing.originals import as_submitted
@@ -31,6 +32,8 @@ from vpa_core.state.sizes import Sizes
 _DAY = 86400
 # A lower limit that did harm would do the same at the next start. A lower request is seldom the cause.
 _AFTER_A_LOWER_LIMIT = 30 * _DAY
+# The load that was throttled may come only once a week.
+_AFTER_THROTTLING = 8 * _DAY
 # Room also frees up with no change of nodes, but may not last, and a wrong guess leaves a pod Pending.
 _CEILING_SECONDS = 3600.0
 _TARGET_CHANGE = 0.1
@@ -75,13 +78,29 @@ def _called_for(context: PlanContext) -> Iterator[Override]:
         if harm_to(pod, now):
             yield from _at_submitted_size(pod, context)
     for pod in context.live:
-        suspect = suspect_shrink(pod, context.policy, now) if context.resizes else None
+        suspect = context.suspicions.get(pod.metadata.uid)
         if suspect and now >= suspect.blamed_at:
-            yield from _at(suspect.shrink.before, "floor", suspect.shrink.changes, context)
+            floors = _at(suspect.shrink.before, "floor", suspect.shrink.changes, context)
+            until = int(now) + _AFTER_THROTTLING if suspect.is_throttling else 0
+            yield from (replace(floor, until=until) for floor in floors)
         if isinstance(step := unschedulable.step_for(context, pod), Resize):
             nodes = _fingerprint(context)
             ceilings = _at(Sizes.of(step.goal), "ceiling", changes_between(pod, step.goal), context)
             yield from (replace(ceiling, nodes=nodes) for ceiling in ceilings)
+    for shortage in context.shortages:
+        yield from _after_starving_below_submitted(shortage, context)
+
+
+def _after_starving_below_submitted(shortage: Shortage, context: PlanContext) -> Iterator[Override]:
+    pressure, submitted = shortage.pressure, Sizes.of(as_submitted(shortage.pod))
+    name = pressure.container.name
+    is_lowered = pressure.limit < submitted.containers[name].limits.get(CPU, 0) <= shortage.cap.amount
+    if (
+        pressure.resource == CPU
+        and is_lowered
+        and (floor := _override(submitted, "floor", name, CPU, context))
+    ):
+        yield replace(floor, is_submitted=True, until=int(context.now) + _AFTER_THROTTLING)
 
 
 def _at(

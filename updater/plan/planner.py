@@ -20,18 +20,33 @@ from updater.plan.overrides import plan_overrides, records_to_write
 from updater.plan.policy import Policy
 from updater.plan.proposals import EvictionProposal, Option, ResizeProposal
 from updater.plan.reasons import AT_REST, Reason
+from updater.plan.rescue_records import review_time
 from updater.plan.snapshot import Snapshot
-from updater.plan.strategies import in_place, recreate, rollback, unschedulable, waiting
+from updater.plan.strategies import (
+    earned_shrink,
+    in_place,
+    recreate,
+    rescue,
+    rollback,
+    unschedulable,
+    waiting,
+)
+from vpa_core.api.meta import annotated
 from vpa_core.state.overrides import with_overrides
+from vpa_core.state.rescues import RESCUES_ANNOTATION, format_rescues
+from vpa_core.state.shrinks import GUARD_PASSED_ANNOTATION, guard_checksum
 
 STRATEGIES: Final[tuple[Callable[[Candidate], Iterable[Option]], ...]] = (
     waiting.after_a_failed_request,
     waiting.after_a_manual_resize,
     unschedulable.shrink,
     rollback.undo_last_shrink,
+    rescue.raise_limits,
     waiting.until_it_may_be_updated,
     in_place.update,
     recreate.update,
+    rescue.give_back,
+    earned_shrink.step_down,
     waiting.at_rest,
 )
 RESIZE_GATES: Final[tuple[Callable[[ResizeProposal, Budget], Wait | None], ...]] = (
@@ -65,7 +80,10 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float 
     """Once the plan has `enough` actions, the pods that can wait are left to the next one."""
     context = PlanContext(snapshot, policy, now)
     overrides = plan_overrides(context)
-    vpa = with_overrides(snapshot.vpa, overrides)
+    records = _records_of_signals(context)
+    vpa = with_overrides(annotated(snapshot.vpa, records), overrides)
+    if context.settings.shrink_guard and snapshot.guard is None:
+        vpa = annotated(vpa, {GUARD_PASSED_ANNOTATION: None})
     undecided = sorted((examine(context, pod, vpa) for pod in context.live), key=lambda c: c.rank)
     spent, actions = Budget(context), 0
     steps: list[Action | Wait] = []
@@ -88,9 +106,19 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float 
                 actions += 1
     deadlines = [step.until for step in steps if isinstance(step, Wait)]
     deadlines += [context.verdict.until, *map(manual_floor_ends, context.live), *(o.until for o in overrides)]
+    deadlines += [review_time(rescue, now) for rescue in context.rescues]
     review_at = min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
-    records = records_to_write(context, overrides, bool(spent.evictions))
-    return Plan(tuple(steps), overrides, records, review_at)
+    records |= records_to_write(context, overrides, bool(spent.evictions))
+    return Plan(tuple(steps), overrides, records, review_at, context.shortages, context.rescues)
+
+
+def _records_of_signals(context: PlanContext) -> dict[str, str | None]:
+    """The changes to the VPA's annotations that tell sizing what only the updater can see."""
+    records, expression = {RESCUES_ANNOTATION: format_rescues(context.rescues)}, context.settings.shrink_guard
+    guard, stored = context.snapshot.guard, context.snapshot.vpa.metadata.annotations
+    if guard or not expression:
+        records[GUARD_PASSED_ANNOTATION] = guard_checksum(expression) if guard and guard.is_healthy else None
+    return {key: text for key, text in records.items() if text != stored.get(key)}
 
 
 def _choose(options: Iterable[Option], spent: Budget) -> Option | None:

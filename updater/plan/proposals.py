@@ -25,6 +25,10 @@ class ResizeProposal:
     """If it only has to wait its turn, the options after it are not tried."""
     keeps_failure: bool = False
     """It is the part of a failed resize that does fit, so the record of that failure stays."""
+    reason: Reason | None = None
+    """For a resize that the pod does not need, and that is worth no eviction."""
+    trial: float | None = None
+    """How long the first replica tries its lower limits, if not for the usual time."""
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -54,6 +58,7 @@ class ResizeProposal:
             before=Sizes.of(candidate.running),
             watched=pod.is_ready and not pod.is_boosted and not candidate.harm,
             restarts_at_oom_resize=restarts_at_oom_resize(pod, with_more_memory(self.changes), now),
+            reason=self.reason or "",
         )
         annotations: dict[str, str | None] = {} if self.keeps_failure else {FAILURE_ANNOTATION: None}
         annotations |= {
@@ -61,7 +66,7 @@ class ResizeProposal:
             RESIZE_ANNOTATION: format_record(record),
             IN_PLACE_UPDATED: "true",
         }
-        reason = candidate.priority.reason if candidate.priority else Reason.OUT_OF_RANGE
+        reason = self.reason or (candidate.priority.reason if candidate.priority else Reason.OUT_OF_RANGE)
         message = describe(self.changes) or "back to the size that it has"
         if candidate.harm:
             message = f"a shrink was followed by {candidate.harm}; {message}"

@@ -13,6 +13,12 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Stranded"
     LIMIT_TOO_LOW = "LimitTooLow"
     MANUAL_RESIZE = "ManualResize"
+    MEMORY_GROWING = "MemoryGrowing"
+    MEMORY_STALLED = "MemoryStalled"
+    CPU_STARVED = "CPUStarved"
+    RESCUE_OVER = "RescueOver"
+    EARNED_SHRINK = "EarnedShrink"
+    REBOOST = "BoostAfterRestart"
 
     # Why a boost ends
     BOOST_OVER = "BoostOver"
@@ -45,6 +51,7 @@ class Reason(StrEnum):
     AWAITING_REPLACEMENT = "AwaitingReplacement"
     SIBLINGS_SETTLING = "SiblingsSettling"
     CANARY = "ShrinkOnTrial"
+    EARNING = "EarningShrink"
     NODE_CONTENDED = "NodeContended"
     RETRYING = "Retrying"
     CHECKING_USAGE = "CheckingUsage"
@@ -66,10 +73,23 @@ class Reason(StrEnum):
     REPLACEMENT_PREEMPTS = "ReplacementWouldPreempt"
     WEBHOOK_DOWN = "WebhookUnavailable"
     REQUEST_DENIED = "RequestDenied"
+    SHRINK_GUARD = "ShrinkGuard"
 
+
+RESCUES = frozenset({Reason.MEMORY_GROWING, Reason.MEMORY_STALLED, Reason.CPU_STARVED})
+
+NEVER_EVICT = RESCUES | {Reason.RESCUE_OVER, Reason.EARNED_SHRINK}
+"""If such a resize fails, it is taken back."""
 
 AT_REST = frozenset(
-    {Reason.SETTLED, Reason.LEARNING, Reason.TRIMMED, Reason.NO_RECOMMENDATION, Reason.NOT_UPDATED_IN_MODE}
+    {
+        Reason.SETTLED,
+        Reason.LEARNING,
+        Reason.EARNING,
+        Reason.TRIMMED,
+        Reason.NO_RECOMMENDATION,
+        Reason.NOT_UPDATED_IN_MODE,
+    }
 )
 """There is nothing to do for the pod."""
 
@@ -89,6 +109,7 @@ ROUTINE_WAITS = frozenset(
         Reason.AWAITING_REPLACEMENT,
         Reason.SIBLINGS_SETTLING,
         Reason.CANARY,
+        Reason.EARNING,
         Reason.NODE_CONTENDED,
         Reason.RETRYING,
         Reason.CHECKING_USAGE,

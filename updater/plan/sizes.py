@@ -98,4 +98,5 @@ def _diff(size: Desired) -> ResourceDiff:
         skips_budget=size.skips_budget,
         reason=size.reason.reason if size.reason else "",
         lacks_limit=bool(limit) and limit * 100 < size.lowest_limit * (100 - TOLERANCE_PERCENT),
+        is_earnable=size.is_earnable,
     )

@@ -7,6 +7,7 @@ from updater.plan.reasons import Reason
 from vpa_core.api.meta import Ref
 from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
 from vpa_core.api.pod import Pod
+from vpa_core.api.signals import PodSignals
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 
@@ -29,6 +30,15 @@ class Backoff:
     until: float | None
     """None while the request is under way."""
     may_be_disrupted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class GuardAnswer:
+    """What a VPA's shrink guard last gave."""
+
+    is_healthy: bool | None
+    """None if it could not be evaluated."""
+    problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +67,9 @@ class Snapshot:
     webhook: Webhook = Webhook()
     working_sets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """By pod name, then container. A pod is missing until its usage has been asked for."""
+    signals: Callable[[Pod], PodSignals] = lambda _: {}
+    guard: GuardAnswer | None = None
+    """None if the VPA has no shrink guard, or if that has yet to be asked."""
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)
     """By UID, as are the next."""
     queued_since: Mapping[str, float] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from updater.controller.webhook_health import WebhookMonitor
 from updater.plan.actions import CancelResize, Evict, Plan, Resize, Unboost
 from updater.plan.conditions import HPA_CONFLICT
 from updater.plan.observed.oom import dying_containers
-from updater.plan.reasons import Reason
+from updater.plan.reasons import RESCUES, Reason
 from updater.status.states import STATES
 from vpa_core.api.meta import Condition, Key
 from vpa_core.api.pod import Pod
@@ -29,9 +29,9 @@ _OVERDUE_SECONDS = 60
 
 
 class Boost(NamedTuple):
-    """When a boosted pod was created, and when its boost is due to end."""
+    """When a pod was boosted, and when its boost is due to end."""
 
-    created_at: float
+    since: float
     due_at: float
 
 
@@ -39,6 +39,8 @@ class _PlanSummary(NamedTuple):
     states: Sequence[str]
     crash_looping: int
     has_hpa_conflict: bool
+    leak_ends_at: float | None
+    """When the first leaking container will be killed."""
 
 
 class Metrics(Collector):
@@ -70,7 +72,19 @@ class Metrics(Collector):
         self._undone = counter(
             "undone_shrinks", "Pods that were given back what they had, after harm.", *_VPA
         )
+        self._rescues = counter(
+            "rescues", "Pods whose limits were raised before a kill or against throttling.", "reason", *_VPA
+        )
+        self._given_back = counter("ended_rescues", "Pods whose raised limits were lowered again.", *_VPA)
+        self._earned = counter("earned_shrinks", "Steps down of a Guaranteed pod's CPU.", *_VPA)
+        self._reboosts = counter("reboosts", "Startup boosts given again after a restart.", *_VPA)
         self._unboosts = counter("unboosts", "Startup boosts ended.", "reason")
+        self._by_reason = dict.fromkeys(RESCUES, self._rescues) | {
+            Reason.SHRINK_UNDONE: self._undone,
+            Reason.RESCUE_OVER: self._given_back,
+            Reason.EARNED_SHRINK: self._earned,
+            Reason.REBOOST: self._reboosts,
+        }
         registry.register(self)
 
     def count_result(self, result: Result) -> None:
@@ -83,8 +97,8 @@ class Metrics(Collector):
             self.count_intervention(workload.vpa, "ResizeTakenBack")
         if isinstance(step, Evict) and step.is_fallback:
             self._fallbacks.inc(reason=step.reason, **_labels(workload.vpa))
-        if isinstance(step, Resize | Evict) and step.reason is Reason.SHRINK_UNDONE:
-            self._undone.inc(**_labels(workload.vpa))
+        if isinstance(step, Resize | Evict) and (counter := self._by_reason.get(step.reason)):
+            counter.inc(reason=step.reason, **_labels(workload.vpa))
 
     def count_intervention(self, vpa: Vpa, reason: str) -> None:
         self._interventions.inc(reason=reason, **_labels(vpa))
@@ -92,11 +106,13 @@ class Metrics(Collector):
     def observe_plan(self, vpa: Vpa, plan: Plan, states: Sequence[str], conditions: list[Condition]) -> None:
         now = self._clock()
         dying = sum(bool(dying_containers(step.pod, now)) and _was_sized(step.pod) for step in plan.steps)
-        self._plans[vpa.key] = _PlanSummary(states, dying, any(c.type == HPA_CONFLICT for c in conditions))
+        leak_ends_at = min((now + s.pressure.seconds_left for s in plan.shortages if s.is_leak), default=None)
+        has_hpa_conflict = any(c.type == HPA_CONFLICT for c in conditions)
+        self._plans[vpa.key] = _PlanSummary(states, dying, has_hpa_conflict, leak_ends_at)
 
     def forget(self, vpa: Key) -> None:
         self._plans.pop(vpa, None)
-        for counter in (self._fallbacks, self._interventions, self._undone):
+        for counter in (self._fallbacks, self._interventions, *self._by_reason.values()):
             counter.forget_vpa(*vpa)
 
     def collect(self) -> Iterable[Metric]:
@@ -112,14 +128,21 @@ class Metrics(Collector):
             "Pods that keep dying after podfit sized them. A VPA that has none has no series.",
             labels=["vpa_namespace", "vpa_name"],
         )
+        leaks = GaugeMetricFamily(
+            "podfit_updater_leak_seconds_left",
+            "Time until a leak fills a limit that may not rise. A VPA that has no leak has no series.",
+            labels=["vpa_namespace", "vpa_name"],
+        )
         for key, plan in self._plans.items():
             if plan.crash_looping:
                 dying.add_metric(key, plan.crash_looping)
-        yield dying
+            if plan.leak_ends_at is not None:
+                leaks.add_metric(key, max(plan.leak_ends_at - now, 0))
+        yield from (dying, leaks)
         yield GaugeMetricFamily(
             "podfit_updater_oldest_boost_seconds",
-            "Age of the oldest pod that is still boosted.",
-            max((now - boost.created_at for boost in boosts), default=0),
+            "Age of the oldest boost.",
+            max((now - boost.since for boost in boosts), default=0),
         )
         yield GaugeMetricFamily(
             "podfit_updater_overdue_boosts",

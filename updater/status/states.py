@@ -7,6 +7,7 @@ from vpa_core.state.records import failed_resize
 _STATE_OF_WAIT = {
     Reason.SETTLED: "settled",
     Reason.LEARNING: "settled",
+    Reason.EARNING: "settled",
     Reason.CRASH_LOOPING: "failing",
     Reason.NO_RECOMMENDATION: "settled",
     Reason.NOT_UPDATED_IN_MODE: "settled",

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Final, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Final, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 # Other annotations can be far larger than the rest of a slim object, and nothing reads them.
 _KEPT_ANNOTATIONS = (
@@ -144,6 +145,17 @@ class Object(View, frozen=True):
     @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)
+
+
+_O = TypeVar("_O", bound=Object)
+
+
+def annotated(item: _O, annotations: Mapping[str, str | None]) -> _O:
+    """The object as it will be once these are written. None removes one."""
+    metadata = item.metadata
+    assert isinstance(metadata, Metadata)
+    merged = {key: text for key, text in {**metadata.annotations, **annotations}.items() if text is not None}
+    return replace(item, metadata=replace(metadata, annotations=Annotations.kept(merged)))
 
 
 class Condition(View, frozen=True):

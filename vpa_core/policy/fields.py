@@ -108,6 +108,14 @@ DISRUPTION_WINDOWS: Final = Field(
     parse=lambda text: text if parse_windows(text) else "",
 )
 
+SHRINK_GUARD: Final = Field(
+    "podfit/shrink-guard",
+    "shrink_guard",
+    "A PromQL expression that gives 1 while the workload is healthy. Otherwise nothing shrinks, and a 0 also "
+    "undoes recent shrinks.",
+    "None",
+)
+
 FIELDS: Final = {
     field.annotation: field
     for field in (
@@ -118,5 +126,6 @@ FIELDS: Final = {
         ALGORITHM,
         STATIC_CPU_MANAGER,
         DISRUPTION_WINDOWS,
+        SHRINK_GUARD,
     )
 }

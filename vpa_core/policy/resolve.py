@@ -21,6 +21,7 @@ class EffectivePolicy(Struct, frozen=True, kw_only=True):
     algorithm: str = "classic"
     static_cpu_manager: bool | None = None
     disruption_windows: str = ""
+    shrink_guard: str = ""
     problems: Mapping[str, str] = field(default_factory=dict)
     """By annotation, why it could not be read."""
 

@@ -155,6 +155,17 @@ class ElectedSettings(CommonSettings):
         return Key(self.leader_elect_resource_namespace, self.own_name(name + shard))
 
 
+class GrowthSettings(CommonSettings):
+    """For the recommender and the updater. Give both the same value."""
+
+    oom_max_daily_growth: float = flag(
+        4.0,
+        "The factor by which memory may grow in the 24 hours from an OOM kill or a rescue.",
+        ours=True,
+        ge=1,
+    )
+
+
 class SizingSettings(CommonSettings):
     """For the webhook and the updater. Give both the same values, so that they agree on a pod's size."""
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from vpa_core.api.annotations import BOOST_PREFIX, OBSERVED_CONTAINERS, UPDATES
 from vpa_core.api.footprint import total_requests
+from vpa_core.api.meta import annotated
 from vpa_core.api.pod import Container, Pod, PodStatus, Resources
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.api.sizing_context import SizingContext
@@ -21,6 +22,7 @@ from vpa_core.state.originals import (
     is_sized_already,
     observed_names,
 )
+from vpa_core.state.shrinks import EARNED_ANNOTATION
 
 _REPLACE_WHEN_GONE = ("DaemonSet", "StatefulSet")
 
@@ -83,8 +85,8 @@ def replacement_preempts(pod: Pod, vpa: Vpa, context: SizingContext, options: Si
 
 
 def as_newborn(replacement: Pod) -> Pod:
-    """Without the status of the pod that it follows."""
-    return replace(replacement, status=PodStatus())
+    """Without the status of the pod that it follows, or what that pod has earned."""
+    return annotated(replace(replacement, status=PodStatus()), {EARNED_ANNOTATION: None})
 
 
 def _successor(pod: Pod, context: SizingContext, options: SizingOptions) -> NewPod:

@@ -8,7 +8,7 @@ from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
 from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.constraints import limits, overrides, requests, runtime
+from vpa_core.sizing.constraints import limits, overrides, requests, rescues, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
@@ -19,6 +19,8 @@ from vpa_core.sizing.platform import resize_obstacle
 from vpa_core.sizing.result import Adjustment, Reason
 from vpa_core.state.hints import Hint, read_hints
 from vpa_core.state.overrides import read_overrides
+from vpa_core.state.rescues import read_rescues
+from vpa_core.state.shrinks import has_guard_passed
 
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     requests.template_suits_the_peak,
@@ -29,6 +31,9 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     runtime.keep_a_limit_that_was_read,
     limits.stay_above_peak_use,
     limits.start_with_submitted_cpu,
+    requests.obey_the_shrink_guard,
+    rescues.keep_a_rescued_size,
+    rescues.stop_runaway_growth,
     requests.resource_policy,
     limits.no_cut_before_ready,
     requests.no_less_after_a_kill,
@@ -147,6 +152,8 @@ def _facts(
         mode=vpa.mode,
         settings=settings,
         overrides=read_overrides(vpa),
+        rescues=() if is_template else read_rescues(vpa),
+        is_guarded=bool(settings.shrink_guard) and not has_guard_passed(vpa, settings.shrink_guard),
         is_new=is_new,
         is_template=is_template,
         is_guaranteed=is_guaranteed,

@@ -46,6 +46,9 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Stranded"
     REPLACEMENT_REFUSED = "ReplacementRefused"
     MANUAL_RESIZE = "ManualResize"
+    RESCUED = "Rescued"
+    GROWTH_CAP = "GrowthCap"
+    SHRINK_GUARD = "ShrinkGuard"
 
 
 class Sizing(Struct, frozen=True):

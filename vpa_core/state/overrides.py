@@ -7,10 +7,8 @@ Only the updater sets and releases them.
 from collections.abc import Sequence
 from typing import Final, Literal
 
-from msgspec.structs import replace
-
 from vpa_core.api.codec import decode_or_none, encode
-from vpa_core.api.meta import Annotations, View, Whole
+from vpa_core.api.meta import View, Whole, annotated
 from vpa_core.api.quantity import Amounts
 from vpa_core.api.vpa import Vpa
 
@@ -45,5 +43,4 @@ def format_overrides(overrides: Sequence[Override]) -> str | None:
 
 def with_overrides(vpa: Vpa, overrides: Sequence[Override]) -> Vpa:
     """The VPA as it will be once these overrides are stored."""
-    annotations = {**vpa.metadata.annotations, OVERRIDES_ANNOTATION: format_overrides(overrides) or ""}
-    return replace(vpa, metadata=replace(vpa.metadata, annotations=Annotations.kept(annotations)))
+    return annotated(vpa, {OVERRIDES_ANNOTATION: format_overrides(overrides)})

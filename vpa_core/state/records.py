@@ -11,12 +11,15 @@ from vpa_core.api.quantity import NO_AMOUNTS, Amounts
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import GIVEN_ANNOTATION, MANUAL_ANNOTATION, GivenSize, ManualResize
 from vpa_core.state.overrides import OVERRIDES_ANNOTATION, Override
+from vpa_core.state.rescues import RESCUES_ANNOTATION, Rescue
+from vpa_core.state.shrinks import EARNED_ANNOTATION, EarnedCpu
 from vpa_core.state.sizes import Sizes
 
 RESIZE_ANNOTATION: Final = "podfit/last-resize"
 FAILURE_ANNOTATION: Final = "podfit/failed-resize"
 READY_ANNOTATION: Final = "podfit/first-ready"
 EVICTION_ANNOTATION: Final = "podfit/last-eviction"
+REBOOST_ANNOTATION: Final = "podfit/reboost"
 
 
 class LastResize(View, frozen=True):
@@ -28,6 +31,15 @@ class LastResize(View, frozen=True):
     """The pod was Ready, so harm that follows is blamed on the resize."""
     restarts_at_oom_resize: dict[str, int] = field(default_factory=dict, name="restartsAtRescue")
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
+    reason: str = ""
+    """Set if the resize did not come from the target, as for a rescue."""
+
+
+class Reboost(View, frozen=True):
+    """On a pod: when it was last boosted after a restart, and how many times in a row."""
+
+    at: Whole
+    count: Whole
 
 
 class FailedResize(View, frozen=True):
@@ -80,6 +92,10 @@ def first_ready(pod: Pod) -> int | None:
     return decode_or_none(pod.metadata.annotations.get(READY_ANNOTATION), Whole)
 
 
+def last_reboost(pod: Pod) -> Reboost | None:
+    return decode_or_none(pod.metadata.annotations.get(REBOOST_ANNOTATION), Reboost)
+
+
 def last_eviction(vpa: Vpa) -> LastEviction | None:
     return decode_or_none(vpa.metadata.annotations.get(EVICTION_ANNOTATION), LastEviction)
 
@@ -98,6 +114,9 @@ def unreadable_records(metadata: Metadata) -> list[str]:
         GIVEN_ANNOTATION: GivenSize,
         MANUAL_ANNOTATION: ManualResize,
         OVERRIDES_ANNOTATION: tuple[Override, ...],
+        RESCUES_ANNOTATION: tuple[Rescue, ...],
+        REBOOST_ANNOTATION: Reboost,
+        EARNED_ANNOTATION: EarnedCpu,
     }
     return [
         key

@@ -57,6 +57,12 @@
   annotations:
     summary: {{`A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} keeps dying after podfit sized it.`}}
     runbook_url: {{ $runbook }}#podfitpodkeepsdying
+- alert: PodfitMemoryLeak
+  expr: min by (job, vpa_namespace, vpa_name) (podfit_updater_leak_seconds_left{ {{- $job }}})
+  labels: {severity: warning}
+  annotations:
+    summary: {{`A pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} seems to leak memory, and will be killed in {{ $value | humanizeDuration }}.`}}
+    runbook_url: {{ $runbook }}#podfitmemoryleak
 - alert: PodfitBoostsNotEnding
   expr: sum by (job) (podfit_updater_overdue_boosts{ {{- $job }}}) > 0
   for: 10m

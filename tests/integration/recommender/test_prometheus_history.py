@@ -7,10 +7,10 @@ import pytest
 from podfit.sandbox.objects import deployment, vpa
 from podfit.sandbox.processes import free_port
 from recommender.sources.cadvisor import SeriesNames, discover, read_usage
-from recommender.sources.prometheus_client import PrometheusClient, PrometheusError
 from tests.support.cadvisor_history import container_series, prometheus_with, series
 from tests.support.recommender import FAST, listed, recommended, upstream_checkpoint
 from vpa_core.kube import kinds
+from vpa_core.prometheus import PrometheusClient, PrometheusError
 
 MIB = 2**20
 GIB = 2**30

@@ -8,7 +8,6 @@ from recommender.history.oom import Kill
 from recommender.history.tuning import Tuning
 from tests.support import plans
 from tests.support.learning import DAY, MIB, history_of, recommending
-from tests.support.model_cluster import annotated
 from tests.support.plans import LIMITS_TOO, NOW, ago, oom, outcomes, step_for
 from tests.support.sizing import OPTIONS, applied, around, node, quota, shape, shapes
 from updater.plan.actions import Resize
@@ -17,6 +16,7 @@ from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.snapshot import Backoff, Snapshot
+from vpa_core.api.meta import annotated
 from vpa_core.api.pod import PodStatus
 from vpa_core.sizing.create import size_new_pod, size_template
 from vpa_core.state.manual_resize import given_size_to_record

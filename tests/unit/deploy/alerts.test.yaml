@@ -197,3 +197,19 @@ tests:
             exp_annotations:
               summary: A pod of shop/web keeps dying after podfit sized it.
               runbook_url: docs/troubleshoot.md#podfitpodkeepsdying
+
+  - name: a leak is reported with the time left, until it has gone
+    interval: 1m
+    input_series:
+      - series: podfit_updater_leak_seconds_left{job="podfit", vpa_namespace="shop", vpa_name="web"}
+        values: _ _ 300 240 stale
+    alert_rule_test:
+      - {alertname: PodfitMemoryLeak, eval_time: 1m}
+      - alertname: PodfitMemoryLeak
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podfit, vpa_namespace: shop, vpa_name: web}
+            exp_annotations:
+              summary: A pod of shop/web seems to leak memory, and will be killed in 4m 0s.
+              runbook_url: docs/troubleshoot.md#podfitmemoryleak
+      - {alertname: PodfitMemoryLeak, eval_time: 5m}

@@ -3,12 +3,12 @@ import pytest
 from podfit.sandbox import objects
 from recommender.history.tuning import DAY, MIB, ResourceTuning, Tuning
 from recommender.settings import Settings
-from recommender.sources.prometheus_client import PrometheusError
-from recommender.storage.prometheus import authorization
 from vpa_core.api.codec import convert
 from vpa_core.api.vpa import Vpa
 from vpa_core.failure import Fatal
+from vpa_core.prometheus import PrometheusError
 from vpa_core.runtime.flags import read_flags
+from vpa_core.runtime.prometheus_settings import PrometheusSettings
 
 
 def flags(text=""):
@@ -80,6 +80,7 @@ def test_a_vpas_own_settings(gates, policy, expected):
 
 
 def test_the_order_of_prometheus_credentials(tmp_path, monkeypatch):
+    authorization = PrometheusSettings.prometheus_authorization
     assert authorization(flags()) is None
     monkeypatch.setenv("PROMETHEUS_USERNAME", "e")
     monkeypatch.setenv("PROMETHEUS_PASSWORD", "f")

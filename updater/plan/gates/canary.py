@@ -17,7 +17,7 @@ def has_gone_first(proposal: ResizeProposal, spent: Budget) -> Wait | None:
     pod, context, lowered = proposal.candidate.pod, proposal.candidate.context, proposal.lowered_limits
     if not lowered or proposal.is_emergency:
         return None
-    period = context.policy.shrink_trial
+    period = context.policy.shrink_trial if proposal.trial is None else proposal.trial
     ends = [int(context.now) + period] if spent.has_canary else []
     for other in context.live:
         shrink = recent_shrink(other, context.policy, context.now)

@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 from updater.plan.observed.oom import RECENT_SECONDS, has_just_failed, keeps_dying, recent_kills
+from updater.plan.observed.pressure import THROTTLED_AFTER_A_SHRINK, is_stalled, measured_since
 from updater.plan.policy import Policy
 from updater.plan.sizes import Change, changes
+from updater.plan.snapshot import GuardAnswer
 from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Container, ContainerStatus, Pod
 from vpa_core.api.quantity import MEMORY
+from vpa_core.api.signals import PodSignals
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.state.records import last_resize
@@ -29,6 +32,7 @@ class Suspicion(NamedTuple):
     harm: str
     blamed_at: float
     """Until then the pod may still recover."""
+    is_throttling: bool = False
 
 
 def harm_to(pod: Pod, now: float) -> str:
@@ -65,8 +69,10 @@ def recent_shrink(pod: Pod, policy: Policy, now: float) -> Shrink | None:
     return Shrink(record.at, record.before, taken) if taken else None
 
 
-def suspect_shrink(pod: Pod, policy: Policy, now: float) -> Suspicion | None:
-    """A recent shrink that has been followed by an OOM kill or by lost readiness."""
+def suspect_shrink(
+    pod: Pod, policy: Policy, now: float, signals: PodSignals, guard: GuardAnswer | None = None
+) -> Suspicion | None:
+    """A recent shrink that has been followed by harm."""
     shrink = recent_shrink(pod, policy, now)
     if shrink is None or pod.is_boosted:
         return None
@@ -75,12 +81,29 @@ def suspect_shrink(pod: Pod, policy: Policy, now: float) -> Suspicion | None:
     }
     if any(change.resource == MEMORY and change.container in killed for change in shrink.changes):
         return Suspicion(shrink, "an OOM kill", now)
+    if guard and guard.is_healthy is False:
+        return Suspicion(shrink, "bad health, as the shrink guard reports", now)
+    if suspicion := _shown_by_signals(shrink, signals, now):
+        return suspicion
     ready = pod.condition("Ready")
     if killed or ready is None or ready.is_true:
         return None
     restarts = restarted_containers(shrink.before.applied_to(pod), pod)
     due = max(ready.since + _UNREADY_SECONDS, shrink.at + _RESTART_SECONDS if restarts else 0)
     return Suspicion(shrink, "lost readiness", due)
+
+
+def _shown_by_signals(shrink: Shrink, of_pod: PodSignals, now: float) -> Suspicion | None:
+    for change in shrink.changes:
+        signals = of_pod.get(change.container) if change.lowers_a_limit else None
+        if signals is None:
+            continue
+        if change.resource == MEMORY:
+            if is_stalled(signals, change.new or 0, shrink.at):
+                return Suspicion(shrink, "memory stalls", now)
+        elif any(t.share >= THROTTLED_AFTER_A_SHRINK for t in measured_since(signals.throttling, shrink.at)):
+            return Suspicion(shrink, "CPU throttling", now, is_throttling=True)
+    return None
 
 
 def _shrinks(pod: Pod, sizes: Sizes) -> list[Change]:

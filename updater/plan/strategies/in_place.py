@@ -17,7 +17,7 @@ from updater.plan.observed.failures import (
 from updater.plan.observed.oom import still_killed_after_resize
 from updater.plan.observed.progress import Progress, progress_of
 from updater.plan.proposals import EvictionProposal, Option
-from updater.plan.reasons import Reason
+from updater.plan.reasons import RESCUES, Reason
 from updater.plan.strategies.resize import known_failure, resizes_toward, size_in_place
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.result import Sizing
@@ -135,9 +135,11 @@ def _resize(situation: Situation) -> Iterator[Option]:
 
 
 def _retarget(situation: Situation) -> Iterator[Option]:
-    """Replaces the resize by one to a new target. One that the kubelet is applying is left to finish."""
+    """Replaces the resize by one to a new target. A rescue or an admitted resize is left to finish."""
     candidate, progress = situation.candidate, situation.progress
-    if _is_ours(candidate) and (candidate.is_urgent or not (progress and progress.is_admitted)):
+    record = last_resize(candidate.pod)
+    is_left = (progress and progress.is_admitted) or (record and record.reason in RESCUES)
+    if _is_ours(candidate) and (candidate.is_urgent or not is_left):
         yield from _to_another_size(candidate)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from updater.plan.actions import Resize, Wait
 from updater.plan.context import Candidate
-from updater.plan.observed.harm import Shrink, suspect_shrink
+from updater.plan.observed.harm import Shrink
 from updater.plan.observed.oom import restarts_at_oom_resize
 from updater.plan.proposals import Option
 from updater.plan.reasons import Reason
@@ -19,7 +19,7 @@ from vpa_core.state.sizes import Sizes
 def undo_last_shrink(candidate: Candidate) -> Iterator[Option]:
     """A pod that is harmed below its submitted size goes further back than this, by its floor."""
     pod, context = candidate.pod, candidate.context
-    suspect = suspect_shrink(pod, context.policy, context.now) if context.resizes else None
+    suspect = context.suspicions.get(pod.metadata.uid)
     if suspect is None or candidate.harm:
         return
     if context.now < suspect.blamed_at:

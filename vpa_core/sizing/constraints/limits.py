@@ -9,8 +9,11 @@ def keep_submitted_limit(subject: Subject, size: Desired) -> None:
     if subject.limit_may_fall:
         return
     if subject.facts.is_guaranteed:
-        why = "the pod is Guaranteed, and controlledValues is not RequestsAndLimits"
-        size.keep_limit(subject.submitted.limit, Reason.GUARANTEED, why)
+        why = "the pod is Guaranteed, so that falls only in steps that bring no throttling"
+        submitted = subject.submitted.limit or 0
+        kept = min(submitted, subject.earned_limit or submitted)
+        size.is_earnable = subject.resource == CPU and size.limit_follows and size.target < kept
+        size.keep_limit(kept, Reason.GUARANTEED, why)
     else:
         size.keep_limit(subject.submitted.limit, Reason.SUBMITTED_LIMIT, "a lower limit frees nothing")
 
@@ -20,6 +23,9 @@ def stay_above_peak_use(subject: Subject, size: Desired) -> None:
         needed, known = size.rounded_up(subject.hint.lowest_limit), subject.highest_known_limit
         if needed > known and subject.facts.is_new and subject.resource == MEMORY:
             known = max(known, _highest_limit_of_siblings(subject))
+        if subject.resource == CPU and (rescue := subject.rescue):
+            # A rescue can give this again within seconds, so one burst does not keep it for two weeks.
+            known = min(known, max(subject.submitted.limit or 0, rescue.before))
         floor = min(needed, known)
         why = "the highest use in its history needs that, with a margin"
         size.keep_limit(floor, Reason.PEAK_USE, why, TOLERANCE_PERCENT)
@@ -34,7 +40,9 @@ def _highest_limit_of_siblings(subject: Subject) -> int:
 
 def start_with_submitted_cpu(subject: Subject, size: Desired) -> None:
     """A pod is born with its submitted CPU limit, so one that could not give that back keeps it."""
-    if subject.resource == CPU and (subject.container.restarts_on(CPU) or not subject.facts.can_start_larger):
+    if subject.resource != CPU or subject.earned_limit:
+        return
+    if subject.container.restarts_on(CPU) or not subject.facts.can_start_larger:
         why = "it may need that to start, and cannot give it back in place"
         size.keep_limit(subject.submitted.limit, Reason.STARTUP, why)
 

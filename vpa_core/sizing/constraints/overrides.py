@@ -4,12 +4,11 @@ from vpa_core.sizing.constraints.types import Desired, Subject, smaller
 from vpa_core.sizing.layout import size_in
 from vpa_core.sizing.result import Reason
 from vpa_core.state.manual_resize import manual_resize
-from vpa_core.state.overrides import Override
 
 
 def ceilings(subject: Subject, size: Desired) -> None:
     """A ceiling stops growth. It is no reason to shrink a pod that has found room above it."""
-    for override in _overrides(subject, "ceiling"):
+    for override in subject.overrides("ceiling"):
         running = 0 if subject.facts.is_new else subject.present.request or 0
         most = max(override.requests[subject.resource], running)
         if override.is_refused:
@@ -19,7 +18,7 @@ def ceilings(subject: Subject, size: Desired) -> None:
 
 
 def floors(subject: Subject, size: Desired) -> None:
-    for override in _overrides(subject, "floor"):
+    for override in subject.overrides("floor"):
         least = override.requests[subject.resource]
         if override.is_refused:
             size.keep_request(least, Reason.REPLACEMENT_REFUSED, "a smaller pod was not created")
@@ -34,12 +33,3 @@ def manual_resize_wins(subject: Subject, size: Desired) -> None:
     if record and (resources := record.containers.get(subject.container.name)):
         theirs, spec = (size_in(r, subject.resource) for r in (resources, subject.container.resources))
         size.keep(smaller(theirs, spec), Reason.MANUAL_RESIZE, "someone resized this pod in the last day")
-
-
-def _overrides(subject: Subject, bound: str) -> list[Override]:
-    return [
-        override
-        for override in subject.facts.overrides
-        if (override.container, override.bound) == (subject.container.name, bound)
-        and subject.resource in override.requests
-    ]

@@ -37,6 +37,11 @@ def learn_before_shrinking(subject: Subject, size: Desired) -> None:
         size.keep_limit(subject.present.limit, Reason.LEARNING, why)
 
 
+def obey_the_shrink_guard(subject: Subject, size: Desired) -> None:
+    if subject.facts.is_guarded:
+        size.keep(subject.present, Reason.SHRINK_GUARD, "the shrink guard does not report good health")
+
+
 def no_less_after_a_kill(subject: Subject, size: Desired) -> None:
     if subject.resource == MEMORY and subject.is_oom_killed:
         size.keep(subject.present, Reason.OOM_KILLED, "it has just run out of memory")

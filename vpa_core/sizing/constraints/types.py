@@ -6,13 +6,15 @@ from functools import lru_cache
 from msgspec import Struct
 
 from vpa_core.api.pod import Container, Pod
-from vpa_core.api.quantity import MAX_AMOUNT, MEMORY, Amount
+from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
 from vpa_core.policy.resolve import EffectivePolicy
 from vpa_core.sizing.layout import STEP, Size, describe
 from vpa_core.sizing.result import Adjustment, Reason
 from vpa_core.state.hints import Hint
 from vpa_core.state.overrides import Override
+from vpa_core.state.rescues import Rescue, rescue_of
+from vpa_core.state.shrinks import earned_cpu
 
 TOLERANCE_PERCENT = 10
 """A size this near to an estimated floor is not worth a resize."""
@@ -26,6 +28,9 @@ class PodFacts(Struct, frozen=True, kw_only=True):
     mode: UpdateMode
     settings: EffectivePolicy
     overrides: Sequence[Override]
+    rescues: Sequence[Rescue]
+    is_guarded: bool
+    """The VPA has a shrink guard, which does not now say that the workload is healthy."""
     is_new: bool
     """It is about to be created, or stands for a template."""
     is_template: bool
@@ -62,6 +67,27 @@ class Subject(Struct, frozen=True, kw_only=True):
         """The cap on any floor for the limit: a floor prevents a cut, but never causes growth."""
         return max(self.present.limit or 0, self.submitted.limit or 0)
 
+    @property
+    def rescue(self) -> Rescue | None:
+        rescues = self.facts.rescues
+        return rescue_of(rescues, self.container.name, self.resource) if rescues else None
+
+    @property
+    def earned_limit(self) -> int | None:
+        """How far the updater has stepped this Guaranteed pod's CPU down. A new pod starts afresh."""
+        facts = self.facts
+        if facts.is_new or not facts.is_guaranteed or self.resource != CPU:
+            return None
+        return earned_cpu(facts.pod).get(self.container.name)
+
+    def overrides(self, bound: str) -> list[Override]:
+        return [
+            override
+            for override in self.facts.overrides
+            if (override.container, override.bound) == (self.container.name, bound)
+            and self.resource in override.requests
+        ]
+
     def describe(self, amount: Amount | None) -> str:
         return describe(self.resource, amount)
 
@@ -85,6 +111,8 @@ class Desired(Struct, kw_only=True):
     is_tied: bool
     """Request and limit are equal and move together, so a floor for the limit holds the request too."""
     is_learning: bool = False
+    is_earnable: bool = False
+    """The pod's class holds its CPU above the target, until a step down is seen to be harmless."""
     is_capped: bool = False
     """A maximum holds the request below what the container needs."""
     lowest_limit: Amount = 0

@@ -1,0 +1,32 @@
+"""What a rescue means for ordinary sizing: its size stays while it is needed, and its ceiling holds."""
+
+from vpa_core.api.quantity import MEMORY
+from vpa_core.sizing.constraints.types import Desired, Subject
+from vpa_core.sizing.result import Reason
+
+
+def keep_a_rescued_size(subject: Subject, size: Desired) -> None:
+    """New pods get it too. A running pod that was not raised is only kept from shrinking."""
+    rescue, present = subject.rescue, subject.present
+    if rescue is None or rescue.ended_at or not present.limit:
+        return
+    request, limit = rescue.request, rescue.limit
+    if not subject.facts.is_new:
+        request, limit = min(request, int(present.request or 0)), min(limit, int(present.limit))
+    elif subject.overrides("ceiling"):
+        return
+    if request > size.target:
+        # The limit has risen with this request already, and must not be multiplied by the ratio again.
+        size.highest_limit = min(size.highest_limit, max(limit, subject.highest_known_limit))
+    why = "a pod lately needed that"
+    size.keep_request(request, Reason.RESCUED, why)
+    size.keep_limit(limit, Reason.RESCUED, why)
+
+
+def stop_runaway_growth(subject: Subject, size: Desired) -> None:
+    if subject.rescue and subject.rescue.ceiling:
+        most = max(subject.rescue.ceiling, subject.highest_known_limit)
+        why = "it may be a leak" if subject.resource == MEMORY else "it may be a busy loop"
+        size.cap_request(most, Reason.GROWTH_CAP, f"{why}, and that is its growth cap")
+        size.highest_limit = min(size.highest_limit, most)
+        size.preferred_limit = min(size.preferred_limit, most)
