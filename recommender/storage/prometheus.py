@@ -40,13 +40,14 @@ class PrometheusStorage(Storage):
     async def run(self) -> None:
         while True:
             self._has_work.clear()
-            batch = set(self._wanted)
+            batch, self._wanted = self._wanted, set()
             try:
                 await self._load(batch)
             except (PrometheusError, ApiError) as error:
                 log.error("Cannot load history; recommending from live samples until it can be", error=error)
-            for key in batch & self._wanted:
+            for key in batch:
                 self._finish(key)
+            self._wanted.update(filter(self.registry.get, batch))
             self._has_tried.set()
             pause = _RETRY_ROUNDS * self.settings.recommender_interval if self._wanted else None
             with contextlib.suppress(TimeoutError):
@@ -61,6 +62,7 @@ class PrometheusStorage(Storage):
         self._has_work.set()
 
     async def _load(self, batch: set[Key]) -> None:
+        """Takes each VPA out of `batch` once it is loaded."""
         if not batch:
             return
         settings, end = self.settings, time.time()
@@ -78,9 +80,10 @@ class PrometheusStorage(Storage):
                 usage = await read_usage(client, names, namespace, first_point, end, step)
                 async for key in paced(keys):
                     await self._fill(key, usage, labels.get(namespace, {}))
-                    self._wanted.discard(key)
+                    batch.discard(key)
                     self._finish(key)
-        log.info("Loaded history from Prometheus", vpas=len(batch), selector=names.selector())
+        loaded = sum(map(len, by_namespace.values()))
+        log.info("Loaded history from Prometheus", vpas=loaded, selector=names.selector())
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
         """By namespace. Without them, past pods are still recognised by name."""
@@ -134,11 +137,10 @@ class PrometheusStorage(Storage):
         return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
 
     def _finish(self, key: Key) -> None:
-        if entry := self.registry.get(key):
+        # One that is wanted again was recreated meanwhile, and its history went to its predecessor.
+        if key not in self._wanted and (entry := self.registry.get(key)):
             entry[1].is_restored = True
             self.on_restored(key)
-        else:
-            self._wanted.discard(key)
 
 
 def _series_names(settings: Settings) -> SeriesNames:

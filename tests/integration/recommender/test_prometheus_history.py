@@ -1,5 +1,6 @@
 """--storage=prometheus, against a real Prometheus."""
 
+import asyncio
 import time
 
 import pytest
@@ -72,6 +73,30 @@ async def test_history_loads_with_todays_labels_and_default_flags(ns, podfit):
         "orphan-app",
         "web-app",
     }
+
+
+async def test_a_vpa_that_is_recreated_during_its_load_gets_its_history(ns, podfit, proxy):
+    await ns.create(vpa("web"), labelled_deployment("web"))
+    pod = {"kubernetes_namespace": ns.name, "kubernetes_pod_name": "web-7d4b9c6f8d-x2x9z"}
+    lines = [
+        *container_series(cadvisor(ns.name, pod["kubernetes_pod_name"]), 0.5, 512 * MIB),
+        *series("up", {"job": "kubernetes-pods", "pod_label_app": "web", **pod}, lambda _: 1, (48, 1)),
+    ]
+    recreated = []
+
+    async def recreate_once(_):
+        if not recreated:
+            await ns.delete(kinds.VPA, "web")
+            recreated.append(await ns.create(vpa("web")))
+            await asyncio.sleep(0.3)  # for the watch; if it is slower, there is no race to lose
+
+    # The load reads the Deployment's selector after it has taken the VPA from the cache.
+    proxy.before("GET", "/deployments/web$", recreate_once)
+    async with prometheus_with(lines) as url:
+        flags = ("--storage=prometheus", f"--prometheus-address={url}")
+        await podfit.start("recommender", FAST, *flags, kubeconfig=proxy.kubeconfig)
+        assert recreated
+        assert dict((await recommended(ns, "web")).target) == HALF_A_CORE
 
 
 def labelled_deployment(name):
