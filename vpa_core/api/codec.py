@@ -36,8 +36,6 @@ def write_custom(value: object) -> object:
     match value:
         case Amounts():
             return value.as_written()
-        case Labels():
-            return dict(value)
         case Quantity():
             return value.text
     raise NotImplementedError(f"cannot encode a {type(value).__name__}")

@@ -1,9 +1,9 @@
 """What every object has: identity, labels, annotations and an owner."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Final, NamedTuple, TypeVar
+from typing import Annotated, Final, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -47,13 +47,12 @@ class Ref(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
-class Labels(Mapping[str, str]):
+class Labels(dict[str, str]):
     """A read-only string map. Equal maps share one object."""
 
-    __slots__ = ("_values",)
-
-    def __init__(self, pairs: tuple[tuple[str, str], ...] = ()) -> None:
-        self._values = dict(pairs)
+    __slots__ = ()
+    __setitem__ = __delitem__ = __ior__ = None  # type: ignore[assignment]
+    clear = pop = popitem = setdefault = update = None  # type: ignore[assignment]
 
     @staticmethod
     def parse(values: Mapping[str, str] | None) -> "Labels":
@@ -63,28 +62,8 @@ class Labels(Mapping[str, str]):
         is_ordinary = len(values) <= 32 and len("".join((*values, *values.values()))) <= 2048
         return (_shared_labels if is_ordinary else Labels)(tuple(values.items()))
 
-    if not TYPE_CHECKING:  # the inherited method has the right overloads, but raises for each missing key
-
-        def get(self, key: str, default: object = None, /) -> object:
-            return self._values.get(key, default)
-
-    def __getitem__(self, key: str) -> str:
-        return self._values[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._values
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self._values.items()))
-
-    def __repr__(self) -> str:
-        return repr(self._values)
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
 
 
 _shared_labels = lru_cache(maxsize=4096)(Labels)
