@@ -21,6 +21,7 @@ from vpa_core.api.annotations import BOOST_PREFIX, IN_PLACE_UPDATED
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.caches import Cluster
+from vpa_core.kube.client import retry_transient
 from vpa_core.kube.errors import ApiError
 from vpa_core.sizing.originals import as_running, originals_to_record
 from vpa_core.sizing.platform import restarted_containers
@@ -32,6 +33,8 @@ from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, form
 _NAMESPACE_LIMIT = re.compile(
     r"(exceeded|failed) quota|status unknown for quota|(usage|ratio) per (Container|Pod)"
 )
+# After a slow request, what was read of the siblings before it says too little.
+_FRESH_SECONDS = 2.0
 
 
 class Executor(Protocol):
@@ -130,7 +133,9 @@ class ApiExecutor:
         if step.goal is not pod:
             # With this record, a second try knows the resize for ours. A boost has to end even without it.
             with contextlib.suppress(ApiError):
-                pod = await pods.annotate(pod, given_size_to_record(pod, step.goal))
+                record = given_size_to_record(pod, step.goal)
+                noted = await retry_transient(pods.annotate)(pod, record, any_version=True)
+                pod = noted if noted.spec == pod.spec else pod
         try:
             resized = await pods.resize(pod, step.goal)
             result.is_done = resized is not pod
@@ -205,12 +210,15 @@ class ApiExecutor:
     async def _evict(self, pods: PodClient, workload: Workload, step: Evict, records: _Records) -> bool:
         """Returns whether there is an eviction to report. If the watch shows it first, that reports it."""
         # An eviction cannot be undone, so it is not left to a cache that may be behind.
-        if not await pods.still_serve(step.pod, self._serving_siblings(step.pod)):
+        siblings, began = self._serving_siblings(step.pod), self.clock()
+        if not await pods.still_serve(step.pod, siblings):
             return False
         present = await pods.reread(step.pod)
         if not (present and _is_as_planned(present, step.pod)):
             return False
         await records.write({EVICTION_ANNOTATION: format_record(step.record)})
+        if self.clock() > began + _FRESH_SECONDS and not await pods.still_serve(step.pod, siblings):
+            return False
         is_reported = False
 
         def report_from_watch() -> None:

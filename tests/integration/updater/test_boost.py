@@ -1,5 +1,7 @@
 """Every boost ends, in place. Each VPA is there before the webhook starts, whose watch could lag."""
 
+import pytest
+
 from podfit.sandbox import objects
 from podfit.sandbox.objects import boost, container
 from tests.support.namespace import runs_with, sizes
@@ -119,7 +121,10 @@ async def test_a_pod_that_upstream_boosted_is_unboosted_even_if_the_second_write
     await unboosted(ns, 1, cpu="100m")
 
 
-async def test_an_unboost_that_was_cut_short_is_not_taken_for_someone_elses_resize(ns, podfit, proxy):
+@pytest.mark.parametrize("failures_before", [0, 1])
+async def test_an_unboost_that_was_cut_short_is_not_taken_for_someone_elses_resize(
+    ns, podfit, proxy, failures_before
+):
     await manage(ns, mode="Initial", cpu="200m", memory=None, startupBoost=boost(3))
     await start_webhook(podfit, ns)
     await ns.deploy("web", replicas=1)
@@ -127,6 +132,7 @@ async def test_an_unboost_that_was_cut_short_is_not_taken_for_someone_elses_resi
     async def fail_later_annotations(_):
         proxy.inject("500", verb="PATCH", path=r"/pods/[^/]+$")
 
+    proxy.inject("500", verb="PATCH", path=r"/pods/[^/]+$", times=failures_before)
     proxy.before("PATCH", "/resize$", fail_later_annotations)
     updater = await podfit.start("updater", kubeconfig=proxy.kubeconfig)
     await all_at(ns, 1, cpu="200m")
