@@ -46,7 +46,7 @@ def selectors_in(query):
 
 class Prometheus:
     def __init__(self, port):
-        self._url = f"http://127.0.0.1:{port}"
+        self.url = f"http://127.0.0.1:{port}"
 
     @classmethod
     async def start(cls, processes, configuration):
@@ -84,13 +84,13 @@ class Prometheus:
 
     async def _is_ready(self):
         try:
-            async with aiohttp.request("GET", f"{self._url}/-/ready") as answer:
+            async with aiohttp.request("GET", f"{self.url}/-/ready") as answer:
                 return answer.ok
         except aiohttp.ClientConnectionError:
             return False
 
     async def api(self, path, **parameters):
-        async with aiohttp.request("GET", f"{self._url}/api/v1/{path}", params=parameters) as answer:
+        async with aiohttp.request("GET", f"{self.url}/api/v1/{path}", params=parameters) as answer:
             body = await answer.json()
         assert body["status"] == "success", (parameters, body)
         return body["data"]

@@ -21,10 +21,12 @@ FULL = 0.95
 """A program also needs page cache and kernel memory, so it is killed a little before its limit."""
 THROTTLED_AFTER_A_SHRINK = 0.05
 """The share of the time. A limit that podfit lowered has to meet this stricter standard."""
-_THROTTLED = 0.2
+_THROTTLED, _ALWAYS = 0.2, 0.9
 _STALLED, _STALLS_FROM = 0.1, 0.85
 _SUSTAINED_SECONDS = 20.0
 _RESIZE_SECONDS = 20.0
+# The record of a resize is in whole seconds, and the kubelet applies it a moment later.
+_KUBELET_SECONDS = 2.0
 # A start takes all the CPU that it can get, which is what a startup boost is for.
 _START_SECONDS = 120.0
 # The least growth that is not noise, as shares of the limit: in two samples, in one, and in all the history.
@@ -146,7 +148,7 @@ def _on_cpu(pod: Pod, container: Container, signals: Signals, now: float) -> Pre
     limit = container.resources.limits[CPU]
     if limit != pod.effective_resources(container).limits.get(CPU):
         return None
-    since = max(_limit_set_at(pod, container, CPU), _start_over_at(pod, container))
+    started = _start_over_at(pod, container)
     record = last_resize(pod)
     # Starvation that outlasts a step has been sustained already.
     enough = (
@@ -155,10 +157,11 @@ def _on_cpu(pod: Pod, container: Container, signals: Signals, now: float) -> Pre
         else _SUSTAINED_SECONDS
     )
     level = signals.samples[-1].cpu or 0
-    samples = reversed(measured_since(signals.samples, since))
+    samples = reversed(measured_since(signals.samples, started))
     if sum(s.window for s in takewhile(lambda s: is_pinned(s.cpu or 0, limit), samples)) >= enough:
         evidence = "uses all of its CPU limit"
         return Pressure(container, CPU, Reason.CPU_STARVED, limit, level, evidence, is_pinned=True)
+    since = max(started, _limit_set_at(pod, container, CPU))
     is_lowered = limit < submitted_resources(pod, container).limits.get(CPU, 0)
     least = THROTTLED_AFTER_A_SHRINK if is_lowered else _THROTTLED
     throttled = list(
@@ -166,7 +169,15 @@ def _on_cpu(pod: Pod, container: Container, signals: Signals, now: float) -> Pre
     )
     if sum(t.window for t in throttled) >= enough and now - throttled[0].at <= _horizon(signals):
         evidence = f"is throttled about {rounded(throttled[0].share * 100):g}% of the time"
-        return Pressure(container, CPU, Reason.CPU_STARVED, limit, min(level, limit), evidence)
+        return Pressure(
+            container,
+            CPU,
+            Reason.CPU_STARVED,
+            limit,
+            min(level, limit),
+            evidence,
+            is_pinned=throttled[0].share >= _ALWAYS,
+        )
     return None
 
 
@@ -174,7 +185,7 @@ def _limit_set_at(pod: Pod, container: Container, resource: str) -> float:
     record = last_resize(pod)
     before = record.before.containers.get(container.name) if record else None
     has_moved = before and before.limits.get(resource) != container.resources.limits.get(resource)
-    return record.at if record and has_moved else 0.0
+    return record.at + _KUBELET_SECONDS if record and has_moved else 0.0
 
 
 def _start_over_at(pod: Pod, container: Container) -> float:
