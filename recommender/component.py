@@ -192,7 +192,7 @@ class Recommender:
 
 
 def _configuration(vpa: Vpa) -> object:
-    return vpa.metadata.generation, vpa.metadata.annotations
+    return vpa.metadata.generation, vpa.metadata.annotations, vpa.inherited
 
 
 SPEC = ComponentSpec(

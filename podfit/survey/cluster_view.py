@@ -8,6 +8,7 @@ from typing import Self
 from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
 from podfit.survey.installs import Installs, find_installs
+from podfit.survey.levels import LevelReader
 from podfit.survey.liveness import Liveness, Signs, read_signs
 from podfit.survey.sizes import Goals
 from updater.explain import Policy, Step, explain, read_lease_problem
@@ -59,6 +60,7 @@ class ClusterView:
         self.selection = selection
         self.installs = installs
         self.cluster = Cluster(session.client, Scope(session.namespace), Extras.SIZING_CONTEXT | Extras.PDBS)
+        self._levels = LevelReader(session, self.cluster, installs)
         self.usage: Usage = {}
         self._signs = Signs(installs)
         self._lease_problems: dict[Key, str] = {}
@@ -85,7 +87,8 @@ class ClusterView:
 
     async def refresh(self) -> None:
         """Reads what no watch covers."""
-        self._passing_notes = await self._read_usage() + await self._read_signs() + await self._read_leases()
+        notes = await self._read_usage() + await self._read_signs() + await self._read_leases()
+        self._passing_notes = notes + await self._levels.read(self.installs)
 
     def notes(self) -> list[str]:
         """Whatever makes the answers less than certain."""

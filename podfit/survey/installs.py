@@ -11,9 +11,10 @@ from updater import explain as updater
 from vpa_core.api.codec import Malformed
 from vpa_core.api.meta import Key
 from vpa_core.api.vpa import Vpa
+from vpa_core.cluster.levels import Sources
 from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.kinds import CONFIG_MAP
-from vpa_core.runtime.names import DRY_RUN_SUFFIX
+from vpa_core.runtime.names import CLUSTER_SETTINGS, DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
 
 OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
@@ -29,6 +30,10 @@ class Found(Generic[P]):
     @property
     def is_dry_run(self) -> bool:
         return self.source.name.endswith(DRY_RUN_SUFFIX)
+
+    @property
+    def level_sources(self) -> Sources:
+        return Sources(Key(self.source.namespace, CLUSTER_SETTINGS + DRY_RUN_SUFFIX * self.is_dry_run))
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,12 @@ class Installs:
             if vpa.metadata.namespace in found.settings.scope and found.settings.recommender_name in names:
                 return found
         return None
+
+    def sources_of(self, namespace: str) -> Sources:
+        """With upstream's roles, podfit can neither publish its settings nor watch Namespaces."""
+        recommenders = (found for found in self.recommenders if namespace in found.settings.scope)
+        found = self.updater_of(namespace) or next(recommenders, None)
+        return found.level_sources if found else Sources(reads_namespaces=not self.is_complete)
 
     def why_assumed(self, component: str, subject: str = "this VPA") -> str:
         if self.is_complete:

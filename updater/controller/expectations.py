@@ -39,6 +39,9 @@ class Expectations:
         return self.with_unsaved(self._newest(cached))
 
     def with_unsaved(self, vpa: Vpa) -> Vpa:
+        """Also with what it inherits now, which an answer of the API server lacks."""
+        if vpa is not self._cluster.vpas.get(vpa.key):
+            vpa = self._cluster.vpas.complete(vpa)
         if unsaved := self._unsaved.get(vpa.metadata.uid):
             return annotated(vpa, unsaved)
         return vpa

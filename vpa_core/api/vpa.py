@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from vpa_core.api.levels import Level, Reach
 from vpa_core.api.meta import Condition, Metadata, Object, Ref, View, unix_time
 from vpa_core.api.quantity import NO_AMOUNTS, RESOURCES, Amount, Amounts, Quantity
 
@@ -152,6 +153,13 @@ class Vpa(Object, frozen=True):
     metadata: Metadata = Metadata()
     spec: VpaSpec = VpaSpec()
     status: VpaStatus = VpaStatus()
+    inherited: tuple[Level, ...] = ()
+    """The wider levels that have settings, the widest first. The caches add them; they are never stored."""
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """Those that it inherits from, and then itself."""
+        return *self.inherited, Level(Reach.VPA, f"VPA {self.key}", self.metadata.annotations)
 
     @property
     def target(self) -> Ref:

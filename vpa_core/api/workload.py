@@ -2,7 +2,8 @@
 
 import math
 
-from vpa_core.api.meta import Object, View
+from vpa_core.api.levels import Holder
+from vpa_core.api.meta import View
 
 
 class RollingUpdate(View, frozen=True):
@@ -25,7 +26,7 @@ class WorkloadStatus(View, frozen=True):
     desired_number_scheduled: int | None = None
 
 
-class Workload(Object, frozen=True):
+class Workload(Holder, frozen=True):
     spec: WorkloadSpec = WorkloadSpec()
     status: WorkloadStatus = WorkloadStatus()
 

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from vpa_core.api.meta import Object, Ref, View
+from vpa_core.api.levels import Holder
+from vpa_core.api.meta import Ref, View
 from vpa_core.api.workload import Workload
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.errors import ApiError
@@ -121,13 +122,13 @@ class Lookups:
         # Its spec may have any shape, so only its metadata is read.
         scale, bare = await asyncio.gather(
             self._attempt(kind.path(namespace, ref.name, "scale"), Workload),
-            self._attempt(kind.path(namespace, ref.name), Object),
+            self._attempt(kind.path(namespace, ref.name), Holder),
         )
         if isinstance(bare, ApiError) and bare.is_transient:
             raise bare  # the Scale alone would pass for an object that has lost its owner
         if isinstance(scale, Workload):
-            return replace(scale, metadata=bare.metadata) if isinstance(bare, Object) else scale
-        if isinstance(bare, Object):
+            return replace(scale, metadata=bare.metadata) if isinstance(bare, Holder) else scale
+        if isinstance(bare, Holder):
             return Workload(metadata=bare.metadata)
         raise scale if bare.is_unauthorized else bare
 

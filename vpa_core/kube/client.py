@@ -140,6 +140,11 @@ class KubeClient:
                 for line in complete:
                     yield line
 
+    async def try_watch(self, path: str, params: Params) -> None:
+        """Raises what a watch would raise on opening."""
+        async with self._exchange("GET", path, {**params, "watch": "true", "timeoutSeconds": "1"}):
+            pass
+
     @retry_transient
     async def _read(self, path: str, params: Params | None) -> bytearray:
         return await self.request("GET", path, params=params)

@@ -38,6 +38,8 @@ class WritableStore(Protocol[T_contra]):
 class Store(Generic[T]):
     def __init__(self, keep: Callable[[T], bool] = lambda _: True) -> None:
         self._keep = keep
+        self.complete: Callable[[T], T] = lambda item: item
+        """Adds what comes from other objects. Also apply it to one that is read past the cache."""
         self._by_namespace: dict[str, dict[str, T]] = {}
         self._subscribers: list[Subscriber[T]] = []
         self.unreadable: dict[Key, str] = {}
@@ -67,18 +69,19 @@ class Store(Generic[T]):
     def known_keys(self) -> set[Key]:
         return {item.key for item in self} | self.unreadable.keys()
 
-    def put(self, item: T) -> None:
+    def put(self, item: T, *, is_news: bool = False) -> None:
+        """With `is_news`, subscribers are told even if the version is the same."""
         key = item.key
         self.unreadable.pop(key, None)
         if not self._keep(item):
             self._remove(key)
             return
-        old = self.get(key)
+        old, item = self.get(key), self.complete(item)
         if old is not None and old.metadata.uid != item.metadata.uid:
             self._remove(key)
             old = None
         self._by_namespace.setdefault(key.namespace, {})[key.name] = item
-        if old is None or old.metadata.resource_version != item.metadata.resource_version:
+        if is_news or old is None or old.metadata.resource_version != item.metadata.resource_version:
             notify(self._subscribers, old, item)
 
     def drop(self, key: Key) -> None:

@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry
 
+from vpa_core.api.levels import Reach
 from vpa_core.cluster.caches import Cluster, Extras
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.events import EventRecorder
@@ -39,6 +40,8 @@ class Dependencies:
     registry: CollectorRegistry
     events: EventRecorder
     heartbeat: Heartbeat
+    followed_levels: Collection[Reach] = ()
+    """Those of the cluster and the Namespace that this process may read."""
 
 
 class Component(Protocol):

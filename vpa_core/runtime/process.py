@@ -9,7 +9,9 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics
 
+from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Cluster, Extras
+from vpa_core.cluster.levels import LevelWatch
 from vpa_core.failure import Fatal, first_of
 from vpa_core.kube.client import KubeClient
 from vpa_core.kube.credentials import load_credentials
@@ -19,8 +21,9 @@ from vpa_core.kube.ratelimit import Throttle
 from vpa_core.log import configure_logging, get_logger
 from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Dependencies, Heartbeat
 from vpa_core.runtime.flags import inert_flags_in_use
+from vpa_core.runtime.names import CLUSTER_SETTINGS
 from vpa_core.runtime.probes import serve_probes
-from vpa_core.runtime.settings import CommonSettings, ElectedSettings
+from vpa_core.runtime.settings import CommonSettings, ElectedSettings, own_namespace
 
 log = get_logger(__name__)
 
@@ -79,10 +82,13 @@ class Process:
             KubeClient.connect(credentials) as client,
             asyncio.TaskGroup() as tasks,
         ):
-            cluster = Cluster(self._throttled(client).urgent(), settings.scope, extras)
-            caching = tasks.create_task(cluster.run())
+            reader = self._throttled(client).urgent()
+            cluster = Cluster(reader, settings.scope, extras)
+            levels = LevelWatch(reader, cluster, Key(own_namespace(), settings.own_name(CLUSTER_SETTINGS)))
+            caching = [tasks.create_task(cluster.run()), tasks.create_task(levels.run())]
             serving = {
-                tasks.create_task(self._serve(state, client, cluster)): state for state in self._states
+                tasks.create_task(self._serve(state, client, cluster, levels)): state
+                for state in self._states
             }
             await self._stopping.wait()
             log.info("Shutting down")
@@ -90,19 +96,23 @@ class Process:
                 if state.component is None:
                     task.cancel()
             await asyncio.wait(serving)
-            caching.cancel()
+            for task in caching:
+                task.cancel()
 
     def _throttled(self, client: KubeClient) -> KubeClient:
         """Caches, each component and its Events get a limit each, so that none starves another."""
         settings = self._settings
         return replace(client, throttle=Throttle(settings.kube_api_qps, int(settings.kube_api_burst)))
 
-    async def _serve(self, state: _ComponentState, client: KubeClient, cluster: Cluster) -> None:
+    async def _serve(
+        self, state: _ComponentState, client: KubeClient, cluster: Cluster, levels: LevelWatch
+    ) -> None:
         self._active.labels(state.spec.name).set(0)
         await cluster.synced.wait()
+        await levels.settle()
         settings = self._settings
         if not (state.spec.lease_name and isinstance(settings, ElectedSettings) and settings.leader_elect):
-            await self._work(state, client, cluster)
+            await self._work(state, client, cluster, levels)
             return
         timing = LeaseTiming(
             settings.leader_elect_lease_duration,
@@ -114,7 +124,7 @@ class Process:
         async with KubeClient.connect(client.credentials) as lease_client:
             elector = LeaderElector(lease_client, lease, timing)
             leader_client = replace(client, may_write=elector.is_leading)
-            await elector.lead(partial(self._work, state, leader_client, cluster))
+            await elector.lead(partial(self._work, state, leader_client, cluster, levels))
 
     def _lease_name(self, state: _ComponentState, settings: ElectedSettings) -> str:
         given = settings.leader_elect_resource_name
@@ -122,10 +132,14 @@ class Process:
             return f"{given}-{state.spec.name}"
         return given or state.spec.lease_name
 
-    async def _work(self, state: _ComponentState, client: KubeClient, cluster: Cluster) -> None:
+    async def _work(
+        self, state: _ComponentState, client: KubeClient, cluster: Cluster, levels: LevelWatch
+    ) -> None:
         source = state.spec.event_source
         events = EventRecorder(self._throttled(client), source, dry_run=self._settings.dry_run)
-        dependencies = Dependencies(self._throttled(client), cluster, self.registry, events, state.heartbeat)
+        dependencies = Dependencies(
+            self._throttled(client), cluster, self.registry, events, state.heartbeat, levels.followed
+        )
         component = state.component = state.spec.build(self._settings, dependencies)
         self._active.labels(state.spec.name).set(1)
         log.info("Started", component=state.spec.name, vpas=len(cluster.vpas))

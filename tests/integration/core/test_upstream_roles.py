@@ -121,7 +121,13 @@ async def test_all_three_work_and_say_once_what_each_missing_right_costs(ns, pod
     # Each component says what it lacks, and they lack some of the same things.
     messages = [line.partition("Grant ")[0] for line in said]
     for message in messages:
-        most = 3 if "horizontalpod" in message else 2 if re.search("quota|publish", message) else 1
+        most = (
+            3
+            if re.search("horizontalpod|Namespace", message)
+            else 2
+            if re.search("quota|ConfigMap|publish", message)
+            else 1
+        )
         assert messages.count(message) <= most
     for resource in ("resourcequotas", "horizontalpodautoscalers", "poddisruptionbudgets"):
         assert any(f"Not allowed to read {resource}" in line for line in said)
