@@ -63,6 +63,16 @@ admission:
     requests: {cpu: 50m, memory: 128Mi}
   extraArgs: []
 
+# The updater reads live usage from the kubelets. Where it cannot, it uses the metrics API, which is slower
+# and shows no throttling.
+kubelets:
+  # The right to read a kubelet shows the usage of every namespace, so auto is false with watchNamespace.
+  read: auto  # or true, false
+  # The CAs that sign the kubelets' certificates, as PEM. By default the cluster's CA.
+  certificateAuthority: ""
+  # Do not verify them. Whoever can pose as a node then gets the updater's token.
+  insecureTls: false
+
 # For profile=single, which also takes the three components' extraArgs.
 single:
   replicas: 1
@@ -122,6 +132,7 @@ networkPolicy:
   metricsFrom: []  # peers that may scrape; empty for any
   webhookFrom: []  # the API server's addresses; empty for any
   egress: []  # rules; empty leaves egress open
+  kubeletsTo: []  # with egress, the nodes' addresses, which the updater may reach on port 10250; empty for any
 
 monitoring:
   # Request, target and usage of each container: six series for each container of each VPA.

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from rich.text import Text
 
-from podfit.doctor import conflicts, leases, platform, processes, webhook
+from podfit.doctor import conflicts, leases, platform, processes, signals, webhook
 from podfit.doctor.check import Install, Result, failed, find_install, skipped
 from podfit.kubectl.output import show, show_data, text
 from podfit.kubectl.session import Session
@@ -22,6 +22,7 @@ _CHECKS: dict[str, Check] = {
     "components": processes.components,
     "permissions": processes.permissions,
     "leaders": leases.leaders,
+    "signals": signals.signals,
     "webhook": webhook.webhook,
     "vpas": conflicts.vpas,
     "rivals": conflicts.rivals,

@@ -25,6 +25,7 @@ VARIANTS = {
     "tuned": {
         "attachByLabel": True,
         "capToNodeSize": True,
+        "kubelets": {"insecureTls": True},
         "maxAllowedCpuBoost": 4,
         "featureGates": {"InPlace": False, "NativeSidecar": True},
         "webhook": {"migrateToInPlace": True, "port": 10250},

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 import time
+from unittest import mock
 
 import yaml
 from prometheus_client import CollectorRegistry
@@ -29,6 +31,7 @@ QUICK = {
     "RARE_PAGE": 2.0,
     "RETRY": 0.5,
     "LONGEST_RETRY": 1.0,
+    "PUBLISH": 0.5,
     "API_QUIET": 0.5,
     "API_PROBE": 0.3,
     "API_LIST": 2.0,
@@ -99,6 +102,7 @@ async def monitoring(ns, kubeconfig, *flags):
         caches = tasks.create_task(monitored.cluster.run())
         await monitored.cluster.synced.wait()
         monitor = tasks.create_task(monitored.monitor.run())
-        yield monitored
+        with mock.patch.dict(os.environ, NAMESPACE=ns.name):
+            yield monitored
         monitor.cancel()
         caches.cancel()

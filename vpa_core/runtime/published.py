@@ -37,8 +37,14 @@ class SettingsConfigMap(Object, frozen=True):
         return decode((self.data or {}).get(_DATA_KEY, ""), model)
 
 
-async def publish(client: KubeClient, key: Key, published: PublishedSettings) -> None:
-    """Tries until it has a definite answer."""
+async def publish(
+    client: KubeClient,
+    key: Key,
+    published: PublishedSettings,
+    what: str = "the settings",
+    loss: str = "`podfit explain` will assume the defaults",
+) -> bool:
+    """Tries until it has a definite answer, and returns whether that was yes."""
     metadata = {"name": key.name, "labels": {NAME_LABEL: "podfit"}}
     body = {"metadata": metadata, "data": {_DATA_KEY: encode(published).decode()}}
 
@@ -49,7 +55,9 @@ async def publish(client: KubeClient, key: Key, published: PublishedSettings) ->
             await client.create(CONFIG_MAP.path(key.namespace), body, Object)
 
     try:
-        await keep_trying(write, "Cannot publish the settings just now; retrying.")
+        await keep_trying(write, f"Cannot publish {what} just now; retrying.")
     except ApiError as error:
-        message = "Cannot publish the settings, so `podfit explain` will assume the defaults."
+        message = f"Cannot publish {what}, so {loss}."
         log.warning(message + error.advice(f"get, create and update on ConfigMap {key}"), error=error)
+        return False
+    return True

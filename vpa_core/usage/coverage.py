@@ -1,4 +1,4 @@
-"""Says which nodes give which signals, and why the others do not: as metrics, and once in the log."""
+"""Says which nodes give which signals, and why the others do not: as metrics, as data and in the log."""
 
 import heapq
 from collections import defaultdict
@@ -12,6 +12,8 @@ from prometheus_client.registry import Collector
 
 from vpa_core.api.meta import View
 from vpa_core.log import get_logger
+from vpa_core.runtime.names import DRY_RUN_SUFFIX
+from vpa_core.runtime.published import PublishedSettings
 
 log = get_logger(__name__)
 
@@ -31,7 +33,7 @@ class Problem(StrEnum):
 
 
 ADVICE: Final = {
-    Problem.DISABLED: "Remove --read-kubelets=false.",
+    Problem.DISABLED: "To read the kubelets, set kubelets.read=true in the chart, or --read-kubelets.",
     Problem.NO_ADDRESS: "Check that the updater may list nodes, and that their status has an address.",
     Problem.UNVERIFIED: (
         "Have the cluster's CA sign the kubelets' certificates, or pass --kubelet-certificate-authority "
@@ -58,6 +60,16 @@ class Group(View, frozen=True):
     coverage: Coverage
     count: int
     examples: tuple[str, ...]
+
+
+class PublishedCoverage(PublishedSettings, frozen=True):
+    """For `podfit doctor`, whose user can seldom reach a kubelet or the updater."""
+
+    groups: tuple[Group, ...] = ()
+
+
+def config_map_name(shard: int | None, *, dry_run: bool) -> str:
+    return f"podfit-updater-signals{'' if shard is None else f'-shard-{shard}'}{DRY_RUN_SUFFIX * dry_run}"
 
 
 def grouped(nodes: Iterable[tuple[str, Coverage]]) -> tuple[Group, ...]:

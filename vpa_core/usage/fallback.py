@@ -74,7 +74,8 @@ class Fallback:
         """Returns a few pods to ask for next, those at risk first."""
         pods: _Pods = {}
         async for node in paced(list(self._nodes)):
-            pods.update((followed.pod.key, (node, followed)) for followed in node.pods.values())
+            now = self._clock()
+            pods.update((one.pod.key, (node, one)) for one in node.pods.values() if one.can_run_out(now))
         namespaces = {key.namespace for key in pods}
         at_risk: _Pods = {}
         others: _Pods = {}

@@ -47,6 +47,10 @@ class FollowedPod:
             histories.append(history)
         self.pod, self.histories = pod, tuple(histories)
 
+    def can_run_out(self, now: float) -> bool:
+        """Without a limit, only stalls would show that."""
+        return now < self.watched_until or any(h.cpu_limit or h.memory_limit for h in self.histories)
+
     def signals(self, now: float) -> PodSignals:
         return {history.name: found for history in self.histories if (found := history.signals(now))}
 

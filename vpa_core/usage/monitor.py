@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry
 
+from vpa_core.api.meta import Key
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.signals import PodSignals
@@ -14,8 +15,17 @@ from vpa_core.kube.client import KubeClient
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
 from vpa_core.runtime.kubelet_settings import KubeletSettings
+from vpa_core.runtime.published import publish
+from vpa_core.runtime.settings import own_namespace
 from vpa_core.usage import pace
-from vpa_core.usage.coverage import CoverageMetrics, Group, ProblemLog, grouped
+from vpa_core.usage.coverage import (
+    CoverageMetrics,
+    Group,
+    ProblemLog,
+    PublishedCoverage,
+    config_map_name,
+    grouped,
+)
 from vpa_core.usage.fallback import Fallback
 from vpa_core.usage.followed import FollowedNode, FollowedPod
 from vpa_core.usage.kubelet import KubeletClient
@@ -82,10 +92,23 @@ class UsageMonitor:
             asyncio.TaskGroup() as tasks,
         ):
             tasks.create_task(self._fallback.run())
+            tasks.create_task(self._publish_coverage())
             while True:
                 reader = await self._unstarted.get()
                 delay = self._unstarted.qsize() / _NEW_NODES_A_SECOND % pace.SUMMARY
                 tasks.create_task(reader.run(kubelets, delay))
+
+    async def _publish_coverage(self) -> None:
+        settings, published = self._settings, None
+        shard = settings.shard_index if settings.shard_count > 1 else None
+        key = Key(own_namespace(), config_map_name(shard, dry_run=settings.dry_run))
+        while True:
+            if (latest := PublishedCoverage(groups=self.coverage())) != published:
+                loss = "`podfit doctor` cannot show them"
+                if not await publish(self._client, key, latest, "the nodes' signals", loss):
+                    return
+                published = latest
+            await asyncio.sleep(pace.PUBLISH)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.is_live and new.status.phase == "Running" and self._is_wanted(new):

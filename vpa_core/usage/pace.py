@@ -15,6 +15,8 @@ RARE_PAGE = 240.0
 RETRY, LONGEST_RETRY = 2.0, 120.0
 """After a kubelet's first failure, and after many."""
 SUMMARY_TIMEOUT, PAGE_TIMEOUT = 5.0, 15.0
+PUBLISH = 20.0
+"""The least between two writes of which nodes give which signals."""
 
 API_QUIET = 10.0
 """After a list of the metrics API, in which it is not asked."""

@@ -54,6 +54,13 @@
 
 {{- define "podfit.args.updater" }}
 - --in-place-skip-disruption-budget={{ .Values.updater.inPlaceSkipDisruptionBudget }}
+{{- if not (include "podfit.readsKubelets" .) }}
+- --read-kubelets=false
+{{- else if .Values.kubelets.insecureTls }}
+- --kubelet-insecure-tls
+{{- else if .Values.kubelets.certificateAuthority }}
+- --kubelet-certificate-authority=/etc/kubelet-ca/ca.crt
+{{- end }}
 {{- end }}
 
 {{- define "podfit.args.admission" }}

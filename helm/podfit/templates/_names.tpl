@@ -67,6 +67,14 @@ single: [recommender, updater, admission]
 {{- end -}}
 {{- end }}
 
+{{/* Empty if the updater does not. */}}
+{{- define "podfit.readsKubelets" -}}
+{{- $read := toString .Values.kubelets.read -}}
+{{- if and .Values.updater.enabled (or (eq $read "true") (and (eq $read "auto") (not .Values.watchNamespace))) -}}
+true
+{{- end -}}
+{{- end }}
+
 {{- define "podfit.webhookProcess" -}}
 {{- ternary "single" "admission" (eq .Values.profile "single") -}}
 {{- end }}

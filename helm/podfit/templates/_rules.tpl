@@ -85,11 +85,22 @@ watched:
   {{- end }}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  {{- if include "podfit.readsKubelets" . }}
+  - {apiGroups: [""], resources: [nodes/metrics, nodes/stats], verbs: [get]}
+  {{- end }}
 own:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [vpa-admission-controller{{ include "podfit.dryRunSuffix" . }}]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, update]
+    resourceNames:
+      {{- $shards := int .Values.shards }}
+      {{- range $shard := until $shards }}
+      - podfit-updater-signals{{ if gt $shards 1 }}-shard-{{ $shard }}{{ end }}{{ include "podfit.dryRunSuffix" $ }}
+      {{- end }}
   {{- include "podfit.rules.settings" (list . "updater") }}
   {{- include "podfit.rules.election" (list . "vpa-updater") }}
 {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}

@@ -18,6 +18,9 @@
 {{- if and (eq .certificate.source "secret") (not (and .certificate.secretName (contains "BEGIN CERTIFICATE" .certificate.caBundle))) }}
 {{- fail "certificate.source=secret needs certificate.secretName, and the CA as PEM in certificate.caBundle (use --set-file)" }}
 {{- end }}
+{{- if and .kubelets.certificateAuthority .kubelets.insecureTls }}
+{{- fail "kubelets.certificateAuthority and kubelets.insecureTls exclude each other" }}
+{{- end }}
 
 {{- /* As extraArgs, these would disagree with the roles, the probes or another component. */ -}}
 {{- $valueOfFlag := dict
@@ -28,6 +31,7 @@
   "max-allowed-cpu-boost" "maxAllowedCpuBoost"
   "cap-to-node-size" "capToNodeSize"
   "port" "webhook.port"
+  "read-kubelets" "kubelets.read"
   "shard-count" "shards"
   "shard-index" "shards"
   "vpa-object-namespace" "watchNamespace"

@@ -5,6 +5,7 @@
 {{- $servesWebhook := has "admission" $components }}
 {{- $onHostNetwork := and $servesWebhook $.Values.webhook.hostNetwork }}
 {{- $mountsCertificate := and $servesWebhook (ne $.Values.certificate.source "self") }}
+{{- $mountsKubeletCa := and (has "updater" $components) $.Values.kubelets.certificateAuthority }}
 {{- $shards := ternary 1 (int $.Values.shards) $servesWebhook }}
 {{- range $shard := until $shards }}
 {{- $suffix := printf "-%s" $process }}
@@ -34,7 +35,12 @@ spec:
     metadata:
       labels:
         {{- merge (dict) $selector $.Values.pod.labels | toYaml | nindent 8 }}
-      {{- with $.Values.pod.annotations }}
+      {{- $annotations := deepCopy ($.Values.pod.annotations | default dict) }}
+      {{- if $mountsKubeletCa }}
+      {{- /* The updater reads the file once, so a change must replace its pods. */}}
+      {{- $_ := set $annotations "checksum/kubelet-ca" (sha256sum $.Values.kubelets.certificateAuthority) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -115,6 +121,9 @@ spec:
             {{- if $mountsCertificate }}
             - {name: certificate, mountPath: /etc/tls-certs, readOnly: true}
             {{- end }}
+            {{- if $mountsKubeletCa }}
+            - {name: kubelet-ca, mountPath: /etc/kubelet-ca, readOnly: true}
+            {{- end }}
             {{- with $.Values.pod.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -125,6 +134,11 @@ spec:
         - name: certificate
           secret:
             secretName: {{ include "podfit.certificateSecret" $ | quote }}
+        {{- end }}
+        {{- if $mountsKubeletCa }}
+        - name: kubelet-ca
+          configMap:
+            name: {{ include "podfit.name" $ }}-kubelet-ca
         {{- end }}
         {{- with $.Values.pod.volumes }}
         {{- toYaml . | nindent 8 }}

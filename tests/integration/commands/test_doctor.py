@@ -4,8 +4,11 @@ import json
 
 from hack.chart import render
 from podfit.sandbox import objects
+from podfit.sandbox.behaviour import KUBELET_LABEL
 from tests.support.chart import VARIANTS
 from tests.support.commands import RBAC
+from tests.support.signals import quicken
+from tests.support.updater import WITHOUT_WEBHOOK
 from tests.support.waiting import eventually
 from tests.support.webhook import start_webhook
 from vpa_core.kube import kinds
@@ -69,6 +72,25 @@ async def test_the_chart_passes_and_each_fault_is_named(ns, podfit, commands):
     assert "patch pods/resize" in found["permissions"]
     assert "only first takes effect" in found["vpas"]
     assert "old-updater runs upstream's updater" in found["rivals"]
+
+
+async def test_nodes_are_listed_by_their_signals(ns, podfit, commands, monkeypatch):
+    quicken(monkeypatch)
+    await ns.use(cpu="10m", memory="10Mi")
+    for mode in ("no-psi", "untrusted"):
+        node = objects.node(f"{ns.name}-{mode}", pool=f"{ns.name}-{mode}")
+        node["metadata"]["labels"][KUBELET_LABEL] = mode
+        await ns.create(objects.vpa(mode), objects.deployment(mode, on=await ns.create(node), replicas=1))
+    await podfit.start("updater", WITHOUT_WEBHOOK)
+
+    async def both_published():
+        found = await ns.find(kinds.CONFIG_MAP, "podfit-updater-signals")
+        return all(word in str(found) for word in ("-no-psi", "Unverified")) and "NoAddress" not in str(found)
+
+    await eventually(both_published)
+    read, unread = [(await results(commands, ns, status))["signals"] for status in ("ok", "warning")]
+    assert f"1 node ({ns.name}-no-psi): usage, RSS and throttling from the kubelet" in read
+    assert f"1 node ({ns.name}-untrusted): usage from the metrics API; the kubelet's certificate" in unread
 
 
 async def test_a_shared_account_needs_the_rights_of_each_deployment(ns, commands):

@@ -20,6 +20,9 @@ OWN = "the release's namespace"
 ACCESS = {
     "default": [
         (True, "updater", "patch", "pods/resize", "shop"),
+        (True, "updater", "get", "nodes/stats", ""),
+        (True, "updater", "get", "nodes/metrics", ""),
+        (False, "updater", "get", "nodes/proxy", ""),
         (False, "updater", "create", "pods", "shop"),
         (False, "updater", "delete", "pods", "shop"),
         (False, "updater", "create", "verticalpodautoscalers.autoscaling.k8s.io", "shop"),
@@ -34,6 +37,7 @@ ACCESS = {
         (True, "updater", "create", "pods/eviction", "default"),
         (True, "updater", "create", "verticalpodautoscalers.autoscaling.k8s.io", "default"),
         (False, "updater", "create", "pods/eviction", "shop"),
+        (False, "updater", "get", "nodes/stats", ""),
         (False, "recommender", "list", "pods", ""),
         (False, "admission", "list", "pods", ""),
     ],

@@ -7,9 +7,10 @@ import yaml
 from hack.chart import CHART, of_kind, only, parse, render, template
 from hack.tools import ToolError, run_tool
 from podfit.components import settings_class_of, specs_of
-from tests.support.chart import MONITORED, VARIANTS, arguments_of
+from tests.support.chart import ANY_CA, MONITORED, VARIANTS, arguments_of
 from vpa_core.api.annotations import PROBE, PROBE_QUESTION
 from vpa_core.runtime.flags import read_flags
+from vpa_core.usage.coverage import config_map_name
 
 
 def settings_of(deployment):
@@ -98,6 +99,37 @@ async def test_each_namespace_has_one_shard_and_no_deployment_selects_anothers_p
         assert [other for other in deployments if selects(selector, other)] == [deployment]
 
 
+@pytest.mark.parametrize(
+    ("values", "reads"),
+    [
+        ({"shards": 2, "dryRun": True}, True),
+        ({"watchNamespace": "shop"}, False),
+        ({"watchNamespace": "shop", "kubelets": {"read": True}}, True),
+    ],
+)
+async def test_the_updater_has_rights_and_a_route_to_kubelets_only_if_it_reads_them(values, reads):
+    manifests = await render(values | {"networkPolicy": {"enabled": True, "egress": [{}]}})
+    updater, rules = of_kind(manifests, "Deployment")[-1], rules_of(manifests, "updater")
+    settings = settings_of(updater)
+    assert settings.read_kubelets == reads
+    assert any("nodes/stats" in rule["resources"] for rule in rules) == reads
+    policies = [policy["spec"] for policy in of_kind(manifests, "NetworkPolicy")]
+    assert sum(selects(policy["podSelector"]["matchLabels"], updater) for policy in policies) == 1 + reads
+    name = config_map_name(settings.shard_index or None, dry_run=settings.dry_run)
+    assert any(name in rule.get("resourceNames", ()) for rule in rules)
+
+
+async def test_the_kubelets_ca_is_mounted_where_the_flag_points():
+    manifests = await render({"kubelets": {"certificateAuthority": ANY_CA}})
+    config_map, updater = only(manifests, "ConfigMap"), of_kind(manifests, "Deployment")[-1]
+    pod = updater["spec"]["template"]["spec"]
+    ((file, text),) = config_map["data"].items()
+    assert text == ANY_CA
+    assert pod["volumes"][-1]["configMap"]["name"] == config_map["metadata"]["name"]
+    directory = pod["containers"][0]["volumeMounts"][-1]["mountPath"]
+    assert f"--kubelet-certificate-authority={directory}/{file}" in arguments_of(updater)
+
+
 async def test_with_one_namespace_the_webhook_hears_no_other():
     (webhook,) = only(await render({"watchNamespace": "shop"}), "MutatingWebhookConfiguration")["webhooks"]
     (expression,) = webhook["namespaceSelector"]["matchExpressions"]
@@ -175,6 +207,8 @@ async def test_the_longest_release_name_gives_valid_names():
         ("image: {repository: 'example/podfit:1'}", "repository"),
         ("maxAllowedCpuBoost: 4 cores", "maxAllowedCpuBoost"),
         ("{watchNamespace: a, ignoredNamespaces: [b]}", "exclude each other"),
+        ("kubelets: {certificateAuthority: ca.pem}", "certificateAuthority"),
+        ("kubelets: {certificateAuthority: BEGIN CERTIFICATE, insecureTls: true}", "exclude each other"),
         ("{shards: 2, profile: single}", "needs profile=split"),
         ("{profile: single, updater: {enabled: false}}", "runs all three"),
         ("admission: {enabled: false}", "the updater needs the webhook"),
