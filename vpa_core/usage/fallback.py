@@ -20,7 +20,7 @@ from vpa_core.usage.metrics_api import get_readings, list_readings
 
 log = get_logger(__name__)
 
-_MOST_NAMESPACES = 20
+_MOST_NAMESPACES = 50
 _PROBED = 3
 
 _Pods = dict[Key, tuple[FollowedNode, FollowedPod]]
@@ -74,8 +74,7 @@ class Fallback:
         """Returns a few pods to ask for next, those at risk first."""
         pods: _Pods = {}
         async for node in paced(list(self._nodes)):
-            now = self._clock()
-            pods.update((one.pod.key, (node, one)) for one in node.pods.values() if one.can_run_out(now))
+            pods.update((followed.pod.key, (node, followed)) for followed in node.pods.values())
         namespaces = {key.namespace for key in pods}
         at_risk: _Pods = {}
         others: _Pods = {}

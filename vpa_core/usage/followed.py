@@ -47,10 +47,6 @@ class FollowedPod:
             histories.append(history)
         self.pod, self.histories = pod, tuple(histories)
 
-    def can_run_out(self, now: float) -> bool:
-        """Without a limit, only stalls would show that."""
-        return now < self.watched_until or any(h.cpu_limit or h.memory_limit for h in self.histories)
-
     def signals(self, now: float) -> PodSignals:
         return {history.name: found for history in self.histories if (found := history.signals(now))}
 
@@ -69,14 +65,19 @@ class FollowedNode:
         """Whether a container that may be filling shared memory has had a sample since the last page."""
 
     def put(self, pod: Pod, now: float) -> bool:
-        """Returns whether it has a container that has just started."""
+        """Returns whether the next summary may be due sooner now."""
         followed = self.pods.get(pod.metadata.uid) or self.pods.setdefault(pod.metadata.uid, FollowedPod(pod))
         before = followed.histories
+        starved = {h: h.cpu_limit for h in before if self._risks.get(h, CALM).is_starved}
         followed.update(pod)
+        # The next samples show whether the new limit is enough.
+        resized = [history for history, limit in starved.items() if history.cpu_limit != limit]
+        for history in resized:
+            history.urgent_until = now + _URGENT * pace.SAMPLE
         self._forget(history for history in before if history not in followed.histories)
         new = [h for h in followed.histories if h not in before and self._is_new(h, now)]
         self._risks.update(dict.fromkeys(new, CALM))
-        return bool(new)
+        return bool(new or resized)
 
     def drop(self, uid: str) -> None:
         if followed := self.pods.pop(uid, None):

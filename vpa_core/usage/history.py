@@ -22,6 +22,7 @@ _SHARED_MEMORY_NOISE = 2**20
 
 # The time; the window in centiseconds; working set and RSS in KiB; millicores; the stall in ten-thousandths.
 _ROW = struct.Struct("<dHIIIH")
+SAMPLE_BYTES: Final = _ROW.size
 _NO_SHORT, _NO_INT = 2**16 - 1, 2**32 - 1
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
+import resource
 import zlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Self
@@ -28,6 +29,7 @@ LARGEST_PAGE = 128 * 2**20
 _INFLATED_AT_ONCE = 2**16
 # There is a connection to every node.
 _TLS_BUFFER = 32 * 2**10
+_OPEN_FILES = 2**16
 # A kubelet closes a connection after 90 idle seconds.
 _KEEP_ALIVE_SECONDS = 60
 
@@ -52,6 +54,7 @@ class KubeletClient:
         cls, credentials: Credentials, settings: KubeletSettings, clock: Callable[[], float]
     ) -> AsyncIterator[Self]:
         set_tls_buffer_size(_TLS_BUFFER)
+        _allow_many_connections()
         verify = not settings.kubelet_insecure_tls
         tls = credentials.kubelet_tls(settings.kubelet_certificate_authority, verify=verify)
         # With a limit on connections, hung kubelets could take them all.
@@ -116,6 +119,16 @@ class KubeletClient:
             raise KubeletError(Problem.UNREACHABLE, str(error)) from error
         except (Malformed, ValueError, zlib.error) as error:
             raise KubeletError(Problem.FAILING, f"cannot read {path}: {error}") from error
+
+
+def _allow_many_connections() -> None:
+    """Some runtimes start a container with room for 1,024 open files, and leave it to ask for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
+            )
 
 
 def _check_size(size: int, most: int) -> None:

@@ -40,7 +40,7 @@ def assess(history: History) -> Risk:
     throttling = history.throttling
     is_starved = is_pinned or bool(throttling and throttling[-1].share >= _THROTTLED)
     is_stalling = (last.memory_stall or 0) >= _STALLING
-    is_urgent = is_stalling or (is_pinned and not _is_pinned(before, history.cpu_limit))
+    is_urgent = is_stalling or (is_pinned and (before is last or not _is_pinned(before, history.cpu_limit)))
     limit, growth = history.memory_limit, 0.0
     if not limit:
         return Risk(is_starved or is_stalling, is_urgent, is_starved)
