@@ -1,6 +1,7 @@
 """The Grafana dashboard. `make manifests` writes it to helm/podfit/files/dashboard.json."""
 
 import re
+import string
 from dataclasses import dataclass
 from typing import Any
 
@@ -159,6 +160,19 @@ RESCUES = [
         unit="s",
     ),
 ]
+SIGNALS = [
+    Panel(
+        "Nodes by their signals",
+        "Nodes with pods under an in-place VPA. `podfit doctor` names them, and says what to mend.",
+        {
+            "{{source}} {{problem}}": f"sum by (source, problem) (podfit_updater_signal_nodes{{{JOB}}})",
+            **{
+                f"with {signal}": f'sum(podfit_updater_signal_nodes{{{JOB}, {signal}="true"}}) or vector(0)'
+                for signal in ("throttling", "stalls")
+            },
+        },
+    ),
+]
 HEALTH = [
     Panel(
         "Replicas at work",
@@ -222,7 +236,7 @@ COST = [
 SECTIONS = {
     "Now": [NOW, FLEET],
     "Resizes and evictions": [OUTCOMES, REASONS],
-    "Rescues": [RESCUES],
+    "Rescues": [RESCUES, SIGNALS],
     "Sizes": [[sizes("cpu", "CPU cores", "short"), sizes("memory", "Memory", "bytes")]],
     "Components": [HEALTH, LATENCY, COST],
 }
@@ -258,7 +272,7 @@ def _panel(panel: Panel) -> Json:
     is_graph = panel.kind == "timeseries"
     targets = [
         {"refId": ref, "expr": query, "legendFormat": legend, "range": is_graph, "instant": not is_graph}
-        for ref, (legend, query) in zip("ABCD", panel.queries.items(), strict=False)
+        for ref, (legend, query) in zip(string.ascii_uppercase, panel.queries.items(), strict=False)
     ]
     return {
         "type": panel.kind,

@@ -377,6 +377,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - nodes/metrics
+  - nodes/stats
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
   - limitranges
   - resourcequotas
   verbs:
@@ -576,6 +583,15 @@ rules:
   - leases
   verbs:
   - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - podfit-updater-signals
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
 - apiGroups:
   - ''
   resources:

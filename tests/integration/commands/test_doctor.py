@@ -80,7 +80,8 @@ async def test_nodes_are_listed_by_their_signals(ns, podfit, commands, monkeypat
     for mode in ("no-psi", "untrusted"):
         node = objects.node(f"{ns.name}-{mode}", pool=f"{ns.name}-{mode}")
         node["metadata"]["labels"][KUBELET_LABEL] = mode
-        await ns.create(objects.vpa(mode), objects.deployment(mode, on=await ns.create(node), replicas=1))
+        limited = objects.container(memory="100Mi/100Mi")
+        await ns.create(node, objects.vpa(mode), objects.deployment(mode, limited, on=node, replicas=1))
     await podfit.start("updater", WITHOUT_WEBHOOK)
 
     async def both_published():
