@@ -49,6 +49,7 @@ class Recommender:
         }
         self.is_ready = False
         self._settings = settings
+        self._followed_levels = dependencies.followed_levels
         self._client = client
         self._cluster = cluster
         self._heartbeat = dependencies.heartbeat
@@ -153,6 +154,7 @@ class Recommender:
             recommender_name=settings.recommender_name,
             defaults=settings.recommender_defaults(),
             has_checkpoints=settings.has_checkpoints,
+            followed_levels=tuple(sorted(self._followed_levels)),
             only_namespace=settings.scope.only,
             ignored_namespaces=tuple(sorted(settings.scope.ignored)),
         )

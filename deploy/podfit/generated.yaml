@@ -115,6 +115,13 @@ metadata:
   name: podfit-admission
 rules:
 - apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - autoscaling.k8s.io
   resources:
   - verticalpodautoscalers
@@ -219,6 +226,13 @@ metadata:
   name: podfit-recommender
 rules:
 - apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - autoscaling.k8s.io
   resources:
   - verticalpodautoscalers
@@ -318,6 +332,13 @@ metadata:
     app.kubernetes.io/version: 0.1.0
   name: podfit-updater
 rules:
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - autoscaling.k8s.io
   resources:
@@ -500,6 +521,15 @@ metadata:
   namespace: podfit
 rules:
 - apiGroups:
+  - ''
+  resourceNames:
+  - podfit-cluster-settings
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -534,6 +564,15 @@ metadata:
   name: podfit-recommender
   namespace: podfit
 rules:
+- apiGroups:
+  - ''
+  resourceNames:
+  - podfit-cluster-settings
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - ''
   resources:
@@ -576,6 +615,15 @@ metadata:
   namespace: podfit
 rules:
 - apiGroups:
+  - ''
+  resourceNames:
+  - podfit-cluster-settings
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - coordination.k8s.io
   resourceNames:
   - vpa-admission-controller
@@ -602,6 +650,15 @@ rules:
   - ''
   resourceNames:
   - podfit-updater-settings
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ''
+  resourceNames:
+  - podfit-savings
   resources:
   - configmaps
   verbs:

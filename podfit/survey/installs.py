@@ -9,6 +9,7 @@ from podfit.kubectl.session import Session
 from recommender import explain as recommender
 from updater import explain as updater
 from vpa_core.api.codec import Malformed
+from vpa_core.api.levels import Reach
 from vpa_core.api.meta import Key
 from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.levels import Sources
@@ -33,7 +34,9 @@ class Found(Generic[P]):
 
     @property
     def level_sources(self) -> Sources:
-        return Sources(Key(self.source.namespace, CLUSTER_SETTINGS + DRY_RUN_SUFFIX * self.is_dry_run))
+        config_map = Key(self.source.namespace, CLUSTER_SETTINGS + DRY_RUN_SUFFIX * self.is_dry_run)
+        followed = self.settings.followed_levels
+        return Sources(config_map if Reach.CLUSTER in followed else None, Reach.NAMESPACE in followed)
 
 
 @dataclass(frozen=True)

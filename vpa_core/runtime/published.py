@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from vpa_core.api.codec import decode, encode
+from vpa_core.api.levels import Reach
 from vpa_core.api.meta import Key, Object, View
 from vpa_core.api.scope import Scope
 from vpa_core.kube.client import KubeClient
@@ -20,6 +21,7 @@ _DATA_KEY = "settings.json"
 class PublishedSettings(View, frozen=True):
     only_namespace: str = ""
     ignored_namespaces: tuple[str, ...] = ()
+    followed_levels: tuple[Reach, ...] = (Reach.CLUSTER, Reach.NAMESPACE)
 
     @property
     def scope(self) -> Scope:

@@ -16,6 +16,14 @@ watched:
   {{- range .Values.rbac.extraRules }}
   - {{ toJson . }}
   {{- end }}
+{{- /* The settings that VPAs inherit. */}}
+cluster:
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]{{ with .Values.watchNamespace }}, resourceNames: [{{ quote . }}]{{ end }}}
+own:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podfit-cluster-settings{{ include "podfit.dryRunSuffix" . }}]
+    verbs: [list, watch]
 {{- end }}
 
 {{/* What bounds a pod's size. */}}
@@ -102,6 +110,16 @@ own:
       - podfit-updater-signals{{ if gt $shards 1 }}-shard-{{ $shard }}{{ end }}{{ include "podfit.dryRunSuffix" $ }}
       {{- end }}
   {{- include "podfit.rules.settings" (list . "updater") }}
+  {{- if not .Values.dryRun }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, update]
+    resourceNames:
+      {{- $shards := int .Values.shards }}
+      {{- range $shard := until $shards }}
+      - podfit-savings{{ if gt $shards 1 }}-shard-{{ $shard }}{{ end }}
+      {{- end }}
+  {{- end }}
   {{- include "podfit.rules.election" (list . "vpa-updater") }}
 {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
 {{- if not .Values.dryRun }}

@@ -30,6 +30,8 @@ ACCESS = {
         (False, "recommender", "delete", "verticalpodautoscalers.autoscaling.k8s.io", "shop"),
         (False, "admission", "patch", "pods", "shop"),
         (False, "admission", "get", "secrets", OWN),
+        (True, "admission", "watch", "namespaces", ""),
+        (False, "admission", "list", "configmaps", OWN),
         (False, "admission", "create", "mutatingwebhookconfigurations.admissionregistration.k8s.io", ""),
         (False, "admission", "patch", "mutatingwebhookconfigurations.admissionregistration.k8s.io", ""),
     ],
@@ -40,6 +42,7 @@ ACCESS = {
         (False, "updater", "get", "nodes/stats", ""),
         (False, "recommender", "list", "pods", ""),
         (False, "admission", "list", "pods", ""),
+        (False, "updater", "watch", "namespaces", ""),
     ],
     "dry-run": [
         (True, "updater", "list", "pods", ""),
