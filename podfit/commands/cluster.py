@@ -19,6 +19,12 @@ from podfit.commands.options import (
 )
 from vpa_core.api.quantity import CPU, MEMORY
 
+_ORDERS = (
+    "name",
+    *(f"{what}-{kind}" for kind in ("saved", "possible") for what in (CPU, MEMORY, "cost")),
+    "harm",
+)
+
 
 def _in_session(work: Callable[..., Awaitable[int]], **flags: Any) -> int:
     from podfit.kubectl.session import Options, run_in_session
@@ -41,10 +47,24 @@ def _price(text: str) -> float:
 @click.option("--cpu-price", type=_price, metavar="PRICE", help="Of one core for an hour, in any currency.")
 @click.option("--memory-price", type=_price, metavar="PRICE", help="Of one GiB for an hour.")
 @click.option("--html", type=FILE, metavar="FILE", help="Also write a self-contained report with charts.")
+@click.option("--by-namespace", is_flag=True, help="Show one line of savings and harm for each namespace.")
+@click.option(
+    "--sort-by",
+    type=click.Choice(_ORDERS),
+    default="name",
+    metavar="ORDER",
+    help=f"The largest first: {', '.join(_ORDERS[1:])}. By default by name.",
+)
 def status(
-    watch: bool, cpu_price: float | None, memory_price: float | None, html: Path | None, **flags: Any
+    watch: bool,
+    by_namespace: bool,
+    sort_by: str,
+    cpu_price: float | None,
+    memory_price: float | None,
+    html: Path | None,
+    **flags: Any,
 ) -> int:
-    """Show each container's request, target, usage and state.
+    """Show each container's request, target, usage and state, and what is saved.
 
     Amounts are means over a VPA's pods; totals count every pod.
     """
@@ -53,12 +73,15 @@ def status(
         raise click.UsageError("--watch and --html exclude each other")
     if len(prices) == 1:
         raise click.UsageError("give both --cpu-price and --memory-price; 0 leaves a resource out")
+    if sort_by.startswith("cost") and not prices:
+        raise click.UsageError(f"--sort-by={sort_by} needs --cpu-price and --memory-price")
 
-    from podfit.status.run import show_once, show_until_stopped
+    from podfit.status.run import Form, show_once, show_until_stopped
 
+    form = Form(prices, sort_by, by_namespace)
     if watch:
-        return _in_session(partial(show_until_stopped, prices=prices), **flags)
-    return _in_session(partial(show_once, prices=prices, html=html), **flags)
+        return _in_session(partial(show_until_stopped, form=form), **flags)
+    return _in_session(partial(show_once, form=form, html=html), **flags)
 
 
 @click.command(cls=Subcommand)

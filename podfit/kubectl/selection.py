@@ -44,6 +44,11 @@ class Selection:
                 raise Fatal(selection._why_missing(name))
         return selection
 
+    @property
+    def is_whole(self) -> bool:
+        """It has every VPA of its namespaces."""
+        return not (self._session.options.names or self._session.options.selector)
+
     def vpas(self) -> list[Vpa]:
         names = self._session.options.names
         chosen = (vpa for vpa in self._store if not names or any(is_named(vpa, name) for name in names))

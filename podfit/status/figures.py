@@ -1,12 +1,13 @@
 """From assessments to the rows and totals that every form of the status shows."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import asdict
 
 from podfit.kubectl.output import Data
+from podfit.status.savings import MONTHLY_COST, Past, Prices, Rollup, cost, past_of
 from podfit.survey.cluster_view import Assessment, Usage
 from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
 from podfit.survey.pod_state import STATE_STYLES, PodState, pod_state_of
@@ -14,18 +15,26 @@ from podfit.survey.sizes import Sizes, mean
 from vpa_core.api.meta import Key, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
+from vpa_core.sizing.savings import is_learning, saved
 from vpa_core.sizing.unboost import boosted_containers
+from vpa_core.state.savings import Account
 
-HOURS_A_MONTH = 730
-PRICED_UNITS = {CPU: 1000, MEMORY: 2**30}
 _URGENCY = {state: rank for rank, state in enumerate(STATE_STYLES)}
+
+_Counted = set[tuple[Key, str, str, str]]
 
 
 class Figures(Sizes, frozen=True, kw_only=True):
     usage: int | None
     freed: int = 0
-    """This and the next are sums over the pods."""
+    """This and the next two are sums over the pods."""
     lacking: int = 0
+    saved: int = 0
+    """Submitted less present requests."""
+
+    @property
+    def possible(self) -> int:
+        return self.freed - self.lacking
 
 
 class Row(PodState, frozen=True, kw_only=True):
@@ -40,6 +49,8 @@ class Row(PodState, frozen=True, kw_only=True):
     restarts: Restarts
     last_resize: Happening | None
     updater: str
+    is_learning: bool
+    """Of the whole workload, which is then left out of sums of money."""
 
     def sizes(self, resource: str) -> Figures:
         return self.cpu if resource == CPU else self.memory
@@ -58,36 +69,66 @@ class Status(Data, frozen=True):
     time: datetime
     items: list[Row]
     totals: dict[str, Balance]
-    """By resource, and `monthlyCost` if there are prices."""
+    """What is still possible: by resource, and `monthlyCost` if there are prices."""
+    saved: dict[str, float]
+    """What has been achieved, with the same keys."""
+    past: Past | None
+    namespaces: list[Rollup]
     notes: list[str]
 
 
 def summarize(
-    assessments: Iterable[Assessment], usage: Usage, prices: Mapping[str, float], notes: list[str], now: float
+    assessments: Iterable[Assessment],
+    usage: Usage,
+    prices: Prices,
+    notes: list[str],
+    now: float,
+    account_of: Callable[[str], Account | None] = lambda _: None,
 ) -> Status:
-    """`prices` are for a core or a GiB and an hour."""
-    counted: set[tuple[Key, str, str]] = set()
+    counted: _Counted = set()
     rows = [
         _row(assessment, container, usage, counted, now)
         for assessment in assessments
         for container in _container_names(assessment)
     ]
-    totals = {
-        resource: Balance(
-            freed=sum(row.sizes(resource).freed for row in rows),
-            lacking=sum(row.sizes(resource).lacking for row in rows),
-        )
-        for resource in RESOURCES
-    }
-    if prices:
-        monthly = {
-            resource: prices[resource] * HOURS_A_MONTH / PRICED_UNITS[resource] for resource in RESOURCES
-        }
-        totals["monthlyCost"] = Balance(
-            freed=round(sum(totals[resource].freed * monthly[resource] for resource in RESOURCES), 2),
-            lacking=round(sum(totals[resource].lacking * monthly[resource] for resource in RESOURCES), 2),
-        )
-    return Status(time=api_time(now), items=rows, totals=totals, notes=notes)
+    freed, lacking = _sum(rows, lambda f: f.freed, prices), _sum(rows, lambda f: f.lacking, prices)
+    by_namespace: dict[str, list[Row]] = {}
+    for row in rows:
+        by_namespace.setdefault(row.namespace, []).append(row)
+    accounts = {namespace: account_of(namespace) for namespace in by_namespace}
+    whole = None
+    for account in filter(None, accounts.values()):
+        whole = account.plus(whole)
+    return Status(
+        time=api_time(now),
+        items=rows,
+        totals={name: Balance(freed=freed[name], lacking=lacking[name]) for name in freed},
+        saved=_sum(rows, lambda figures: figures.saved, prices),
+        past=past_of(whole, prices),
+        namespaces=[_rollup(name, own, accounts[name], prices) for name, own in by_namespace.items()],
+        notes=notes,
+    )
+
+
+def _sum(rows: Sequence[Row], part: Callable[[Figures], int], prices: Prices) -> dict[str, float]:
+    def by_resource(summed: Sequence[Row]) -> dict[str, float]:
+        return {resource: sum(part(row.sizes(resource)) for row in summed) for resource in RESOURCES}
+
+    if not prices:
+        return by_resource(rows)
+    learned = by_resource([row for row in rows if not row.is_learning])
+    return by_resource(rows) | {MONTHLY_COST: cost(learned, prices)}
+
+
+def _rollup(namespace: str, rows: Sequence[Row], account: Account | None, prices: Prices) -> Rollup:
+    return Rollup(
+        namespace=namespace,
+        vpas=len({row.vpa for row in rows}),
+        learning=len({row.vpa for row in rows if row.is_learning}),
+        saved=_sum(rows, lambda figures: figures.saved, prices),
+        possible=_sum(rows, lambda figures: figures.possible, prices),
+        past=past_of(account, prices),
+    )
 
 
 def _container_names(assessment: Assessment) -> list[str]:
@@ -97,9 +138,7 @@ def _container_names(assessment: Assessment) -> list[str]:
     return list(dict.fromkeys(running or [entry.container_name for entry in entries])) or [""]
 
 
-def _row(
-    assessment: Assessment, container: str, usage: Usage, counted: set[tuple[Key, str, str]], now: float
-) -> Row:
+def _row(assessment: Assessment, container: str, usage: Usage, counted: _Counted, now: float) -> Row:
     vpa = assessment.vpa
     pods = [pod for pod in assessment.pods if any(c.name == container for c in pod.long_running)]
     pod_state, pods_in_state = _most_pressing(assessment, container, pods, now)
@@ -115,6 +154,7 @@ def _row(
         restarts=restarts_of(pods, container),
         last_resize=max(resizes, key=lambda resize: resize.time, default=None),
         updater=assessment.updater.state,
+        is_learning=is_learning(vpa),
         pods_in_state=pods_in_state,
         **asdict(pod_state),
     )
@@ -150,23 +190,29 @@ def _figures(
     resource: str,
     pods: Sequence[Pod],
     usage: Usage,
-    counted: set[tuple[Key, str, str]],
+    counted: _Counted,
 ) -> Figures:
     """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
-    surpluses = []
+    surpluses, achieved = [], 0
     for goal in assessment.goals.live:
         pod, size = goal.pod, goal.sizes.get((container, resource))
         # A boost is given back anyway, so it is no saving.
         is_boost = resource == CPU and container in boosted_containers(pod)
         key = (pod.key, container, resource)
-        if size and not (is_boost or assessment.overridden_by or key in counted):
-            counted.add(key)
-            running = next(pod.effective_resources(c) for c in pod.long_running if c.name == container)
-            surpluses.append(running.requests.get(resource, 0) - math.ceil(size.target))
+        own = next((c for c in pod.long_running if c.name == container), None)
+        if own is None or assessment.overridden_by:
+            continue
+        if (*key, "saved") not in counted:
+            counted.add((*key, "saved"))
+            achieved += saved(pod, own, resource)
+        if size and not is_boost and (*key, "possible") not in counted:
+            counted.add((*key, "possible"))
+            surpluses.append(pod.effective_resources(own).requests.get(resource, 0) - math.ceil(size.target))
     used = [usage.get(pod.key, {}).get(container) for pod in pods]
     return Figures(
         **asdict(assessment.goals.sizes(container, resource)),
         usage=mean(amounts.get(resource) for amounts in used if amounts),
         freed=sum(surplus for surplus in surpluses if surplus > 0),
         lacking=-sum(surplus for surplus in surpluses if surplus < 0),
+        saved=achieved,
     )

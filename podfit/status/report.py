@@ -6,7 +6,8 @@ from typing import Final
 from podfit.html_page import render_page
 from podfit.kubectl.output import counted
 from podfit.status import details
-from podfit.status.figures import HOURS_A_MONTH, Row, Status
+from podfit.status.figures import Row, Status
+from podfit.status.savings import HOURS_A_MONTH
 from podfit.status.table import amounts, obstacles, state, total
 from vpa_core.api.quantity import RESOURCES, describe_amount
 

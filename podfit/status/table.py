@@ -4,14 +4,17 @@ from datetime import datetime
 
 from rich.text import Text
 
-from podfit.kubectl.output import amount, columns, text, time_between
+from podfit.kubectl.output import amount, columns, counted, text, time_between
 from podfit.status import details
 from podfit.status.figures import Row, Status
+from podfit.status.savings import COST, MONTHLY_COST, Past
 from podfit.survey.pod_state import STATE_STYLES
 from podfit.survey.rules import learning_left
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
 
 _HEADINGS = "NAME CONTAINER MODE PODS CPU-REQ CPU-TARGET CPU-USE MEM-REQ MEM-TARGET MEM-USE STATE".split()  # noqa: SIM905
+_SHORT_NAMES = {CPU: "CPU", MEMORY: "MEM", MONTHLY_COST: "COST"}
+_OF_THE_PAST = ("CORE-HOURS", "GIB-HOURS", "KILLS", "RESCUES", "UNDONE")
 _WITH_REASON = ("held", "evicting", "waiting")
 _WITH_MESSAGE = ("failing", "infeasible", "held", "overridden", "deferred", "trimmed")
 
@@ -71,10 +74,59 @@ def total(resource: str, figure: float) -> str:
     return f"{figure / 2**30:,.2f} GiB" if resource == MEMORY else f"{figure:,.2f}"
 
 
+def total_over_time(name: str, past: Past) -> str:
+    if name == CPU:
+        return f"{past.saved[CPU] / 1000:,.2f} core-hours"
+    return f"{past.saved[MEMORY] / 2**30:,.2f} GiB-hours" if name == MEMORY else f"{past.saved[COST]:,.2f}"
+
+
+def remarks_on_savings(status: Status) -> list[str]:
+    remarks = []
+    if past := status.past:
+        counts = (
+            (past.oom_kills, "OOM kill"),
+            (past.rescues, "rescue"),
+            (past.undone_shrinks, "undone shrink"),
+        )
+        since = f" since {past.since:%Y-%m-%d %H:%M} UTC" if past.since else ""
+        remarks.append(f"Harm{since}: {', '.join(counted(*count) for count in counts)}.")
+    if MONTHLY_COST in status.saved and (learning := sum(each.learning for each in status.namespaces)):
+        remarks.append(f"Costs leave out {counted(learning, 'workload')} still learning.")
+    return remarks
+
+
+def lines_by_namespace(status: Status) -> list[Text]:
+    names = {name: _SHORT_NAMES[name] for name in status.saved}
+    headings = [f"{short}-{kind}" for short in names.values() for kind in ("SAVED", "POSSIBLE")]
+    rows = [
+        [text(heading, "bold") for heading in ("NAMESPACE", "VPAS", "LEARNING", *headings, *_OF_THE_PAST)]
+    ]
+    for rollup in status.namespaces:
+        cells = [rollup.namespace, str(rollup.vpas), str(rollup.learning)]
+        cells += (_short(name, part[name]) for name in names for part in (rollup.saved, rollup.possible))
+        if past := rollup.past:
+            cells += (f"{past.saved[CPU] / 1000:.2f}", f"{past.saved[MEMORY] / 2**30:.2f}")
+            cells += map(str, (past.oom_kills, past.rescues, past.undone_shrinks))
+        else:
+            cells += ["-"] * len(_OF_THE_PAST)
+        rows.append([*map(text, cells)])
+    return [*columns(rows), Text(), *_totals(status)]
+
+
+def _short(name: str, figure: float) -> str:
+    """With no space, so that awk and sort can count columns."""
+    return f"{figure / 2**30:.2f}Gi" if name == MEMORY else f"{figure / (1000 if name == CPU else 1):.2f}"
+
+
 def _totals(status: Status) -> list[Text]:
-    rows = [[text(heading, "bold") for heading in ("AT THE TARGETS", "FREED", "LACKING", "NET FREED")]]
+    past = status.past
+    so_far = [f"SAVED IN {time_between(past.since or status.time, status.time)}"] if past else []
+    rows = [[text(heading, "bold") for heading in ("REQUESTS", "SAVED NOW", *so_far, "STILL POSSIBLE")]]
     for name, balance in status.totals.items():
-        figures = (balance.freed, balance.lacking, balance.freed - balance.lacking)
+        possible = total(name, balance.freed - balance.lacking)
+        if balance.lacking:
+            possible += f" ({total(name, balance.freed)} to free, {total(name, balance.lacking)} lacking)"
+        over_time = [total_over_time(name, past) + ("" if name in RESOURCES else " in all")] if past else []
         label = name if name in RESOURCES else "cost a month"
-        rows.append([text(label), *(text(total(name, figure)) for figure in figures)])
-    return columns(rows)
+        rows.append([*map(text, (label, total(name, status.saved[name]), *over_time, possible))])
+    return [*columns(rows), *map(text, remarks_on_savings(status))]

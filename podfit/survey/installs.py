@@ -1,7 +1,8 @@
 """Finds the settings that the running updater and recommender have published."""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Generic
 
@@ -17,6 +18,7 @@ from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.kinds import CONFIG_MAP
 from vpa_core.runtime.names import CLUSTER_SETTINGS, DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
+from vpa_core.state.savings import LEDGER, Account, read_accounts
 
 OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
 _USUAL_NAMESPACES = ("podfit", "kube-system")
@@ -47,6 +49,8 @@ class Installs:
     recommenders: list[Found[recommender.Published]]
     is_complete: bool
     """False if there may be settings that this user cannot read."""
+    accounts: Mapping[tuple[str, str], Account] = field(default_factory=dict)
+    """By the namespace of the install, and the one that they are about."""
 
     def updater_of(self, namespace: str) -> Found[updater.Published] | None:
         return next((found for found in self.updaters if namespace in found.settings.scope), None)
@@ -64,6 +68,10 @@ class Installs:
         found = self.updater_of(namespace) or next(recommenders, None)
         return found.level_sources if found else Sources(reads_namespaces=not self.is_complete)
 
+    def account_of(self, namespace: str) -> Account | None:
+        found = self.updater_of(namespace)
+        return self.accounts.get((found.source.namespace, namespace)) if found else None
+
     def why_assumed(self, component: str, subject: str = "this VPA") -> str:
         if self.is_complete:
             return f"No podfit {component} has published settings that cover {subject}"
@@ -76,7 +84,18 @@ async def find_installs(session: Session) -> Installs:
         _ranked(maps, updater.NAME, updater.Published),
         _ranked(maps, recommender.NAME, recommender.Published),
         is_complete,
+        _accounts(maps),
     )
+
+
+def _accounts(maps: list[SettingsConfigMap]) -> dict[tuple[str, str], Account]:
+    """A namespace is in several ledgers once the number of shards has changed."""
+    accounts: dict[tuple[str, str], Account] = {}
+    for ledger in (found for found in maps if found.metadata.name.startswith(LEDGER)):
+        for namespace, account in read_accounts(ledger.data).items():
+            key = ledger.metadata.namespace, namespace
+            accounts[key] = account.plus(accounts.get(key))
+    return accounts
 
 
 async def _read_config_maps(session: Session) -> tuple[list[SettingsConfigMap], bool]:
@@ -86,7 +105,7 @@ async def _read_config_maps(session: Session) -> tuple[list[SettingsConfigMap], 
         return list(await session.read_all(CONFIG_MAP, SettingsConfigMap, given, OURS)), True
     maps = []
     namespaces = dict.fromkeys(filter(None, [given] if given else [session.namespace, *_USUAL_NAMESPACES]))
-    for key in product(namespaces, _NAMES):
+    for key in product(namespaces, (*_NAMES, LEDGER)):
         with suppress_status(403, 404):
             maps.append(await session.client.get(CONFIG_MAP.path(*key), SettingsConfigMap))
     return maps, False

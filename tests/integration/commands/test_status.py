@@ -54,6 +54,7 @@ async def test_rows_totals_and_money(ns, commands, tmp_path):
         "usage": 50,
         "freed": 400,
         "lacking": 0,
+        "saved": 0,
     }
     # Two VPAs see the pods, and each pod still counts once.
     assert status["totals"] == {

@@ -1,0 +1,105 @@
+"""What `status` counts as saved, and how it sums and sorts that."""
+
+import pytest
+from msgspec.structs import replace
+
+from podfit.status import table
+from podfit.status.figures import summarize
+from podfit.status.sorting import sorted_status
+from podfit.survey.cluster_view import Assessment
+from podfit.survey.liveness import Liveness
+from podfit.survey.sizes import Goals
+from tests.support.hints import hinted
+from tests.support.sizing import OPTIONS, around, born, box, pod, running, target, vpa
+from vpa_core.sizing.savings import saved
+from vpa_core.state.hints import Hint
+from vpa_core.state.savings import Account, format_accounts, read_accounts
+
+NOW, GIB = 1_800_000_000, 2**30
+PRICES = {"cpu": 0.1, "memory": 0.01}
+
+
+def workload(namespace, name, submitted, now, wanted, *, learning=False):
+    """One pod, by its CPU requests."""
+    sized = born(pod(box(submitted, "1Gi"), name=name), vpa(target(now, "1Gi")))
+    own = vpa(target(wanted, "1Gi"))
+    own = hinted(own, Hint(learning_until=NOW + 60), ["cpu"]) if learning else own
+    own = replace(own, metadata=replace(own.metadata, namespace=namespace, name=name))
+    goals = Goals(own, [sized], around(), OPTIONS, NOW)
+    return Assessment(own, [sized], [], [], None, None, goals, Liveness("running"))
+
+
+FLEET = [
+    workload("bank", "grown", "1", "1500m", "1500m"),
+    workload("shop", "half-way", "3", "2", "500m"),
+    workload("shop", "new", "1", "5", "6", learning=True),
+    workload("zoo", "done", "3", "1", "1"),
+]
+ACCOUNTS = {
+    "bank": Account(NOW - 7200, NOW, {"cpu": -1000}, kills=1, rescues=2),
+    "shop": Account(NOW - 3600, NOW, {"cpu": 5000, "memory": 100 * GIB}, {"cpu": -4000}, undone_shrinks=1),
+}
+
+
+def fleet_status():
+    return summarize(FLEET, {}, PRICES, [], NOW, ACCOUNTS.get)
+
+
+def words(lines):
+    return [" ".join(line.plain.split()) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("sized", "millicores"),
+    [
+        pytest.param(born(pod(box("1")), vpa(target("300m"))), 700, id="shrunk"),
+        pytest.param(born(pod(box("1")), vpa(target("3"))), -2000, id="grown"),
+        pytest.param(born(pod(box(None)), vpa(target("300m"))), -300, id="had no request"),
+        pytest.param(born(pod(box("1")), vpa(target("500m"), boost=3)), -500, id="boosted"),
+        pytest.param(running(pod(box("1"))), 0, id="never sized"),
+        pytest.param(running(born(pod(box("1")), vpa(target("300m"))), on=""), 0, id="on no node"),
+        pytest.param(
+            born(pod(box("1"), resources={"requests": {"cpu": "2"}}), vpa(target("300m"))),
+            0,
+            id="inside a pod-level request",
+        ),
+    ],
+)
+def test_saved_is_the_submitted_request_less_the_present_one(sized, millicores):
+    assert saved(sized, sized.spec.containers[0], "cpu") == millicores
+
+
+def test_growth_counts_against_savings_and_learning_workloads_are_not_priced():
+    assert words(table.lines_by_namespace(fleet_status())) == [
+        "NAMESPACE VPAS LEARNING CPU-SAVED CPU-POSSIBLE MEM-SAVED MEM-POSSIBLE COST-SAVED COST-POSSIBLE "
+        "CORE-HOURS GIB-HOURS KILLS RESCUES UNDONE",
+        "bank 1 0 -0.50 0.00 0.00Gi 0.00Gi -36.50 0.00 -1.00 0.00 1 2 0",
+        "shop 2 1 -3.00 0.50 0.00Gi 0.00Gi 73.00 109.50 5.00 100.00 0 0 1",
+        "zoo 1 0 2.00 0.00 0.00Gi 0.00Gi 146.00 0.00 - - - - -",
+        "",
+        "REQUESTS SAVED NOW SAVED IN 2h STILL POSSIBLE",
+        "cpu -1.50 cores 4.00 core-hours 0.50 cores (1.50 cores to free, 1.00 cores lacking)",
+        "memory 0.00 GiB 100.00 GiB-hours 0.00 GiB",
+        "cost a month 182.50 1.80 in all 109.50",
+        "Harm since 2027-01-15 06:00 UTC: 1 OOM kill, 2 rescues, 1 undone shrink.",
+        "Costs leave out 1 workload still learning.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("order", "vpas", "namespaces"),
+    [
+        ("cpu-saved", "done half-way grown new", "zoo bank shop"),
+        ("cost-saved", "done half-way new grown", "zoo shop bank"),
+        ("cpu-possible", "half-way grown done new", "shop bank zoo"),
+        ("harm", "grown half-way new done", "bank shop zoo"),
+    ],
+)
+def test_the_largest_comes_first(order, vpas, namespaces):
+    status = sorted_status(fleet_status(), order, PRICES)
+    assert [row.vpa for row in status.items] == vpas.split()
+    assert [rollup.namespace for rollup in status.namespaces] == namespaces.split()
+
+
+def test_a_damaged_account_costs_only_itself():
+    assert read_accounts(format_accounts(ACCOUNTS) | {"zoo": '{"since": "x"}'}) == ACCOUNTS
