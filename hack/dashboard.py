@@ -154,6 +154,11 @@ RESCUES = [
         },
     ),
     Panel(
+        "Beside HPAs",
+        "Pods that were sized to suit an HPA, and changes to HPAs' targets, a minute.",
+        {name: per_minute(f"podfit_updater_hpa_{name}_total") for name in ("resizes", "writes")},
+    ),
+    Panel(
         "Leaks: time until the kill",
         "Containers that grow on at a limit that may not rise.",
         {VPA_LEGEND: f"min by ({BY_VPA}) (podfit_updater_leak_seconds_left{{{VPAS}}})"},

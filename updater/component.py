@@ -14,6 +14,7 @@ from updater.controller.pressure_watch import PressureWatch
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.reconciler import Reconciler
 from updater.controller.records import RecordWriter
+from updater.controller.retarget import Retargeter
 from updater.controller.unboost import Unbooster
 from updater.controller.watches import Watches
 from updater.controller.webhook_health import WebhookMonitor
@@ -78,12 +79,16 @@ class Updater:
             clock=clock,
         )
         self._unbooster: Unbooster = Unbooster(cluster, policy, expectations, executor, clock)
+        self._retargeter = Retargeter(
+            client, cluster, policy, dependencies.events, registry, clock, is_dry_run=settings.dry_run
+        )
         self._watches = Watches(cluster, reconciler, clock)
 
     async def run(self) -> None:
         settings = self._settings
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._unbooster.run(settings.concurrent_cpu_startup_boost_syncs))
+            tasks.create_task(self._retargeter.run())
             tasks.create_task(self._conditions.run())
             tasks.create_task(self._guards.run(self._watches.queue.add))
             tasks.create_task(self._pressure.run(self._watches.on_pressure))
@@ -100,7 +105,13 @@ class Updater:
     async def _beat_unless_stuck(self) -> None:
         """The health check fails once the beats have stopped."""
         interval = self._settings.updater_interval
-        queues = (self._watches.queue, self._unbooster.queue, self._conditions.queue, self._guards.queue)
+        queues = (
+            self._watches.queue,
+            self._unbooster.queue,
+            self._retargeter.queue,
+            self._conditions.queue,
+            self._guards.queue,
+        )
         while True:
             longest = max(queue.longest_running for queue in queues)
             if longest < OVERDUE_SECONDS:

@@ -25,6 +25,9 @@ dryRun: false
 # Keep a VPA for each workload that is labelled for it, or whose namespace is.
 attachByLabel: false
 
+# Let the updater change HPAs and KEDA's ScaledObjects, for VPAs with podfit/hpa-conflict: retarget.
+retargetHpas: false
+
 # These reach every component that reads them, since webhook and updater must agree on a pod's size.
 featureGates: {}  # such as {CPUStartupBoost: false}; all are on by default
 maxAllowedCpuBoost: ""  # such as "4"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from rich.text import Text
 
-from podfit.doctor import conflicts, leases, platform, processes, signals, webhook
+from podfit.doctor import conflicts, hpas, leases, platform, processes, signals, webhook
 from podfit.doctor.check import Install, Result, failed, find_install, skipped
 from podfit.kubectl.output import show, show_data, text
 from podfit.kubectl.session import Session
@@ -25,6 +25,7 @@ _CHECKS: dict[str, Check] = {
     "signals": signals.signals,
     "webhook": webhook.webhook,
     "vpas": conflicts.vpas,
+    "hpas": hpas.hpas,
     "rivals": conflicts.rivals,
 }
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}

@@ -41,14 +41,18 @@ class Templated(Object, frozen=True):
         return self.spec.job_template.pod if self.spec.job_template else Pod(spec=self.spec.template.spec)
 
 
+def as_created(workload: Templated, context: SizingContext) -> Pod:
+    """The pod that its template makes."""
+    return with_defaults(_with_implied_requests(workload.pod), context.limit_ranges)
+
+
 def patch_for(
-    kind: Kind, workload: Templated, vpa: Vpa, context: SizingContext, now: float
+    kind: Kind, workload: Templated, start: Pod, vpa: Vpa, context: SizingContext, now: float
 ) -> tuple[Json | None, list[str]]:
     """A strategic merge patch, and why its values are not the recommended ones.
 
     It names only the template's containers, so never an injected one.
     """
-    start = with_defaults(_with_implied_requests(workload.pod), context.limit_ranges)
     wanted = desired(start, vpa, context, SizingOptions(), as_new=start.long_running, is_template=True)
     sizing = size_template(start, vpa, context)
     sized = sizing.pod
@@ -88,7 +92,9 @@ def _why_kept(
             yield f"{rule.message} ({'; '.join(details)})" if details else rule.message
     for container in template.long_running:
         for resource in RESOURCES:
-            yield from (rule.message for rule in hpa_rule(vpa, hpas, container.name, resource))
+            own = (s for s in wanted if (s.container.name, s.resource) == (container.name, resource))
+            said = [rule for size in own for rule in rules_behind(size, container.resources)]
+            yield from (rule.message for rule in hpa_rule(vpa, hpas, container.name, resource, said))
 
 
 def _entry(container: Container, vpa: Vpa, wanted: Sequence[Desired]) -> Json | None:

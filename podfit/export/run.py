@@ -5,20 +5,21 @@ from collections import defaultdict
 
 import yaml
 
-from podfit.export.patches import Json, Templated, patch_for
+from podfit.export.patches import Json, Templated, as_created, patch_for
+from podfit.export.targets import read_hpas, retargeted, scaling
 from podfit.kubectl.output import remark, show_data
 from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
 from vpa_core.api.meta import Key
 from vpa_core.api.namespace_limits import LimitRange
-from vpa_core.api.neighbours import Hpa
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
-from vpa_core.kube.errors import suppress_status
-from vpa_core.kube.store import Store
-from vpa_core.sizing.hpa import yields_to_hpas
+from vpa_core.kube.kinds import Kind
+from vpa_core.policy.resolve import resolve
+from vpa_core.sizing.hpa import YIELD
+from vpa_core.state.hints import read_loads
 
 
 class _BlockDumper(yaml.SafeDumper):
@@ -37,10 +38,7 @@ async def run(session: Session) -> int:
         name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
         for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
     }
-    hpas = None
-    if any(map(yields_to_hpas, vpas)):
-        with suppress_status(403):
-            hpas = await session.read_all(kinds.HPA, Hpa, session.namespace)
+    hpas = await read_hpas(session)
     patches = []
     for vpa in vpas:
         namespace, target = vpa.metadata.namespace, vpa.target
@@ -51,17 +49,12 @@ async def run(session: Session) -> int:
             is_unreadable = Key(namespace, target.name) in workloads[kind.name].unreadable
             fault = "is unreadable" if is_unreadable else "does not exist"
             remark(f"Skipping {vpa.key}: its target {target} {fault}.")
-        elif hpas is None and yields_to_hpas(vpa):
-            remark(f"Skipping {vpa.key}: it yields to HPAs, which you may not list.")
+        elif hpas is None and (read_loads(vpa) or resolve(vpa).hpa_conflict == YIELD):
+            remark(f"Skipping {vpa.key}: it depends on HPAs, which you may not list.")
         else:
             ranges = tuple(limit_ranges.in_namespace(namespace))
-            context = SizingContext(limit_ranges=ranges, hpas=_scaling(hpas, vpa))
-            patch, reasons = patch_for(kind, workload, vpa, context, time.time())
-            remark(*(f"{vpa.key}: {reason}" for reason in reasons))
-            if patch:
-                patches.append(_entry(patch, "" if session.namespace else namespace))
-            else:
-                remark(f"Skipping {vpa.key}: it has no target for the containers of {target}.")
+            context = SizingContext(limit_ranges=ranges, hpas=scaling(hpas or (), vpa))
+            patches += _entries(kind, workload, vpa, context, "" if session.namespace else namespace)
     if not patches:
         raise Fatal(f"found no targets to export in {session.place}")
     component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches}
@@ -72,11 +65,19 @@ async def run(session: Session) -> int:
     return 0
 
 
-def _scaling(hpas: Store[Hpa] | None, vpa: Vpa) -> list[Hpa]:
-    if not hpas:
+def _entries(kind: Kind, workload: Templated, vpa: Vpa, context: SizingContext, namespace: str) -> list[Json]:
+    template = as_created(workload, context)
+    context, operations, remarks = retargeted(template, vpa, context)
+    patch, reasons = patch_for(kind, workload, template, vpa, context, time.time())
+    remark(*(f"{vpa.key}: {reason}" for reason in (*remarks, *reasons)))
+    if not patch:
+        remark(f"Skipping {vpa.key}: it has no target for the containers of {vpa.target}.")
         return []
-    targets = ((hpa, hpa.spec.scale_target_ref) for hpa in hpas.in_namespace(vpa.metadata.namespace))
-    return [hpa for hpa, ref in targets if (ref.kind, ref.name) == (vpa.target.kind, vpa.target.name)]
+    entries = [_entry(kind.name, workload.metadata.name, namespace, patch)]
+    if operations:
+        hpa = context.hpas[0]
+        entries.append(_entry(hpa.kind, hpa.metadata.name, namespace, operations))
+    return entries
 
 
 def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
@@ -93,9 +94,9 @@ def _one_for_each_target(vpas: list[Vpa]) -> list[Vpa]:
     return chosen
 
 
-def _entry(patch: Json, namespace: str) -> Json:
+def _entry(kind: str, name: str, namespace: str, patch: object) -> Json:
     """A base often names no namespace, so a target does so only when it must. Its name is a pattern."""
-    target = {"kind": patch["kind"], "name": patch["metadata"]["name"].replace(".", r"\.")}
+    target = {"kind": kind, "name": name.replace(".", r"\.")}
     if namespace:
         target["namespace"] = namespace
     return {"target": target, "patch": yaml.safe_dump(patch, sort_keys=False)}

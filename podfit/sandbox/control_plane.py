@@ -25,6 +25,7 @@ CONTROLLERS = (
     "deployment-controller",
     "disruption-controller",
     "garbage-collector-controller",
+    "horizontal-pod-autoscaler-controller",
     "job-controller",
     "namespace-controller",
     "replicaset-controller",
@@ -71,7 +72,8 @@ class ControlPlane:
 
     def start_controllers(self) -> None:
         flags = {"kubeconfig": self.kubeconfig, **CLIENT_FLAGS}
-        self._start("kube-controller-manager", {**flags, "controllers": ",".join(CONTROLLERS)})
+        controllers = {"controllers": ",".join(CONTROLLERS), "horizontal-pod-autoscaler-sync-period": "1s"}
+        self._start("kube-controller-manager", flags | controllers)
         self._start("kube-scheduler", flags)
 
     async def supervise(self) -> None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Final
 
 from podfit.kubectl.output import Data, time_between
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Resources
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
-from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
+from vpa_core.sizing.hpa import REPORT, shared_metrics
 from vpa_core.sizing.layout import size_in
-
-LEFT_TO_HPA: Final = "LeftToHPA"
+from vpa_core.sizing.result import HPA_REASONS, Reason
 
 
 class Remark(Data, frozen=True):
@@ -28,14 +27,16 @@ def rules_behind(size: Desired, submitted: Resources) -> list[Remark]:
     return [Remark(reason=str(why.reason), message=why.message) for why in reasons if why]
 
 
-def hpa_rule(vpa: Vpa, hpas: Sequence[Hpa], container: str, resource: str) -> list[Remark]:
-    """At most one."""
-    ours = {(container, resource), (ALL_CONTAINERS, resource)}
-    names = [hpa.metadata.name for hpa in hpas if yielded(vpa, [hpa]) & ours]
-    if not names or resource not in vpa.policy_for(container).controlled:
+def hpa_rule(
+    vpa: Vpa, hpas: Sequence[Hpa], container: str, resource: str, said: Sequence[Remark]
+) -> list[Remark]:
+    """Names the HPA, unless one of the rules in `said` has."""
+    metrics = [metric for metric in shared_metrics(vpa, hpas) if metric.covers(container, resource)]
+    is_shared = resource in vpa.policy_for(container).controlled and resolve(vpa).hpa_conflict != REPORT
+    if not (metrics and is_shared) or any(rule.reason in HPA_REASONS for rule in said):
         return []
-    why = f"HorizontalPodAutoscaler {names[0]} scales on {resource} utilization"
-    return [Remark(reason=LEFT_TO_HPA, message=f"{container} keeps its {resource}: {why}")]
+    message = f"{container} does not follow the {resource} recommendation: {metrics[0]}"
+    return [Remark(reason=str(Reason.LEFT_TO_HPA), message=message)]
 
 
 def learning_left(until: datetime, now: datetime) -> str:

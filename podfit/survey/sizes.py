@@ -65,7 +65,7 @@ class Goals:
         submitted = [own for _, own in shown]
         wanted = [(size, own) for goal, own in shown if (size := goal.sizes.get((container, resource)))]
         rules = [rule for size, resources in wanted for rule in rules_behind(size, resources)]
-        rules += hpa_rule(self._vpa, self._context.hpas, container, resource)
+        rules += hpa_rule(self._vpa, self._context.hpas, container, resource, rules)
         entry = self._vpa.recommendation_for(container)
         hint = self._hints.get(container, {}).get(resource, Hint())
         return Sizes(

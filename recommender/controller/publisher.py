@@ -85,7 +85,9 @@ class Publisher:
             *status.basic_conditions(is_provided=is_provided, has_pods=started > 0, unsupported=problem),
             *status.oom_conditions(recommendation, histories),
             *explanations,
-            *status.hint_conditions(recommendation, hints),
+            *status.hint_conditions(
+                recommendation, hints, (tracker.load for tracker in workload.loads.values())
+            ),
         ]
         to_write = status.plan_status(vpa, recommendation, conditions, self.bounds_tolerance, now)
         return _Review(recommendation, started, bool(problem), to_write)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 from msgspec.structs import replace
 
+from recommender.estimators.hpa_load import LoadTracker
 from recommender.estimators.protocol import Workload
 from recommender.history.aggregate import History
 from recommender.history.peaks import merged
@@ -16,6 +17,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.cluster.caches import Cluster
 from vpa_core.policy.resolve import EffectivePolicy, resolve
+from vpa_core.state.hints import last_loads
 
 
 class VpaState(Struct):
@@ -23,6 +25,8 @@ class VpaState(Struct):
 
     key: Key
     histories: dict[str, History] = {}
+    loads: dict[tuple[str, str], LoadTracker] | None = None
+    """They are stored in the VPA's hints, and None until those have been read."""
     is_restored: bool = False
     """Nothing is published before stored history has been looked for."""
     containers: tuple[str, ...] = ()
@@ -104,6 +108,8 @@ class VpaRegistry:
         """What an estimator needs to know about the VPA. Also brings `state.containers` up to date."""
         pods = self.cluster.pods.pods_of(vpa)
         state.update_containers(vpa, pods, sidecars=self.defaults.sidecars)
+        if state.loads is None:
+            state.loads = {key: LoadTracker(load) for key, load in last_loads(vpa).items()}
         return Workload(
             vpa=replace(vpa, status=state.unsent_status) if state.unsent_status else vpa,
             policy=resolve(vpa, self.default_policy),
@@ -112,6 +118,7 @@ class VpaRegistry:
             server_version=self.cluster.server_version,
             histories=state.histories,
             rules=self.defaults.rules(vpa, state.containers),
+            loads=state.loads,
         )
 
     def keys(self) -> list[Key]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from recommender import container_sizes
+from recommender.controller.hpa_feeder import feed_loads
 from recommender.controller.publisher import Publisher
 from recommender.controller.registry import VpaRegistry, VpaState
 from recommender.controller.sample_feeder import SampleFeeder
@@ -106,6 +107,7 @@ class Rounds:
         if self.estimators[workload.policy.algorithm].observe(workload, samples, now):
             for container in workload.rules.keys() & state.histories.keys():
                 self.storage.save_soon(state.key, container)
+        feed_loads(workload, usage, now)
         self.feeder.age(vpa, state, workload.pods, now)
 
     def _review(

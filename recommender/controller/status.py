@@ -12,6 +12,7 @@ from vpa_core.api.meta import Condition, api_time
 from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amount
 from vpa_core.api.vpa import ContainerPolicy, ContainerRecommendation, Recommendation, Vpa, VpaStatus
 from vpa_core.state.hints import SIZING_HINTS, ContainerHints, hints_condition
+from vpa_core.state.loads import Load
 
 PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
@@ -65,12 +66,14 @@ def oom_conditions(
         yield Condition(OOM_FLOOR, "True", "OOMKilled", f"An OOM kill sets the memory target of: {names}")
 
 
-def hint_conditions(recommendation: protocol.Recommendation, hints: ContainerHints) -> Iterator[Condition]:
+def hint_conditions(
+    recommendation: protocol.Recommendation, hints: ContainerHints, loads: Iterable[Load] = ()
+) -> Iterator[Condition]:
     """The hints for sizing, and for people what they say about learning."""
     if not hints:
         return
     targets = {name: {r: result.target for r, result in own.items()} for name, own in recommendation.items()}
-    yield hints_condition(hints, targets)
+    yield hints_condition(hints, targets, loads)
     learning = [
         f"{name} {resource} until about {api_time(hint.learning_until):%Y-%m-%d %H:%M} UTC"
         for name in sorted(hints)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
+from recommender.estimators.hpa_load import LoadTracker
 from recommender.history.aggregate import History
 from recommender.history.tuning import Rules
 from vpa_core.api.meta import Condition
@@ -27,6 +28,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     histories: Mapping[str, History]
     rules: Mapping[str, Rules]
     """For each container that is to have a recommendation."""
+    loads: dict[tuple[str, str], LoadTracker] = field(default_factory=dict)
+    """By container and resource, for each metric on which an HPA scales it."""
 
 
 class NewSamples(Struct, frozen=True, gc=False):

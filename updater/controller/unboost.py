@@ -84,7 +84,7 @@ class Unbooster:
         key = pod.key
         context = self._cluster.sizing_context(pod, vpa)
         ready_at = self._first_ready.get(pod.metadata.uid)
-        due, _ = min(boost_ends(pod, vpa, self._policy, ready_at).values(), default=(now, None))
+        due, _ = min(boost_ends(pod, vpa, context, self._policy, ready_at).values(), default=(now, None))
         step = plan_unboost(pod, vpa, context, self._policy, ready_at, now)
         if isinstance(step, Wait) and step.until is None:
             due = math.inf

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from updater.clock import Clock
 from updater.controller.reconciler import Reconciler, ReconcileResult
 from updater.plan.observed.oom import recent_kills
+from vpa_core.api.keda import ScaledObject
 from vpa_core.api.meta import Key, Object, Ref
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.node import Node
@@ -41,6 +42,7 @@ class Watches:
         cluster.pods.subscribe(self._on_pod)
         cluster.owners.subscribe(self._on_owner)
         cluster.hpas.subscribe(self._on_hpa)
+        cluster.scaled_objects.subscribe(self._on_hpa)
         cluster.node_load.subscribe(lambda node: self._add_soon(self._waiting_on_node.get(node, ())))
         for store in (cluster.limit_ranges, cluster.quotas, cluster.pdbs, cluster.pod_groups):
             store.subscribe(self._on_namespace_rule)
@@ -138,9 +140,11 @@ class Watches:
         for vpa in self._cluster.pods.vpas_above(namespace, owner):
             self._add(vpa.key)
 
-    def _on_hpa(self, old: Hpa | None, new: Hpa | None) -> None:
+    def _on_hpa(self, old: Hpa | ScaledObject | None, new: Hpa | ScaledObject | None) -> None:
         hpa = new or old
-        if hpa and not (old and new and old.spec == new.spec):
+        if hpa and not (
+            old and new and (old.spec, old.metadata.annotations) == (new.spec, new.metadata.annotations)
+        ):
             self._add_soon(vpa.key for vpa in self._cluster.vpas.in_namespace(hpa.metadata.namespace))
 
     def _on_namespace_rule(self, old: Object | None, new: Object | None) -> None:

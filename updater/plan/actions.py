@@ -22,6 +22,8 @@ class Step:
     message: str
     """It goes into a VPA condition, so it holds nothing that changes by the second."""
     adjustments: tuple[Adjustment, ...] = field(default=(), kw_only=True)
+    hpa_rule: str = field(default="", kw_only=True)
+    """The sizing rule behind it, if it changes a request to suit an HPA."""
 
 
 @dataclass(frozen=True, slots=True)

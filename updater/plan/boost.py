@@ -12,6 +12,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
+from vpa_core.sizing.hpa import is_scaled
 from vpa_core.sizing.result import Adjustment
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted_containers, unboost
@@ -33,7 +34,7 @@ def boosted_at(pod: Pod) -> float:
 
 
 def boost_ends(
-    pod: Pod, vpa: Vpa | None, policy: Policy, ready_at: float | None
+    pod: Pod, vpa: Vpa | None, context: SizingContext, policy: Policy, ready_at: float | None
 ) -> dict[str, tuple[float, Reason]]:
     """For each boosted container. `ready_at` is when the pod first turned Ready."""
     scheduled = pod.condition("PodScheduled")
@@ -44,7 +45,9 @@ def boost_ends(
             return scheduled.since + policy.boost_unschedulable_timeout, Reason.BOOST_UNSCHEDULABLE
         if ready_at is None:
             return ready_deadline, Reason.NEVER_READY
-        return min(ready_at, ready_deadline) + boost_duration(vpa, container), Reason.BOOST_OVER
+        # An HPA counts a Ready pod's boosted request as idle, and would scale the workload in.
+        duration = 0 if is_scaled(context.hpas, container, CPU) else boost_duration(vpa, container)
+        return min(ready_at, ready_deadline) + duration, Reason.BOOST_OVER
 
     return {container: end_of(container) for container in boosted_containers(pod)}
 
@@ -52,7 +55,7 @@ def boost_ends(
 def plan_unboost(
     pod: Pod, vpa: Vpa | None, context: SizingContext, policy: Policy, ready_at: float | None, now: float
 ) -> Unboost | Wait:
-    ends = boost_ends(pod, vpa, policy, ready_at)
+    ends = boost_ends(pod, vpa, context, policy, ready_at)
     due, reason = min(ends.values(), default=(now, Reason.BOOST_OVER))
     if now < due:
         what = "the boost's duration to pass" if reason is Reason.BOOST_OVER else "the pod to turn Ready"

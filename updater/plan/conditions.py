@@ -18,6 +18,7 @@ from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.state.adjustments import ADJUSTMENTS_ANNOTATION, read_adjustments
 from vpa_core.state.overrides import Override
 from vpa_core.state.records import unreadable_records
+from vpa_core.state.retarget import read_mark
 
 UPDATE_HELD: Final = "UpdateHeld"
 SIZE_TRIMMED: Final = "SizeTrimmed"
@@ -63,6 +64,8 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
         yield SIZE_HELD, reason, f"{why}: {', '.join(sizes)}"
     if conflicts := hpa_conflicts(snapshot.vpa, snapshot.sizing_context.hpas):
         yield HPA_CONFLICT, HPA_CONFLICT, " ".join(conflict.message for conflict in conflicts)
+    if (mark := read_mark(snapshot.vpa)) and mark.message:
+        yield HPA_CONFLICT, f"Retarget{mark.state.title()}", mark.message
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
         for annotation in unreadable_records(metadata):
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"

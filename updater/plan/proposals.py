@@ -12,7 +12,7 @@ from updater.plan.sizes import Change, changes_between, describe, with_more_memo
 from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.sizing.create import size_replacement
 from vpa_core.sizing.platform import restarted_containers
-from vpa_core.sizing.result import Adjustment, Sizing
+from vpa_core.sizing.result import HPA_REASONS, Adjustment, Sizing
 from vpa_core.state.records import FAILURE_ANNOTATION, RESIZE_ANNOTATION, LastResize, format_record
 from vpa_core.state.sizes import Sizes
 
@@ -72,8 +72,16 @@ class ResizeProposal:
             message = f"a shrink was followed by {candidate.harm}; {message}"
         elif candidate.killed:
             reason = Reason.OOM_KILLED
-        goal, adjustments = self.sizing.pod, self.adjustments
-        return Resize(pod, reason, message, goal, annotations, candidate.is_urgent, adjustments=adjustments)
+        return Resize(
+            pod,
+            reason,
+            message,
+            self.sizing.pod,
+            annotations,
+            candidate.is_urgent,
+            adjustments=self.adjustments,
+            hpa_rule=_hpa_rule(candidate, self.changes),
+        )
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,14 @@ class EvictionProposal:
             is_new_failure=self.is_new_failure,
             is_urgent=self.candidate.is_urgent,
             adjustments=self.adjustments,
+            hpa_rule=_hpa_rule(self.candidate, self.changes),
         )
+
+
+def _hpa_rule(candidate: Candidate, changes: list[Change]) -> str:
+    moved = {(change.container, change.resource) for change in changes if change.field == "request"}
+    rules = (diff.reason for diff in candidate.diffs if (diff.container, diff.resource) in moved)
+    return next((rule for rule in rules if rule in HPA_REASONS), "")
 
 
 Option = ResizeProposal | EvictionProposal | Action | Wait

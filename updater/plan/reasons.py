@@ -34,6 +34,7 @@ class Reason(StrEnum):
     QOS_CHANGE = "InPlaceUpdateQoSChange"
     UNSUPPORTED = "InPlaceUpdateUnsupported"
     REFUSED = "InPlaceUpdateRefused"
+    NO_ROOM_BESIDE_HPA = "NoRoomBesideHPA"
     INEFFECTIVE = "InPlaceUpdateIneffective"
 
     # Waits that are part of normal work

@@ -15,8 +15,10 @@ from vpa_core.api.quantity import CPU
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import add_boost
+from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.grow import grow
-from vpa_core.sizing.layout import layout_of
+from vpa_core.sizing.hpa import is_scaled
+from vpa_core.sizing.layout import Size, layout_of
 from vpa_core.sizing.originals import submitted_resources
 from vpa_core.sizing.steady import replacement_of, steady_size
 from vpa_core.sizing.unboost import boost_duration
@@ -50,6 +52,12 @@ def plan_reboost(pod: Pod, vpa: Vpa, context: SizingContext, policy: Policy, now
     new_pod = replacement_of(pod, context, policy.sizing)
     born, boosted = add_boost(new_pod, steady_size(new_pod, vpa, policy.sizing).pod, vpa, policy.sizing, [])
     wanted = {(name, CPU): layout_of(born, CPU)[name] for name in boosted if name in ends}
+    for key in [key for key in wanted if is_scaled(context.hpas, *key)]:
+        # An HPA counts a pod that has been Ready before, so only its limit may rise.
+        limit = wanted.pop(key).limit
+        is_ready = (status := pod.status_of(key[0])) and status.ready
+        if qos_class(pod) != GUARANTEED and not is_ready:
+            wanted[key] = Size(None, limit)
     sizing = grow(pod, wanted, vpa, context, share_quota=True)
     changed = changes_between(pod, sizing.pod)
     if not changed:

@@ -78,6 +78,7 @@ class Metrics(Collector):
         self._given_back = counter("ended_rescues", "Pods whose raised limits were lowered again.", *_VPA)
         self._earned = counter("earned_shrinks", "Steps down of a Guaranteed pod's CPU.", *_VPA)
         self._reboosts = counter("reboosts", "Startup boosts given again after a restart.", *_VPA)
+        self._for_hpas = counter("hpa_resizes", "Pods resized or evicted to suit an HPA.", "reason", *_VPA)
         self._unboosts = counter("unboosts", "Startup boosts ended.", "reason")
         self._by_reason = dict.fromkeys(RESCUES, self._rescues) | {
             Reason.SHRINK_UNDONE: self._undone,
@@ -93,6 +94,8 @@ class Metrics(Collector):
             self._unboosts.inc(reason=step.reason)
         if not (result.is_done and workload):
             return
+        if step.hpa_rule:
+            self._for_hpas.inc(reason=step.hpa_rule, **_labels(workload.vpa))
         if isinstance(step, CancelResize):
             self.count_intervention(workload.vpa, "ResizeTakenBack")
         if isinstance(step, Evict) and step.is_fallback:
@@ -112,7 +115,7 @@ class Metrics(Collector):
 
     def forget(self, vpa: Key) -> None:
         self._plans.pop(vpa, None)
-        for counter in (self._fallbacks, self._interventions, *self._by_reason.values()):
+        for counter in (self._fallbacks, self._interventions, self._for_hpas, *self._by_reason.values()):
             counter.forget_vpa(*vpa)
 
     def collect(self) -> Iterable[Metric]:
@@ -151,7 +154,7 @@ class Metrics(Collector):
         )
         yield GaugeMetricFamily(
             "podfit_updater_hpa_conflicts",
-            "VPAs that control a resource on whose utilization an HPA scales the same workload.",
+            "VPAs that work against an HPA, or whose `retarget` is stopped or refused.",
             sum(plan.has_hpa_conflict for plan in self._plans.values()),
         )
         yield GaugeMetricFamily(

@@ -85,6 +85,8 @@ class Reporter:
         if result.is_done and workload and isinstance(step, Evict):
             message = f"Evicted pod {pod.metadata.name}. {why}"
             self.events.record(kinds.VPA, workload.vpa, "EvictedPod", message, topic=pod.metadata.uid)
+        if result.is_done and workload and step.hpa_rule:
+            self.events.record(kinds.VPA, workload.vpa, step.hpa_rule, step.message)
         if result.failure and workload:
             message = f"Pod {pod.metadata.name}: {result.failure.message}"
             self.events.record(kinds.VPA, workload.vpa, result.failure.reason, message, "Warning")

@@ -4,6 +4,7 @@ import asyncio
 from enum import Flag, auto
 from typing import Any, TypeVar
 
+from vpa_core.api.keda import ScaledObject, with_scaled_objects
 from vpa_core.api.meta import Object
 from vpa_core.api.namespace_limits import LimitRange, ResourceQuota
 from vpa_core.api.neighbours import Hpa, Pdb, PodGroup
@@ -13,7 +14,7 @@ from vpa_core.api.scope import Scope
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.api.workload import Workload
-from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version
+from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version, serves
 from vpa_core.cluster.node_load import NodeLoad
 from vpa_core.cluster.owners import Owners
 from vpa_core.cluster.pods import PodIndex
@@ -51,6 +52,7 @@ class Cluster:
         self.limit_ranges = Store[LimitRange](self._is_in_scope)
         self.quotas = Store[ResourceQuota](self._is_in_scope)
         self.hpas = Store[Hpa](self._is_in_scope)
+        self.scaled_objects = Store[ScaledObject](self._is_in_scope)
         self.pdbs = Store[Pdb](self._is_in_scope)
         self.pod_groups = Store[PodGroup](self._is_in_scope)
         self.nodes = Store[Node]()
@@ -59,38 +61,38 @@ class Cluster:
         load = self.node_load if Extras.SIZING_CONTEXT in extras else None
         self.pods = PodIndex(scope, self.owners, self.vpas, load)
         self._hpas_by_target = Index(self.hpas, _scaled_by)
+        self._scaled_objects_by_target = Index(self.scaled_objects, lambda item: _scaled_by(item.as_hpa()))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.owners.lookups.run())
-            group_kind = await self._wait_for_discovery()
-            groups = self._pod_group_informer(group_kind) if group_kind else None
-            watching_groups = tasks.create_task(groups.run()) if groups else None
+            discovered = await self._wait_for_discovery()
+            watches = {found.kind.name: (found.kind, tasks.create_task(found.run())) for found in discovered}
             # Pods come last, so that each finds its owners and its VPA in place.
             for stage in (self._informers(), [self._informer(kinds.POD, Pod, self.pods)]):
                 for informer in stage:
                     tasks.create_task(informer.run())
                 for informer in stage:
                     await informer.synced.wait()
-            if groups:
-                await groups.synced.wait()
+            for informer in discovered:
+                await informer.synced.wait()
             self.synced.set()
             while True:
                 await asyncio.sleep(_REDISCOVER_SECONDS)
-                served = await self._wait_for_discovery()
-                if served and served != group_kind:
-                    if watching_groups:
-                        # It shares the store, and would empty it once its API version is gone.
-                        watching_groups.cancel()
-                    group_kind = served
-                    watching_groups = tasks.create_task(self._pod_group_informer(served).run())
+                for informer in await self._wait_for_discovery():
+                    kind, watch = watches.get(informer.kind.name, (None, None))
+                    if informer.kind != kind:
+                        if watch:
+                            # It shares the store, and would empty it once its API version is gone.
+                            watch.cancel()
+                        watches[informer.kind.name] = informer.kind, tasks.create_task(informer.run())
 
     async def load(self) -> list[Kind]:
         """Reads everything once, for a one-off command. Returns the optional kinds denied to it."""
         denied = []
         async with asyncio.TaskGroup() as tasks:
             lookups = tasks.create_task(self.owners.lookups.run())
-            informers = self._informers(await self._discover())
+            informers = [*await self._discover(), *self._informers()]
             for informer in (*informers, self._informer(kinds.POD, Pod, self.pods)):
                 try:
                     await informer.list()
@@ -119,10 +121,15 @@ class Cluster:
 
     def hpas_of(self, vpa: Vpa) -> list[Hpa]:
         """Those that scale the VPA's target, or an owner of it."""
-        if not self.hpas.in_namespace(namespace := vpa.metadata.namespace):
+        namespace = vpa.metadata.namespace
+        if not (self.hpas.in_namespace(namespace) or self.scaled_objects.in_namespace(namespace)):
             return []
         chain = self.owners.chain(namespace, self.owners.target_of(vpa))
-        return [hpa for ref in chain for hpa in self._hpas_by_target[namespace, ref.kind, ref.name]]
+        targets = [(namespace, ref.kind, ref.name) for ref in chain]
+        return with_scaled_objects(
+            (hpa for target in targets for hpa in self._hpas_by_target[target]),
+            (scaled for target in targets for scaled in self._scaled_objects_by_target[target]),
+        )
 
     def sizing_context(self, pod: Pod, vpa: Vpa | None) -> SizingContext:
         """What bounds the pod's size. It refers to the caches, so it is valid only until the next await."""
@@ -150,10 +157,7 @@ class Cluster:
     ) -> Informer[T]:
         return Informer(self._client, kind, model, store, namespace=self.scope.only, without=without)
 
-    def _pod_group_informer(self, kind: Kind) -> Informer[PodGroup]:
-        return self._informer(kind, PodGroup, self.pod_groups, "members of a PodGroup are never disrupted")
-
-    def _informers(self, pod_group_kind: Kind | None = None) -> list[Informer[Any]]:
+    def _informers(self) -> list[Informer[Any]]:
         """Optional kinds are those that upstream's roles do not grant, and nodes for a namespaced role."""
         watch = self._informer
         informers: list[Informer[Any]] = [watch(kinds.VPA, Vpa, self.vpas)]
@@ -169,15 +173,21 @@ class Cluster:
             informers.append(watch(kinds.HPA, Hpa, self.hpas, "conflicts with HPAs go unnoticed"))
         if Extras.PDBS in self._extras:
             informers.append(watch(kinds.PDB, Pdb, self.pdbs, "a blocked eviction is found only by trying"))
-        if pod_group_kind:
-            informers.append(self._pod_group_informer(pod_group_kind))
         return informers
 
-    async def _discover(self) -> Kind | None:
-        self.server_version = await read_server_version(self._client)
-        return await find_pod_group_kind(self._client) if Extras.SIZING_CONTEXT in self._extras else None
+    async def _discover(self) -> list[Informer[Any]]:
+        """For the kinds that only some clusters have."""
+        client, watch = self._client, self._informer
+        self.server_version = await read_server_version(client)
+        found: list[Informer[Any]] = []
+        if Extras.SIZING_CONTEXT in self._extras and (kind := await find_pod_group_kind(client)):
+            found.append(watch(kind, PodGroup, self.pod_groups, "members of a PodGroup are never disrupted"))
+        if self._extras & (Extras.SIZING_CONTEXT | Extras.HPAS) and await serves(client, kinds.SCALED_OBJECT):
+            without = "the HPA of a paused ScaledObject is forgotten"
+            found.append(watch(kinds.SCALED_OBJECT, ScaledObject, self.scaled_objects, without))
+        return found
 
-    async def _wait_for_discovery(self) -> Kind | None:
+    async def _wait_for_discovery(self) -> list[Informer[Any]]:
         return await keep_trying(self._discover, "Waiting for the API server", retries=lambda _: True)
 
 

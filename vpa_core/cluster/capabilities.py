@@ -40,12 +40,17 @@ async def read_server_version(client: KubeClient) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+async def serves(client: KubeClient, kind: Kind) -> bool:
+    """A list would not tell: without the right, it is forbidden whether or not the kind exists."""
+    served = await client.find(discovery_path(kind.api_version), ApiResources)
+    return served is not None and any(resource.name == kind.plural for resource in served.resources)
+
+
 async def find_pod_group_kind(client: KubeClient) -> Kind | None:
     """PodGroups are behind a feature gate, and their API version changes with each release."""
     groups = await client.get("/apis", _ApiGroups)
     versions = (v.group_version for g in groups.groups if g.name == SCHEDULING_GROUP for v in g.versions)
     for api_version in versions:
-        served = await client.find(discovery_path(api_version), ApiResources)
-        if served and any(resource.name == "podgroups" for resource in served.resources):
-            return Kind(api_version, "PodGroup", "podgroups")
+        if await serves(client, kind := Kind(api_version, "PodGroup", "podgroups")):
+            return kind
     return None

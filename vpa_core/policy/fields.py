@@ -85,9 +85,9 @@ GROWTH: Final = Field(
 HPA_CONFLICT: Final = Field(
     "podfit/hpa-conflict",
     "hpa_conflict",
-    "`yield` leaves a resource to an HPA that scales on its utilization.",
-    "`report`",
-    ("report", "yield"),
+    "What to do about a resource on whose utilization [an HPA](../guides/with-an-hpa.md) scales.",
+    "`cooperate`",
+    ("cooperate", "retarget", "yield", "report"),
 )
 ALGORITHM: Final = Field(
     "podfit/algorithm", "algorithm", "How targets are worked out.", "`--default-algorithm`", ALGORITHMS

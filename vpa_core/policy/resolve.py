@@ -17,7 +17,7 @@ class EffectivePolicy(Struct, frozen=True, kw_only=True):
     learning_period: float = 86400.0
     runtimes: Mapping[str, Runtime] = field(default_factory=dict)
     growth: str = "no-preemption"
-    hpa_conflict: str = "report"
+    hpa_conflict: str = "cooperate"
     algorithm: str = "classic"
     static_cpu_manager: bool | None = None
     disruption_windows: str = ""

@@ -8,10 +8,10 @@ from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
 from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.constraints import limits, overrides, requests, rescues, runtime
+from vpa_core.sizing.constraints import hpa, limits, overrides, requests, rescues, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
-from vpa_core.sizing.hpa import ALL_CONTAINERS, yielded
+from vpa_core.sizing.hpa_requests import hpa_requests
 from vpa_core.sizing.layout import describe, describe_bound, size_in
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import managed_containers, submitted_resources
@@ -25,6 +25,7 @@ from vpa_core.state.shrinks import has_guard_passed
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     requests.template_suits_the_peak,
     requests.no_growth_without_need,
+    hpa.suit_the_hpa,
     requests.learn_before_shrinking,
     limits.keep_submitted_limit,
     runtime.make_room_for_the_heap,
@@ -65,16 +66,19 @@ def desired(
     """
     facts = _facts(pod, vpa, context, options, is_new=as_new is not None, is_template=is_template)
     hints = read_hints(vpa)
-    left_to_hpa = yielded(vpa, context.hpas)
+    containers = managed_containers(pod, vpa, options) if as_new is None else as_new
+    for_hpas = hpa_requests(
+        pod, vpa, context.hpas, facts.settings.hpa_conflict, containers, is_new=facts.is_new
+    )
     sizes = []
-    for container in managed_containers(pod, vpa, options) if as_new is None else as_new:
+    for container in containers:
         name, policy = container.name, vpa.policy_for(container.name)
         if (entry := vpa.recommendation_for(name)) is None:
             continue
         submitted = container.resources if facts.is_new else submitted_resources(pod, container)
         running = pod.effective_resources(container)
         for resource in policy.controlled:
-            if resource not in entry.target or left_to_hpa & {(name, resource), (ALL_CONTAINERS, resource)}:
+            if resource not in entry.target or for_hpas.get((name, resource), True) is None:
                 continue
             spec = size_in(container.resources, resource)
             subject = Subject(
@@ -86,6 +90,7 @@ def desired(
                 submitted=size_in(submitted, resource),
                 hint=hints.get(name, {}).get(resource),
                 is_oom_killed=name in oom_killed,
+                for_hpa=for_hpas.get((name, resource)),
             )
             if size := _constrained(subject, entry, adjustments):
                 sizes.append(size)

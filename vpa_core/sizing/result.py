@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from typing import Final
 
 from msgspec import Struct, field
 
@@ -34,6 +35,10 @@ class Reason(StrEnum):
     SIZE_REFUSED = "SizeRefused"
 
     # Why the desired size is not the recommended one
+    LEFT_TO_HPA = "LeftToHPA"
+    HPA_AT_MIN = "HPAAtMinReplicas"
+    HPA_AT_MAX = "HPAAtMaxReplicas"
+    RETARGETED = "HPARetargeted"
     LEARNING = "Learning"
     ENOUGH = "RequestIsEnough"
     SUBMITTED_LIMIT = "SubmittedLimit"
@@ -49,6 +54,9 @@ class Reason(StrEnum):
     RESCUED = "Rescued"
     GROWTH_CAP = "GrowthCap"
     SHRINK_GUARD = "ShrinkGuard"
+
+
+HPA_REASONS: Final = frozenset({Reason.LEFT_TO_HPA, Reason.HPA_AT_MIN, Reason.HPA_AT_MAX, Reason.RETARGETED})
 
 
 class Sizing(Struct, frozen=True):

@@ -14,6 +14,7 @@ from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Condition, View, Whole, find_condition
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 from vpa_core.api.vpa import Vpa
+from vpa_core.state.loads import Load
 
 SIZING_HINTS: Final = "SizingHints"
 
@@ -61,16 +62,26 @@ class _Hints(View, frozen=True):
     targets: int
     """A checksum. A recommender that takes the VPA over may leave the condition behind."""
     containers: dict[str, dict[str, Hint]]
+    loads: tuple[Load, ...] = ()
 
 
 def read_hints(vpa: Vpa) -> ContainerHints:
     """Empty unless there are hints about the targets that the VPA shows."""
     hints = _stored(vpa)
-    if hints is None:
-        return {}
-    entries = vpa.status.recommendation.container_recommendations
-    is_current = hints.targets == _checksum((entry.container_name, entry.target) for entry in entries)
-    return hints.containers if is_current else {}
+    return hints.containers if hints and _is_current(hints, vpa) else {}
+
+
+def read_loads(vpa: Vpa) -> dict[tuple[str, str], Load]:
+    """By container and resource, and like `read_hints` only about the targets that the VPA shows."""
+    condition = find_condition(vpa.status.conditions, SIZING_HINTS)
+    # Every new pod asks, and few have an HPA.
+    hints = _stored(vpa) if condition and '"loads"' in condition.message else None
+    return last_loads(vpa) if hints and _is_current(hints, vpa) else {}
+
+
+def last_loads(vpa: Vpa) -> dict[tuple[str, str], Load]:
+    hints = _stored(vpa)
+    return {(load.container, load.resource): load for load in hints.loads} if hints else {}
 
 
 def last_hints(vpa: Vpa) -> ContainerHints:
@@ -79,15 +90,22 @@ def last_hints(vpa: Vpa) -> ContainerHints:
     return hints.containers if hints else {}
 
 
-def hints_condition(hints: ContainerHints, targets: Mapping[str, Mapping[str, int]]) -> Condition:
+def hints_condition(
+    hints: ContainerHints, targets: Mapping[str, Mapping[str, int]], loads: Iterable[Load] = ()
+) -> Condition:
     containers = {name: dict(hints[name]) for name in sorted(hints)}
-    message = encode(_Hints(1, _checksum(targets.items()), containers)).decode()
+    message = encode(_Hints(1, _checksum(targets.items()), containers, tuple(loads))).decode()
     return Condition(SIZING_HINTS, "True", "Recorded", message)
 
 
 def _stored(vpa: Vpa) -> _Hints | None:
     condition = find_condition(vpa.status.conditions, SIZING_HINTS)
     return decode_or_none(condition.message, _Hints) if condition else None
+
+
+def _is_current(hints: _Hints, vpa: Vpa) -> bool:
+    entries = vpa.status.recommendation.container_recommendations
+    return hints.targets == _checksum((entry.container_name, entry.target) for entry in entries)
 
 
 def _checksum(targets: Iterable[tuple[str, Mapping[str, int]]]) -> int:

@@ -30,6 +30,7 @@ own:
 {{- define "podfit.rules.sizing" }}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
 {{- end }}
 
@@ -61,6 +62,7 @@ watched:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   {{- if regexMatch "use.external.metrics" (join " " .Values.recommender.extraArgs) }}
   - {apiGroups: [external.metrics.k8s.io], resources: ["*"], verbs: [list]}
   {{- end }}
@@ -90,6 +92,10 @@ watched:
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers, verticalpodautoscalers/status], verbs: [patch]}
+  {{- if .Values.retargetHpas }}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [patch]}
+  {{- end }}
   {{- end }}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

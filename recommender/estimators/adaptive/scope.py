@@ -9,7 +9,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.qos import BURSTABLE, qos_class
-from vpa_core.sizing.hpa import hpa_conflicts
+from vpa_core.sizing.hpa import shared_metrics
 from vpa_core.sizing.platform import resize_obstacle
 
 
@@ -30,7 +30,11 @@ def exclusions(workload: Workload, now: float) -> dict[str, Exclusion]:
     if everything := _for_all_resources(workload, live):
         return dict.fromkeys(RESOURCES, everything)
 
-    found: dict[str, Exclusion] = {}
+    # An HPA would answer every move of a request that it divides by.
+    found = {
+        metric.resource: Exclusion("HPAConflict", str(metric))
+        for metric in shared_metrics(workload.vpa, workload.hpas)
+    }
     for name in sorted(rules):
         if (history := histories.get(name)) and _was_killed(history, now - rules[name].tuning.retention):
             found.setdefault(MEMORY, Exclusion("OOMKilled", f"container {name} has run out of memory"))
@@ -51,9 +55,6 @@ def _for_all_resources(workload: Workload, pods: Collection[Pod]) -> Exclusion |
     vpa, context = workload.vpa, SizingContext(server_version=workload.server_version)
     if not vpa.mode.resizes:
         return Exclusion("NotInPlace", f"update mode {vpa.mode} does not resize pods in place")
-    # A VPA and such an HPA react to each other, and targets that move often would make that worse.
-    if hpa_conflicts(vpa, workload.hpas):
-        return Exclusion("HPAConflict", "a HorizontalPodAutoscaler scales on utilization")
     if not pods:
         return Exclusion("NoPods", "there are no pods")
     for pod in pods:

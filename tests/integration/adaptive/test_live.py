@@ -124,8 +124,8 @@ async def test_an_hpa_on_utilization_is_noticed_without_the_updater(ns, podfit):
     await ns.create(vpa("web", "InPlace", annotations=ADAPTIVE))
     await podfit.start("recommender", FAST)
     await recommended(ns, "web")
-    shown = await condition(ns, "Adaptive")
-    assert (shown.status, shown.reason) == ("False", "HPAConflict")
+    shown = await condition(ns, "Adaptive", "Memory")
+    assert "For CPU the classic numbers stand: HorizontalPodAutoscaler scaler" in shown.message
 
     await ns.delete(kinds.HPA, "scaler")
     await condition(ns, "Adaptive", "CPUAndMemory")

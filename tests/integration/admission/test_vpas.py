@@ -62,13 +62,12 @@ async def test_warnings_reach_the_client(ns, podfit):
     await ns.create(objects.vpa("first", target="api"))
     await start_webhook(podfit, ns)
 
-    deprecation, conflict = await warnings_on_create(ns, objects.vpa("web", "Auto"))
+    reporting = objects.vpa("web", "Auto", annotations={"podfit/hpa-conflict": "report"})
+    deprecation, conflict = await warnings_on_create(ns, reporting)
     assert "deprecated" in deprecation
     assert "web-hpa" in conflict
     assert "podfit/hpa-conflict" in conflict
-    assert (
-        await warnings_on_create(ns, objects.vpa("web", annotations={"podfit/hpa-conflict": "yield"})) == []
-    )
+    assert await warnings_on_create(ns, objects.vpa("web")) == []
     assert await warnings_on_create(ns, with_policy(controlledResources=["memory"])) == []
     (overlap,) = await warnings_on_create(ns, objects.vpa("second", target="api"))
     assert "only the older one, first," in overlap

@@ -103,13 +103,13 @@ async def test_a_resource_left_to_an_hpa_is_not_exported(ns, commands, kubeconfi
     await manage(ns, mode="Off", annotations=YIELDS)
     answer = await commands("export")
     assert exported_resources(answer) == objects.resources(memory="200Mi")
-    assert "app keeps its cpu: HorizontalPodAutoscaler scaler" in answer.err
+    assert "app does not follow the cpu recommendation: HorizontalPodAutoscaler scaler" in answer.err
 
     resources = ["limitranges", "deployments", kinds.VPA.plural]
     commands.kubeconfig = await reader_kubeconfig(ns, kubeconfig, tmp_path / "reader", resources)
 
     async def is_skipped():
         answer = await commands("export")
-        return "it yields to HPAs, which you may not list" in answer.err and not answer.out
+        return "it depends on HPAs, which you may not list" in answer.err and not answer.out
 
     await eventually(is_skipped)

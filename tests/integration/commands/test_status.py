@@ -171,7 +171,7 @@ async def test_explain_names_the_quota_and_the_hpa(ns, commands):
         "metrics": [{"type": "Resource", "resource": metric}],
     }
     await ns.create(objects.manifest("autoscaling/v2", "HorizontalPodAutoscaler", "web-scaler", spec=spec))
-    await manage(ns, cpu="1")
+    await manage(ns, cpu="1", annotations={"podfit/hpa-conflict": "report"})
     printed = (await commands("explain", "web")).out
     assert "team-cpu" in printed
     assert "web-scaler" in printed

@@ -123,7 +123,7 @@ async def test_all_three_work_and_say_once_what_each_missing_right_costs(ns, pod
     for message in messages:
         most = (
             3
-            if re.search("horizontalpod|Namespace", message)
+            if re.search("horizontalpod|scaledobjects|Namespace", message)
             else 2
             if re.search("quota|ConfigMap|publish", message)
             else 1

@@ -239,24 +239,3 @@ async def test_the_series_of_a_deleted_vpa_go_with_it(ns, podfit):
         return not await updater.metric("vpa_updater_in_place_updated_pods_total", vpa_name="web")
 
     await eventually(gone)
-
-
-async def test_an_hpa_on_the_same_resource_is_reported_and_can_be_yielded_to(ns, podfit):
-    await ns.deploy("web")
-    metric = {
-        "type": "Resource",
-        "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}},
-    }
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
-    spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 2, "metrics": [metric]}
-    await ns.create(objects.manifest("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", spec=spec))
-    updater = await podfit.start("updater", WITHOUT_WEBHOOK)
-    await ns.create(objects.vpa("web"))
-    assert "scaler" in (await condition(ns, "HPAConflict")).message
-    await counted(updater, "podfit_updater_hpa_conflicts")
-    await eventually(lambda: ns.events("HPAConflict"))
-
-    await ns.patch(kinds.VPA, "web", {"metadata": {"annotations": {"podfit/hpa-conflict": "yield"}}})
-    await ns.recommend("web", cpu="200m", memory="200Mi")
-    await all_at(ns, 2, cpu="100m", memory="200Mi")
-    assert await updater.metric("podfit_updater_hpa_conflicts") == 0

@@ -59,9 +59,9 @@ def test_so_do_old_servers_pod_level_resources_and_a_rival_hpa():
     assert reasons(vpa(), pod(), version=(1, 32)) == both("CannotResize")
     shared = pod(resources={"limits": {"cpu": "1"}})
     assert reasons(vpa(), shared, version=(1, 36)) == both("PodLevelResources")
-    cpu = ResourceMetric(CPU, target=MetricTarget("Utilization"))
+    cpu = ResourceMetric(CPU, target=MetricTarget("Utilization", 50))
     hpas = [Hpa(spec=HpaSpec(metrics=(HpaMetric(cpu),)))]
-    assert reasons(vpa(), pod(), hpas=hpas) == both("HPAConflict")
+    assert reasons(vpa(), pod(), hpas=hpas) == {CPU: "HPAConflict"}
     assert (
         reasons(vpa(policies=[{"containerName": "*", "controlledResources": [MEMORY]}]), pod(), hpas=hpas)
         == {}

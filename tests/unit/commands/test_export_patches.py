@@ -2,7 +2,7 @@
 
 import pytest
 
-from podfit.export.patches import Templated, patch_for
+from podfit.export.patches import Templated, as_created, patch_for
 from podfit.sandbox import objects
 from tests.support.plans import LIMITS_TOO, NOW, vpa
 from tests.unit.commands.assessments import hinted
@@ -16,7 +16,9 @@ LEARNING = Hint(learning_until=int(NOW + 7200))
 
 def exported(autoscaler, container, **spec):
     workload = convert(objects.deployment("web", container, **spec), Templated)
-    patch, remarks = patch_for(DEPLOYMENT, workload, autoscaler, SizingContext(), NOW)
+    patch, remarks = patch_for(
+        DEPLOYMENT, workload, as_created(workload, SizingContext()), autoscaler, SizingContext(), NOW
+    )
     return patch["spec"]["template"]["spec"], remarks
 
 

@@ -82,7 +82,7 @@ def test_the_target_is_the_desired_size_and_names_its_rule(autoscaler, running, 
 
 
 def test_a_resource_left_to_an_hpa_has_no_target_and_frees_nothing():
-    metrics = [{"resource": {"name": "cpu", "target": {"type": "Utilization"}}}]
+    metrics = [{"resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}}]
     hpa = convert({"metadata": {"name": "scaler"}, "spec": {"metrics": metrics}}, Hpa)
     assessment = planned(vpa(cpu="50m", annotations={"podfit/hpa-conflict": "yield"}), pod(), hpas=[hpa])
     cpu = status_of(assessment).items[0].cpu

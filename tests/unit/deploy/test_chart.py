@@ -119,6 +119,16 @@ async def test_the_updater_has_rights_and_a_route_to_kubelets_only_if_it_reads_t
     assert any(name in rule.get("resourceNames", ()) for rule in rules)
 
 
+@pytest.mark.parametrize(
+    ("values", "may"),
+    [({}, False), ({"retargetHpas": True}, True), ({"retargetHpas": True, "dryRun": True}, False)],
+)
+async def test_hpas_may_be_written_only_on_request(values, may):
+    rules = rules_of(await render(values), "updater")
+    patched = {name for rule in rules if "patch" in rule["verbs"] for name in rule["resources"]}
+    assert {"horizontalpodautoscalers" in patched, "scaledobjects" in patched} == {may}
+
+
 async def test_the_kubelets_ca_is_mounted_where_the_flag_points():
     manifests = await render({"kubelets": {"certificateAuthority": ANY_CA}})
     config_map, updater = only(manifests, "ConfigMap"), of_kind(manifests, "Deployment")[-1]

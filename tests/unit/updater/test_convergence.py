@@ -97,7 +97,7 @@ def test_a_faulty_cluster_comes_to_rest_and_says_why(setting, mode, targets, is_
 
 
 def hpa_on(resource):
-    metric = {"resource": {"name": resource, "target": {"type": "Utilization"}}}
+    metric = {"resource": {"name": resource, "target": {"type": "Utilization", "averageUtilization": 50}}}
     return convert({"metadata": {"name": "web"}, "spec": {"metrics": [metric]}}, Hpa)
 
 

@@ -18,7 +18,7 @@ from updater.plan.observed.oom import still_killed_after_resize
 from updater.plan.observed.progress import Progress, progress_of
 from updater.plan.proposals import EvictionProposal, Option
 from updater.plan.reasons import RESCUES, Reason
-from updater.plan.strategies.resize import known_failure, resizes_toward, size_in_place
+from updater.plan.strategies.resize import known_failure, misled_hpa, resizes_toward, size_in_place
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.result import Sizing
 from vpa_core.state.records import FailedResize, failed_resize, last_resize
@@ -103,6 +103,11 @@ def _situation_of(candidate: Candidate) -> Situation | None:
 def _situation_in(progress: Progress, candidate: Candidate) -> Situation:
     pod, context = candidate.pod, candidate.context
     reason, message = progress.failure, progress.failure_message
+    if reason is Reason.DEFERRED_TIMEOUT and _is_ours(candidate) and (hpa := misled_hpa(candidate, pod)):
+        message = f"node {pod.spec.node_name} has no room for the resize, and {hpa} counts it as done"
+        failure = describe_failure(reason, message, candidate.running, pod, context.node_of(pod), context.now)
+        is_new = not is_recorded(pod, failure)
+        return Situation(candidate, Phase.FAILED, reason, message, None, progress, failure, is_new)
     if progress.deadline is None or context.now < progress.deadline:
         return Situation(candidate, Phase.UNDER_WAY, reason, message, progress=progress)
     if not _is_ours(candidate) and not _waits_on(candidate, progress):
@@ -227,6 +232,7 @@ OPTIONS: Final = {
 
 _OBSTACLES: Final[dict[str, Reason]] = {
     SizingReason.QOS_CLASS_CHANGE: Reason.QOS_CHANGE,
+    SizingReason.NODE_FREE_ROOM: Reason.NO_ROOM_BESIDE_HPA,
     SizingReason.LIMIT_RANGE: Reason.REFUSED,
     SizingReason.RESOURCE_QUOTA: Reason.REFUSED,
 }

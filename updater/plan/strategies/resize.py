@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from updater.plan.context import Candidate
 from updater.plan.drift import assess, distance
 from updater.plan.observed.failures import still_applies
 from updater.plan.proposals import ResizeProposal
 from updater.plan.reasons import Reason
 from updater.plan.sizes import Change, changes_between, diffs_toward, with_more_memory
+from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT
-from vpa_core.sizing.result import Sizing
+from vpa_core.sizing.hpa import scaled_metrics
+from vpa_core.sizing.result import Adjustment, Sizing
+from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.sizing.running_pod import size_running_pod
 from vpa_core.state.records import FailedResize, failed_resize
 
@@ -19,6 +24,26 @@ _SYSTEM_CRITICAL = 2_000_000_000
 
 
 def size_in_place(candidate: Candidate, *, free_room_only: bool = False, may_restart: bool = True) -> Sizing:
+    """A request that an HPA reads grows only into free room: the HPA would count a Deferred one as given."""
+    sizing = _size(candidate, free_room_only, may_restart)
+    if free_room_only or not (hpa := misled_hpa(candidate, sizing.pod)):
+        return sizing
+    fitted = _size(candidate, True, may_restart)
+    if fitted.obstacle or fitted.pod.spec == sizing.pod.spec:
+        return fitted
+    message = (
+        f"node {candidate.pod.spec.node_name} lacks the room, and {hpa} would count a Deferred resize as done"
+    )
+    return structs.replace(fitted, obstacle=Adjustment(SizingReason.NODE_FREE_ROOM, message))
+
+
+def misled_hpa(candidate: Candidate, goal: Pod) -> Hpa | None:
+    """One that would see more in this spec than the pod has."""
+    metrics = scaled_metrics(candidate.context.snapshot.sizing_context.hpas)
+    return next((m.hpa for m in metrics if m.request_of(goal) > m.request_of(candidate.running)), None)
+
+
+def _size(candidate: Candidate, free_room_only: bool, may_restart: bool) -> Sizing:
     pod, context = candidate.pod, candidate.context
     growth = context.settings.growth
     # To admit a critical pod's resize, the kubelet ends other pods.

@@ -9,6 +9,7 @@ from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
 from vpa_core.policy.resolve import EffectivePolicy
+from vpa_core.sizing.hpa_requests import HpaRequest
 from vpa_core.sizing.layout import STEP, Size, describe
 from vpa_core.sizing.result import Adjustment, Reason
 from vpa_core.state.hints import Hint
@@ -51,6 +52,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     submitted: Size
     hint: Hint | None
     is_oom_killed: bool
+    for_hpa: HpaRequest | None
 
     @property
     def limit_equals_request(self) -> bool:
