@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from recommender.autovpa.plan import BadLabel, is_attached, new_vpa, vpa_name, wanted_mode
+from recommender.autovpa.plan import BadLabel, is_attached, label_patch, new_vpa, vpa_name, wanted_mode
 from recommender.controller.registry import VpaRegistry
 from recommender.writer import Writer
 from vpa_core.api.annotations import MODE_LABEL
 from vpa_core.api.meta import Key, Metadata, Object, Ref, View
 from vpa_core.api.vpa import TargetRef, UpdateMode, Vpa
+from vpa_core.api.workload import Workload
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
 from vpa_core.kube.client import MERGE_PATCH, KubeClient
@@ -66,6 +67,8 @@ class Attacher:
         for name, store in self._labelled.items():
             store.subscribe(partial(self._on_labelled, name))
             informers.append(self._informer(WORKLOAD_KINDS[name], store))
+        for name, workloads in cluster.owners.stores.items():
+            workloads.subscribe(partial(self._on_relabelled, name))
         async with asyncio.TaskGroup() as tasks:
             for informer in informers:
                 tasks.create_task(informer.run())
@@ -97,11 +100,15 @@ class Attacher:
         if (workload := new or old) and _label(old) != _label(new):
             self._enqueue(workload.metadata.namespace, kind, workload.metadata.name)
 
+    def _on_relabelled(self, kind: str, old: Workload | None, new: Workload | None) -> None:
+        if old and new and old.metadata.labels != new.metadata.labels:
+            self._enqueue(new.metadata.namespace, kind, new.metadata.name)
+
     def _on_workload(self, namespace: str, workload: Ref) -> None:
         self._enqueue(namespace, workload.kind, workload.name)
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
-        if _target_and_mode(old) == _target_and_mode(new):
+        if _maintained(old) == _maintained(new):
             return
         for vpa in filter(None, (old, new)):
             # Ours gives way to a new VPA at once. After a deletion, wait: it may be applied again.
@@ -115,7 +122,7 @@ class Attacher:
         kind, workload = WORKLOAD_KINDS[target.kind], self._cached(namespace, target)
         try:
             own, mode = self._decide(namespace, target, workload)
-            if mode == (own.mode if own else None):
+            if not (_changes(own, workload, mode) if own and workload and mode else own or mode):
                 return
             # The two caches of workloads can lag each other, and a deleted VPA takes its history along.
             workload = await self.client.find(kind.path(namespace, target.name), _Labelled)
@@ -125,8 +132,9 @@ class Attacher:
             return
         if own and mode is None:
             await self._detach(own)
-        elif own and mode and mode != own.mode:
-            await self._change(own, mode)
+        elif own and workload and mode:
+            if patch := _changes(own, workload, mode):
+                await self._write("PATCH", kinds.VPA.path(*own.key), patch, "change", vpa=own.key, mode=mode)
         elif workload and mode and not own:
             await self._attach(target, workload, mode)
 
@@ -137,7 +145,11 @@ class Attacher:
         if labelled or plain is None:
             return labelled
         own = plain.metadata
-        return _Labelled(Metadata(own.name, own.namespace, own.uid, owner_references=own.owner_references))
+        return _Labelled(
+            Metadata(
+                own.name, own.namespace, own.uid, owner_references=own.owner_references, labels=own.labels
+            )
+        )
 
     def _decide(
         self, namespace: str, target: Ref, workload: _Labelled | None
@@ -160,7 +172,7 @@ class Attacher:
             self._queue.add_after((namespace, target), _UNREADABLE_RETRY_SECONDS)
             return
         body = {"apiVersion": kinds.VPA.api_version, "kind": kinds.VPA.name}
-        vpa = new_vpa(target, workload.metadata.uid, mode, self.registry.recommender_name)
+        vpa = new_vpa(target, workload.metadata, mode, self.registry.recommender_name)
         await self._write("POST", kinds.VPA.path(namespace), {**body, **vpa}, "attach", vpa=key, mode=mode)
 
     async def _obstacle(self, key: Key, target: Ref) -> str | None:
@@ -173,11 +185,6 @@ class Attacher:
             if named and (named.kind, named.name) == (target.kind, target.name):
                 return f"VPA {unreadable.name} targets this workload, but is unreadable. Mend or delete it."
         return None
-
-    async def _change(self, vpa: Vpa, mode: UpdateMode) -> None:
-        version = {"resourceVersion": vpa.metadata.resource_version}
-        patch = {"metadata": version, "spec": {"updatePolicy": {"updateMode": mode}}}
-        await self._write("PATCH", kinds.VPA.path(*vpa.key), patch, "change", vpa=vpa.key, mode=mode)
 
     async def _detach(self, vpa: Vpa) -> None:
         """Deletes only the version that the decision was based on: a user may just have edited it."""
@@ -200,8 +207,16 @@ class Attacher:
             log.warning(message, kind=kind.name, name=workload.key)
 
 
-def _target_and_mode(vpa: Vpa | None) -> object:
-    return (vpa.target, vpa.mode, is_attached(vpa)) if vpa else None
+def _changes(vpa: Vpa, workload: _Labelled, mode: UpdateMode) -> dict[str, object] | None:
+    labels = label_patch(vpa.metadata, workload.metadata.labels)
+    if labels is None and mode == vpa.mode:
+        return None
+    metadata = {"resourceVersion": vpa.metadata.resource_version, **(labels or {})}
+    return {"metadata": metadata, "spec": {"updatePolicy": {"updateMode": mode}}}
+
+
+def _maintained(vpa: Vpa | None) -> object:
+    return (vpa.target, vpa.mode, vpa.metadata.labels) if vpa else None
 
 
 def _label(labelled: _Labelled | None) -> str | None:

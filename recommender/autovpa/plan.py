@@ -11,6 +11,9 @@ from vpa_core.state.migration import OPT_OUT_LABEL
 
 _CHOICES: Final = {**{mode.lower(): mode for mode in UpdateMode}, NO_VPA: None}
 _MADE_BY_CONTROLLERS: Final = ("ReplicaSet", "Job")
+_COPIED: Final = "podfit/copied-labels"
+# `kubectl apply --prune --applyset` would take the VPA for a member of the set.
+_NOT_COPIED: Final = ("podfit/", "applyset.kubernetes.io/")
 
 
 class BadLabel(ValueError):
@@ -44,16 +47,31 @@ def is_attached(vpa: Vpa) -> bool:
     return ATTACHED_LABEL in vpa.metadata.labels and vpa.metadata.name == vpa_name(vpa.target)
 
 
-def new_vpa(target: Ref, uid: str, mode: UpdateMode, recommender: str) -> dict[str, object]:
+def label_patch(vpa: Metadata, workload_labels: Mapping[str, str]) -> dict[str, object] | None:
+    """The metadata that brings the workload's labels onto its VPA. The VPA's other labels stay."""
+    wanted, copied = _copyable(workload_labels), vpa.annotations.get(_COPIED, "")
+    if wanted.items() <= vpa.labels.items() and copied == ",".join(wanted):
+        return None
+    removed = dict.fromkeys(key for key in copied.split(",") if key and not key.startswith(_NOT_COPIED))
+    return {"labels": removed | wanted, "annotations": {_COPIED: ",".join(wanted) or None}}
+
+
+def _copyable(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: labels[key] for key in sorted(labels) if not key.startswith(_NOT_COPIED)}
+
+
+def new_vpa(target: Ref, workload: Metadata, mode: UpdateMode, recommender: str) -> dict[str, object]:
     reference = {"apiVersion": target.api_version, "kind": target.kind, "name": target.name}
     spec: dict[str, object] = {"targetRef": reference, "updatePolicy": {"updateMode": mode}}
     if recommender != "default":
         spec["recommenders"] = [{"name": recommender}]
+    labels = _copyable(workload.labels)
     metadata = {
         "name": vpa_name(target),
         # Opted out of migration, or the webhook and this controller would undo each other for ever.
-        "labels": {ATTACHED_LABEL: "true", OPT_OUT_LABEL: "false"},
+        "labels": {**labels, ATTACHED_LABEL: "true", OPT_OUT_LABEL: "false"},
+        "annotations": {_COPIED: ",".join(labels)} if labels else {},
         # With an owner it goes with its workload even while podfit is down.
-        "ownerReferences": [{**reference, "uid": uid}],
+        "ownerReferences": [{**reference, "uid": workload.uid}],
     }
     return {"metadata": metadata, "spec": spec}

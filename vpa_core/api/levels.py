@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Final, NamedTuple
 
-from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Object
+from vpa_core.api.meta import NO_ANNOTATIONS, NO_LABELS, Annotations, Identity, Labels, Object
 
 SETTING_PREFIX: Final = "podfit/"
 
@@ -25,6 +25,7 @@ class Level(NamedTuple):
 
 
 class AnnotatedIdentity(Identity, frozen=True):
+    labels: Labels = NO_LABELS
     annotations: Annotations = NO_ANNOTATIONS
 
 

@@ -108,3 +108,22 @@ async def test_nothing_happens_when_off_or_in_a_dry_run(ns, proxy, podfit):
     await eventually(lambda: "Would follow a mode label" in podfit.log)
     await stays(await become(ns, {}), 1)
     assert not [path for _, path in proxy.requests if "podfit/mode" in unquote(path)]
+
+
+async def test_a_vpa_carries_its_workloads_labels_beside_its_own(ns, podfit):
+    async def relabel(kind, name, **labels):
+        await ns.patch(kind, name, {"metadata": {"labels": labels}})
+
+    async def carries(**wanted):
+        vpa = await ns.find(kinds.VPA, "podfit-deployment-web")
+        labels = vpa["metadata"]["labels"] if vpa else {}
+        return {key: value for key, value in labels.items() if "/" not in key} == wanted
+
+    await ns.create(idle("web"))
+    await relabel(kinds.DEPLOYMENT, "web", team="red", tier="front")
+    await label(ns, kinds.NAMESPACE, ns.name, "Off")
+    await podfit.start("recommender", ATTACH)
+    await eventually(lambda: carries(team="red", tier="front"))
+    await relabel(kinds.VPA, "podfit-deployment-web", mine="kept")
+    await relabel(kinds.DEPLOYMENT, "web", team="blue", tier=None)
+    await eventually(lambda: carries(team="blue", mine="kept"))
