@@ -32,6 +32,8 @@ from vpa_core.api.neighbours import (
     HpaMetric,
     HpaSpec,
     HpaStatus,
+    Measured,
+    MetricStatus,
     MetricTarget,
     ResourceMetric,
 )
@@ -54,6 +56,7 @@ _APP = "app"
 _POLICY = Policy()
 _RULES = {_APP: Rules(resources=(CPU,))}
 _ROUND_SECONDS = 60
+_HAS_SYNCED = (MetricStatus(Measured(CPU)),)
 # The percentiles move slowly, and working them out in every round would take hours.
 _RECOMMEND_SECONDS = 6 * 3600
 
@@ -77,7 +80,7 @@ class Loop:
         """`setting` is the value of podfit/hpa-conflict; None runs the HPA alone."""
         self.now, self.outcome = START, Outcome()
         self.model = HpaModel(FEWEST, MOST, TARGET)
-        self._setting = setting
+        self._setting, self._target = setting, TARGET
         self._template = convert(objects.pod("web", objects.container(cpu=f"{request}m")), Pod)
         self._vpa = convert(
             objects.vpa("web", "InPlace", annotations={HPA_CONFLICT.annotation: setting or ""}), Vpa
@@ -127,15 +130,12 @@ class Loop:
 
     def _round(self, load: int) -> None:
         replicas, tracker = len(self.pods), self._tracker
+        set_point = self.requests / replicas * self._target / 100
         reading = Reading(
             per_pod=load / replicas,
             at_fewest=load / FEWEST,
             at_most=load / MOST if replicas == MOST else 0,
-            scales_out_at=self.requests
-            / replicas
-            * self.model.utilization
-            / 100
-            * (1 + self.model.tolerance),
+            scales_out_at=set_point * (1 + self.model.tolerance),
             submitted_set_point=self._submitted * TARGET / 100,
             is_in_place=True,
         )
@@ -144,6 +144,8 @@ class Loop:
         if seen != self._seen:
             self._seen = seen
             self._publish()
+            self._update()
+        elif self.model.average_value:
             self._update()
 
     def _publish(self) -> None:
@@ -156,7 +158,7 @@ class Loop:
 
     def _update(self) -> None:
         """Until neither of the updater's controllers has anything left to do."""
-        before, target = self.requests, self.model.utilization
+        before, target = self.requests, self._target
         for _ in range(20):
             context = self._context()
             if step := plan_retarget(self._vpa, context, _POLICY.sizing, self.now):
@@ -175,7 +177,7 @@ class Loop:
         self._count()
         if self.requests != before:
             self.outcome.request_changes.append((self.now, (self.requests - before) // len(self.pods)))
-        if self.model.utilization != target:
+        if self._target != target:
             self.outcome.target_changes.append(self.now)
 
     def _retarget(self, step: SetMark | ChangeHpa) -> None:
@@ -185,6 +187,7 @@ class Loop:
             return
         for _, change in step.changes:
             self.model.utilization, self.model.average_value = change.percent, change.usage
+        self._target = step.records[0].target
         metadata = _annotated(self._hpa.metadata, {TARGETS_ANNOTATION: encode(step.records).decode()})
         self._hpa = self._with_target(replace(self._hpa, metadata=metadata))
 
@@ -210,7 +213,7 @@ class Loop:
                     pod.metadata, name=f"web-{number}", uid=str(number), creation_timestamp=born
                 )
                 self.pods.append(replace(pod, metadata=metadata))
-        self._hpa = replace(self._hpa, status=HpaStatus(replicas))
+        self._hpa = replace(self._hpa, status=HpaStatus(replicas, _HAS_SYNCED))
         self._count()
 
     def _context(self) -> SizingContext:

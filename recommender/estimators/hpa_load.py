@@ -82,7 +82,7 @@ class LoadTracker:
         peak = max(day.at_fewest for day in load.days)
         doubt = 1 + unit / 2 / min(max(observed, unit, 1), PEAK_DAYS * DAY)
         # A load whose peak is far above its mean is the one that next goes further still.
-        bursts = min(math.sqrt(max(peak / max(load.mean, 1), 1)), _MOST_ROOM_FOR_BURSTS)
+        bursts = min(math.sqrt(max(peak / max(load.mean * MARGIN, 1), 1)), _MOST_ROOM_FOR_BURSTS)
         wanted = max(amount(peak * MARGIN * doubt * bursts), 1)
         if wanted * _RISES_AT > load.enough or wanted < load.enough * _FALLS_AT:
             self.load = replace(load, enough=wanted)

@@ -14,7 +14,7 @@ from updater.plan.retarget import (
     SetMark,
     plan_restore,
     plan_retarget,
-    restore_due,
+    review_after,
     wants_retarget,
 )
 from updater.status.repeats import Repeats
@@ -125,8 +125,8 @@ class Retargeter:
             step = plan_restore(abandoned[0])
         elif vpa:
             step = plan_retarget(vpa, context, self._policy.sizing, now)
-        if (due := restore_due(context.hpas)) and due > now:
-            self.queue.add_after(key, due - now)
+        if delay := review_after(context.hpas, now):
+            self.queue.add_after(key, delay)
         if isinstance(step, ChangeHpa) and now < (until := self._refused_until.get(key, 0)):
             self.queue.add_after(key, until - now)
             return

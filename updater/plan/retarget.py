@@ -28,6 +28,7 @@ from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.retarget import HIGHEST_TARGET, Pairing, best_pairing, may_retarget, pairing_at
 from vpa_core.sizing.steady import replacement_of
+from vpa_core.state.records import unchanged_since
 from vpa_core.state.retarget import Mark, Retarget, read_mark, read_retargets
 
 RESTORE_SECONDS: Final = 600
@@ -36,6 +37,8 @@ RESTORE_SECONDS: Final = 600
 # Pods that are this much larger than the target is meant for would be scaled in.
 _TOO_LARGE, _LARGE_ENOUGH = 1.15, 1.12
 _SAME_USAGE = 0.05
+# For an HPA whose status does not tell, and for its controller's cache of pods.
+_SYNC_SECONDS, _SEEN_SECONDS = 60, 2
 # What made a target fall may come and go, and each move resizes every pod.
 _CALM_SECONDS = 86400
 
@@ -95,9 +98,10 @@ def plan_restore(hpa: Hpa) -> ChangeHpa | None:
     return _change(hpa, [_restored(record) for record in records], is_active=False)
 
 
-def restore_due(hpas: Sequence[Hpa]) -> float | None:
-    waiting = (r for hpa in hpas for r in read_retargets(hpa) if r.usage and r.target == r.original)
-    return min((record.since + RESTORE_SECONDS for record in waiting), default=None)
+def review_after(hpas: Sequence[Hpa], now: float) -> float | None:
+    """Seconds until a bridge is looked at again. One that has lasted is looked at less often."""
+    ages = [now - record.since for hpa in hpas for record in read_retargets(hpa) if record.usage]
+    return min(max(min(ages) / 10, 0.5), _SYNC_SECONDS) if ages else None
 
 
 def _mark_due(vpa: Vpa, hpas: Sequence[Hpa], mark: Mark | None) -> Mark | None:
@@ -149,24 +153,31 @@ def _next_record(
     ):
         # Once every pod comes from a template that has taken over podfit's size, the target is the owner's.
         record = replace(record, original=pairing.original, submitted=submitted)
+    bridged = _bridged(record, pairing, metric, pods, now)
     if pairing.target != record.target and pairing.original == record.original:
+        if not (record.usage and _has_crossed(metric, record, now)):
+            return bridged
         lowered_at = int(now) if pairing.target < record.target else record.lowered_at
-        moved = replace(record, target=pairing.target, usage=0, lowered_at=lowered_at)
-        return _bridged(moved, pairing, metric, pods, now)
+        return replace(bridged, target=pairing.target, since=int(now), lowered_at=lowered_at)
     excess = fmean(map(metric.request_of, pods)) / max(pairing.request, 1)
     is_restoring = record.target == record.original
     if not record.usage:
-        return (
-            _bridged(record, pairing, metric, pods, now)
-            if excess > _TOO_LARGE and not is_restoring
-            else record
-        )
+        return bridged if excess > _TOO_LARGE and not is_restoring else record
     has_arrived = metric.target == record.target and all(
-        _is_sized(metric, p, vpa, context, options) for p in pods
+        now >= unchanged_since(pod, now) + _SEEN_SECONDS and _is_sized(metric, pod, vpa, context, options)
+        for pod in pods
     )
     if (has_arrived and excess <= _LARGE_ENOUGH) or (is_restoring and now >= record.since + RESTORE_SECONDS):
         return replace(record, usage=0, since=0)
-    return _bridged(record, pairing, metric, pods, now)
+    return bridged
+
+
+def _has_crossed(metric: Scaled, record: Retarget, now: float) -> bool:
+    """The HPA controller may be in a sync that has read the old target, and has yet to read the pods."""
+    is_bridged = any(live and record.is_in_force(live) for live in metric.hpa.resource_metrics)
+    return is_bridged and (
+        metric.hpa.status.went_by_usage(*metric.key) or now >= record.since + _SYNC_SECONDS
+    )
 
 
 def _bridged(record: Retarget, pairing: Pairing, metric: Scaled, pods: Sequence[Pod], now: float) -> Retarget:

@@ -68,8 +68,29 @@ class HpaSpec(View, frozen=True):
         return float(own.value) if own and 0 <= own.value <= 100 else 0.1
 
 
+class _Current(View, frozen=True):
+    average_utilization: int | None = None
+
+
+class Measured(View, frozen=True):
+    name: str = ""
+    container: str = ""
+    current: _Current = _Current()
+
+
+class MetricStatus(View, frozen=True):
+    resource: Measured | None = None
+    container_resource: Measured | None = None
+
+
 class HpaStatus(View, frozen=True):
     desired_replicas: int = 0
+    current_metrics: tuple[MetricStatus, ...] | None = None
+
+    def went_by_usage(self, container: str, resource: str) -> bool:
+        """Whether the controller's last answer for this metric ignored requests."""
+        found = (status.resource or status.container_resource for status in self.current_metrics or ())
+        return Measured(resource, container) in found
 
 
 class Hpa(Object, frozen=True):

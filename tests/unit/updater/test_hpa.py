@@ -21,7 +21,7 @@ from updater.plan.reboost import plan_reboost
 from updater.plan.retarget import RESTORE_SECONDS, SetMark, plan_retarget
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.codec import convert
-from vpa_core.api.neighbours import Hpa
+from vpa_core.api.neighbours import Hpa, HpaStatus
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.state.hints import Hint
 from vpa_core.state.loads import Load
@@ -60,19 +60,42 @@ def next_write(the_vpa, the_hpa, the_pods):
 
 NEW, LARGE, SMALL = vpa(RETARGET), pods("1", "1"), pods("500m", "500m")
 DONE, BRIDGED = scaler(80, aim=80), scaler("400m", aim=80, usage=400)
-RESTORING = {"aim": 40, "usage": 400, "since": int(NOW)}
 FLOOR = [{"containerName": "*", "minAllowed": {"cpu": "650m"}}]
+
+
+ENTERED = {"aim": 40, "usage": 400, "since": int(NOW)}
+
+
+def synced(the_hpa):
+    """Its controller has worked with the AverageValue."""
+    status = {"currentMetrics": [{"resource": {"name": "cpu", "current": {"averageValue": "400m"}}}]}
+    return replace(the_hpa, status=convert(status, HpaStatus))
 
 
 def bridge(target):
     return "400m a pod", [(40, target)]
 
 
+def aim(target):
+    return "", [(40, target)]
+
+
+CROSSED = synced(scaler("400m", **ENTERED))
+
+
 WRITES = {
-    "the first write frees the HPA from requests": (NEW, scaler(), LARGE, bridge(80)),
-    "bursts bound the target": (vpa(RETARGET, replace(STEADY, burst=640)), scaler(), LARGE, bridge(60)),
-    "so does a wide tolerance": (NEW, scaler(up={"tolerance": "0.3"}), LARGE, bridge(65)),
-    "and a floor for the request": (vpa(RETARGET, policies=FLOOR), scaler(), LARGE, bridge(60)),
+    "the first write frees the HPA from requests": (NEW, scaler(), LARGE, bridge(40)),
+    "pods wait until its controller has seen that": (vpa(), scaler("400m", **ENTERED), LARGE, None),
+    "or for a minute": (vpa(), scaler("400m", **ENTERED | {"since": int(NOW - 60)}), LARGE, aim(80)),
+    "then they are sized for the new target": (vpa(), CROSSED, LARGE, aim(80)),
+    "bursts bound the target": (vpa(load=replace(STEADY, burst=640)), CROSSED, LARGE, aim(60)),
+    "so does a wide tolerance": (
+        vpa(),
+        synced(scaler("400m", up={"tolerance": "0.3"}, **ENTERED)),
+        LARGE,
+        aim(65),
+    ),
+    "and a floor for the request": (vpa(policies=FLOOR), CROSSED, LARGE, aim(60)),
     "not for a small gain": (NEW, scaler(75), LARGE, None),
     "not while learning": (vpa(RETARGET, hint=Hint(learning_until=1)), scaler(), LARGE, None),
     "not without the setting": (vpa({}), scaler(), LARGE, None),
@@ -80,10 +103,10 @@ WRITES = {
     "not beside a second metric": (NEW, scaler(40, metric(container="app")), LARGE, None),
     "the VPA is marked once the record shows": (NEW, BRIDGED, LARGE, "mark started"),
     "mixed sizes wait": (vpa(), BRIDGED, pods("500m", "1"), None),
-    "the second write": (vpa(), BRIDGED, SMALL, ("80%", [(40, 80)])),
+    "the last write": (vpa(), BRIDGED, SMALL, ("80%", [(40, 80)])),
     "at rest": (vpa(), DONE, SMALL, None),
     "a pod that the webhook missed": (vpa(), DONE, pods("500m", "1"), bridge(80)),
-    "larger bursts": (vpa(load=replace(STEADY, burst=800)), DONE, SMALL, bridge(50)),
+    "larger bursts": (vpa(load=replace(STEADY, burst=800)), synced(BRIDGED), SMALL, aim(50)),
     "no rise soon after a fall": (vpa(), scaler(50, aim=50, loweredAt=int(NOW)), pods("800m"), None),
     "put back": (vpa(), scaler(40, aim=80), SMALL, "mark stopped"),
     "put back halfway": (vpa(), scaler(40, aim=80, usage=400), SMALL, "mark stopped"),
@@ -95,12 +118,13 @@ WRITES = {
         SMALL,
         "mark None",
     ),
-    "then the pods grow under a bridge": (vpa({}), DONE, SMALL, bridge(40)),
-    "which waits for them": (vpa({}), scaler("400m", **RESTORING), SMALL, None),
-    "restored": (vpa({}), scaler("400m", **RESTORING), LARGE, ("40%", [])),
+    "then the pods grow under a bridge": (vpa({}), DONE, SMALL, bridge(80)),
+    "once it is seen": (vpa({}), synced(BRIDGED), SMALL, aim(40)),
+    "which waits for them": (vpa({}), scaler("400m", **ENTERED), SMALL, None),
+    "restored": (vpa({}), scaler("400m", **ENTERED), LARGE, ("40%", [])),
     "even if they never grow": (
         vpa({}),
-        scaler("400m", **RESTORING | {"since": int(NOW - RESTORE_SECONDS)}),
+        scaler("400m", **ENTERED | {"since": int(NOW - RESTORE_SECONDS)}),
         SMALL,
         ("40%", []),
     ),
@@ -122,7 +146,7 @@ def test_memory_and_the_cpu_of_one_container_move_in_one_write():
     changes, records = next_write(the_vpa, the_hpa, [plans.pod(cpu="1", memory="1000Mi")])
     assert (changes, records) == (
         "app cpu target 400m a pod; memory target 200Mi a pod",
-        [(40, 80), (20, 65)],
+        [(40, 40), (20, 20)],
     )
 
 
