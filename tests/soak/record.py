@@ -1,7 +1,8 @@
 """What a soak leaves to be judged: the API server's audit log and the final state."""
 
 import json
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -68,8 +69,14 @@ def read_audit_log(path, after_crashes):
                 writes.append(_write(entry))
     logged = {write.pod.metadata.resource_version for write in writes if write.pod}
     for crashed, pods in after_crashes:
+        # The list can come a minute late, and a pod that has been written since says nothing of the crash.
+        since = defaultdict(lambda: math.inf)
+        for write in writes:
+            if write.pod and write.received > crashed:
+                since[write.key] = min(since[write.key], int(write.pod.metadata.resource_version))
         for pod in (convert(found, Pod) for found in pods):
-            if pod.metadata.resource_version not in logged:
+            version = pod.metadata.resource_version
+            if version not in logged and int(version) < since[pod.key] and pod.is_live:
                 writes.append(Write(crashed, crashed, "status", pod.key, pod))
         writes += _statuses_overwritten_since(crashed, writes)
     return sorted(writes, key=lambda write: write.answered)

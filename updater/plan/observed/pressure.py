@@ -22,7 +22,7 @@ FULL = 0.95
 THROTTLED_AFTER_A_SHRINK = 0.05
 """The share of the time. A limit that podfit lowered has to meet this stricter standard."""
 _THROTTLED, _ALWAYS = 0.2, 0.9
-_STALLED, _STALLS_FROM = 0.1, 0.85
+_STALLED, _STALLS_FROM = 0.05, 0.85
 _SUSTAINED_SECONDS = 20.0
 _RESIZE_SECONDS = 20.0
 # The record of a resize is in whole seconds, and the kubelet applies it a moment later.
