@@ -20,7 +20,11 @@ from vpa_core.kube.informer import Informer
 from vpa_core.kube.store import Store
 
 DEFERRED_SECONDS = 3
-UPDATER_FLAGS = ("--leader-elect", f"--in-place-deferred-resize-timeout={DEFERRED_SECONDS}s")
+UPDATER_FLAGS = (
+    "--leader-elect",
+    "--first-shrinks-per-minute=0",
+    f"--in-place-deferred-resize-timeout={DEFERRED_SECONDS}s",
+)
 NO_RECOMMENDER = [{"name": "none"}]
 
 _NAMESPACE = "scenes"

@@ -9,12 +9,14 @@ from updater.controller.executor import ApiExecutor, DryRunExecutor, Executor
 from updater.controller.expectations import Expectations
 from updater.controller.guards import TIMEOUT_SECONDS, Guards
 from updater.controller.node_queue import NodeQueue
+from updater.controller.orphans import Orphans
 from updater.controller.pod_client import PodClient
 from updater.controller.pressure_watch import PressureWatch
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.reconciler import Reconciler
 from updater.controller.records import RecordWriter
 from updater.controller.retarget import Retargeter
+from updater.controller.shrink_pace import ShrinkPace
 from updater.controller.unboost import Unbooster
 from updater.controller.watches import Watches
 from updater.controller.webhook_health import WebhookMonitor
@@ -29,7 +31,7 @@ from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
 from vpa_core.log import get_logger
 from vpa_core.runtime.component import ComponentSpec, Dependencies
-from vpa_core.runtime.names import ELECTIONS
+from vpa_core.runtime.names import CLUSTER_SETTINGS, ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
 
@@ -63,6 +65,8 @@ class Updater:
             rate = settings.eviction_rate_limit
         self._guards = Guards(cluster, lambda: settings.prometheus_client(TIMEOUT_SECONDS), clock)
         self._pressure = PressureWatch(client, cluster, settings, registry, policy, clock)
+        cluster_settings = Key(own_namespace(), settings.own_name(CLUSTER_SETTINGS))
+        self._shrinks = ShrinkPace(client, cluster_settings, policy, clock)
         reconciler = Reconciler(
             cluster=cluster,
             policy=policy,
@@ -72,6 +76,7 @@ class Updater:
             guards=self._guards,
             executor=executor,
             rate_limits=RateLimits(rate, settings.eviction_rate_burst),
+            shrinks=self._shrinks,
             backoffs=backoffs,
             node_queue=NodeQueue(cluster),
             reporter=reporter,
@@ -82,6 +87,7 @@ class Updater:
         self._retargeter = Retargeter(
             client, cluster, policy, dependencies.events, registry, clock, is_dry_run=settings.dry_run
         )
+        self._orphans = Orphans(cluster, expectations, executor, clock)
         self._watches = Watches(cluster, reconciler, clock)
 
     async def run(self) -> None:
@@ -89,6 +95,8 @@ class Updater:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._unbooster.run(settings.concurrent_cpu_startup_boost_syncs))
             tasks.create_task(self._retargeter.run())
+            tasks.create_task(self._orphans.run())
+            tasks.create_task(self._shrinks.run(self._watches.requeue_blocked))
             tasks.create_task(self._conditions.run())
             tasks.create_task(self._guards.run(self._watches.queue.add))
             tasks.create_task(self._pressure.run(self._watches.on_pressure))
@@ -109,6 +117,7 @@ class Updater:
             self._watches.queue,
             self._unbooster.queue,
             self._retargeter.queue,
+            self._orphans.queue,
             self._conditions.queue,
             self._guards.queue,
         )

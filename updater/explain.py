@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from updater.controller.snapshot import controlled_pods, take_snapshot
 from updater.controller.webhook_health import probe_webhook, read_lease_problem
 from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Step, Unboost, Wait
 from updater.plan.boost import plan_unboost, ready_since
-from updater.plan.conditions import MEMORY_LEAK, RESCUE_BLOCKED, UPDATE_HELD, conditions_of
+from updater.plan.conditions import MEMORY_LEAK, PAUSED, RESCUE_BLOCKED, UPDATE_HELD, conditions_of
 from updater.plan.drift import ResourceDiff, assess
 from updater.plan.observed.oom import dying_containers, recent_kills
 from updater.plan.observed.progress import as_judged
@@ -16,6 +18,7 @@ from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
 from updater.plan.sizes import changes, describe, diffs_of
 from updater.plan.snapshot import GuardAnswer, Webhook
+from updater.plan.strategies.unschedulable import is_unschedulable
 from updater.published import NAME, Published
 from updater.status.states import state_of
 from vpa_core.api.meta import Condition, Key, find_condition
@@ -48,6 +51,7 @@ __all__ = [
     "diffs_of",
     "dying_containers",
     "explain",
+    "is_unschedulable",
     "probe_webhook",
     "read_lease_problem",
     "recent_kills",
@@ -77,7 +81,11 @@ def explain(
     pods = controlled_pods(cluster, vpa)
     working_sets = {pod.metadata.name: working_set(usage.get(pod.key, {})) for pod in pods}
     snapshot = take_snapshot(cluster, vpa, pods, Webhook(lease_problem, is_reached), working_sets)
-    plan = plan_workload(replace(snapshot, guard=_guard_answer(vpa)), policy, now)
+    # Only the updater knows whose turn it is.
+    brake = find_condition(vpa.status.conditions, PAUSED)
+    awaits_turn = bool(brake and brake.is_true and brake.reason == Reason.SHRINK_QUEUED)
+    context = structs.replace(snapshot.sizing_context, awaits_turn=awaits_turn)
+    plan = plan_workload(replace(snapshot, sizing_context=context, guard=_guard_answer(vpa)), policy, now)
     steps: list[Step] = [
         plan_unboost(step.pod, vpa, snapshot.sizing_context, policy, ready_since(step.pod), now)
         if step.reason is Reason.BOOSTED

@@ -98,6 +98,18 @@ class Settings(ElectedSettings, SizingSettings, GrowthSettings, KubeletSettings,
         "How long one replica runs with lower limits before the others follow.",
         ours=True,
     )
+    first_shrinks_per_minute: int = flag(
+        _DEFAULT.first_shrinks,
+        "How many workloads a minute may shrink for the first time; 0 for no limit.",
+        ours=True,
+        ge=0,
+    )
+    undone_shrink_tolerance: float = flag(
+        _DEFAULT.undone_tolerance,
+        "If more than this share of an hour's shrinks are undone, all shrinks pause; 1 for never.",
+        ours=True,
+        ge=0,
+    )
     rescue: bool = flag(
         _DEFAULT.rescue, "Raise a limit in place before its container is killed or starved.", ours=True
     )
@@ -153,6 +165,9 @@ class Settings(ElectedSettings, SizingSettings, GrowthSettings, KubeletSettings,
             eviction_pause=self.futile_eviction_pause,
             shrink_watch=self.shrink_watch_period,
             shrink_trial=self.shrink_trial_period,
+            # A dry run shrinks nothing, so each of its shrinks would be a first one, and never do harm.
+            first_shrinks=0 if self.dry_run else self.first_shrinks_per_minute,
+            undone_tolerance=1.0 if self.dry_run else self.undone_shrink_tolerance,
             rescue=self.rescue,
             rescue_period=self.rescue_period,
             daily_growth=self.oom_max_daily_growth,

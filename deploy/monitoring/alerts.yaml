@@ -56,6 +56,21 @@ groups:
     annotations:
       summary: A smaller size harmed a pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }}, and was undone.
       runbook_url: docs/troubleshoot.md#podfitshrinkundone
+  - alert: PodfitShrinksPaused
+    expr: max by (job) (podfit_updater_shrinks_paused{job="podfit"}) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: Shrinks are paused across the cluster, because many did harm.
+      runbook_url: docs/troubleshoot.md#podfitshrinkspaused
+  - alert: PodfitPauseForgotten
+    expr: max by (job, level) (max_over_time(podfit_updater_paused_vpas{job="podfit", timed="false"}[10m])) > 0
+    for: 1d
+    labels:
+      severity: info
+    annotations:
+      summary: A pause with no end has held for a day, at the level {{ $labels.level }}.
+      runbook_url: docs/troubleshoot.md#podfitpauseforgotten
   - alert: PodfitPodKeepsDying
     expr: sum by (job, vpa_namespace, vpa_name) (podfit_updater_crash_looping_pods{job="podfit"}) > 0
     for: 15m

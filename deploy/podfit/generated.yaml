@@ -686,6 +686,14 @@ rules:
   - get
   - update
 - apiGroups:
+  - ''
+  resourceNames:
+  - podfit-cluster-settings
+  resources:
+  - configmaps
+  verbs:
+  - patch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases

@@ -1,7 +1,6 @@
 """The commands that work on a cluster: status, explain, doctor, export and migrate."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from podfit.commands.options import (
     Subcommand,
     all_namespaces_option,
     cluster_options,
+    in_session,
     names_of,
     podfit_namespace_option,
     selection_options,
@@ -24,12 +24,6 @@ _ORDERS = (
     *(f"{what}-{kind}" for kind in ("saved", "possible") for what in (CPU, MEMORY, "cost")),
     "harm",
 )
-
-
-def _in_session(work: Callable[..., Awaitable[int]], **flags: Any) -> int:
-    from podfit.kubectl.session import Options, run_in_session
-
-    return run_in_session(Options(**flags), work)
 
 
 def _price(text: str) -> float:
@@ -80,8 +74,8 @@ def status(
 
     form = Form(prices, sort_by, by_namespace)
     if watch:
-        return _in_session(partial(show_until_stopped, form=form), **flags)
-    return _in_session(partial(show_once, form=form, html=html), **flags)
+        return in_session(partial(show_until_stopped, form=form), **flags)
+    return in_session(partial(show_once, form=form, html=html), **flags)
 
 
 @click.command(cls=Subcommand)
@@ -96,7 +90,7 @@ def explain(name: str, **flags: Any) -> int:
     """
     from podfit.explain.run import run
 
-    return _in_session(run, names=[name], **flags)
+    return in_session(run, names=[name], **flags)
 
 
 @click.command(cls=Subcommand)
@@ -110,7 +104,7 @@ def doctor(all_namespaces: bool, **flags: Any) -> int:
     """
     from podfit.doctor.run import run
 
-    return _in_session(run, all_namespaces=all_namespaces or not flags["namespace"], **flags)
+    return in_session(run, all_namespaces=all_namespaces or not flags["namespace"], **flags)
 
 
 @click.command(cls=Subcommand)
@@ -123,7 +117,7 @@ def export(**flags: Any) -> int:
     """
     from podfit.export.run import run
 
-    return _in_session(run, **flags)
+    return in_session(run, **flags)
 
 
 @click.command(cls=Subcommand)
@@ -139,4 +133,4 @@ def migrate(apply: bool, rollback: bool, **flags: Any) -> int:
     """
     from podfit.migrate.run import run
 
-    return _in_session(partial(run, apply=apply, rollback=rollback), **flags)
+    return in_session(partial(run, apply=apply, rollback=rollback), **flags)

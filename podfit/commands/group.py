@@ -4,6 +4,7 @@ import re
 
 import click
 
+from podfit.commands.brakes import pause, pre_uninstall, restore, resume
 from podfit.commands.cluster import doctor, explain, export, migrate, status
 from podfit.commands.completion import completion, register_shells
 from podfit.commands.local import backtest, demo
@@ -61,7 +62,8 @@ class _Group(click.Group):
 
 
 _COMPONENTS = [_ComponentCommand(name, help=summary) for name, summary in SUMMARIES.items()]
-_COMMANDS = [*_COMPONENTS, status, explain, doctor, export, migrate, completion, demo, backtest]
+_BRAKES = [pause, resume, restore, pre_uninstall]
+_COMMANDS = [*_COMPONENTS, status, explain, doctor, export, migrate, *_BRAKES, completion, demo, backtest]
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 

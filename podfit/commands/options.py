@@ -1,7 +1,7 @@
 """The flags that several commands share, which are mostly kubectl's."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,12 @@ class Subcommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> int:
         return exit_status_of(str(self.name), partial(super().invoke, ctx))
+
+
+def in_session(work: Callable[..., Awaitable[int]], **flags: Any) -> int:
+    from podfit.kubectl.session import Options, run_in_session
+
+    return run_in_session(Options(**flags), work)
 
 
 def names_of(what: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:

@@ -16,7 +16,7 @@ _HEADINGS = "NAME CONTAINER MODE PODS CPU-REQ CPU-TARGET CPU-USE MEM-REQ MEM-TAR
 _SHORT_NAMES = {CPU: "CPU", MEMORY: "MEM", MONTHLY_COST: "COST"}
 _OF_THE_PAST = ("CORE-HOURS", "GIB-HOURS", "KILLS", "RESCUES", "UNDONE")
 _WITH_REASON = ("held", "evicting", "waiting")
-_WITH_MESSAGE = ("failing", "infeasible", "held", "overridden", "deferred", "trimmed")
+_WITH_MESSAGE = ("failing", "paused", "infeasible", "held", "overridden", "deferred", "trimmed")
 
 
 def lines(status: Status, *, with_namespaces: bool) -> list[Text]:

@@ -5,6 +5,7 @@ import re
 from podfit.components import COMPONENTS, components_of
 from vpa_core.api.meta import Metadata, Object, View
 from vpa_core.api.scope import Scope
+from vpa_core.runtime.names import DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL
 
 _UPSTREAM_IMAGE = re.compile(rf"(?:^|/)(?:vpa|vertical-pod-autoscaler)-({'|'.join(COMPONENTS)})[^/]*$")
@@ -85,6 +86,12 @@ class Deployment(Object, frozen=True):
     @property
     def is_dry_run(self) -> bool:
         return self.is_on("dry-run")
+
+    @property
+    def webhook_configuration(self) -> str:
+        """Empty unless it runs podfit's webhook."""
+        name = self.flag("webhook-config-name", "vpa-webhook-config") + DRY_RUN_SUFFIX * self.is_dry_run
+        return name if self.is_podfit and "admission" in self.components else ""
 
     @property
     def log_advice(self) -> str:

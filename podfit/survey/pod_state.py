@@ -18,6 +18,7 @@ STATE_STYLES = {
     "evicting": "yellow",
     "resizing": "cyan",
     "boosted": "magenta",
+    "paused": "yellow",
     "waiting": "cyan",
     "trimmed": "yellow",
     "learning": "dim",

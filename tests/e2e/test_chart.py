@@ -207,7 +207,7 @@ async def test_install_work_upgrade_fail_and_uninstall(installation, ns, kubecon
         )
     assert await installation.denied_requests() == 1
 
-    await installation.release.uninstall()
+    await installation.release.uninstall(hooks=True)
     assert not await ns.items(kinds.WEBHOOK_CONFIGURATION, "app.kubernetes.io/name=podfit")
     assert (await ns.vpa("web")).recommendation_for("app")
     assert await ns.find(kinds.CHECKPOINT, "web-app")

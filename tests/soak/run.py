@@ -33,7 +33,7 @@ RECOMMENDER = ("--recommender-interval=5s", "--checkpoints-interval=1m", "--chec
 LEASE = ("--leader-elect-lease-duration=30s", "--leader-elect-renew-deadline=25s")
 # By default a resize that restarts nothing needs no budget, which would leave only evictions to check.
 BUDGETED_RESIZES = "--in-place-skip-disruption-budget=false"
-SHORT_WAITS = ("--shrink-trial-period=2s", "--futile-eviction-pause=15s")
+SHORT_WAITS = ("--shrink-trial-period=2s", "--futile-eviction-pause=15s", "--first-shrinks-per-minute=0")
 UPDATER = ("--leader-elect", *LEASE, BUDGETED_RESIZES, *SHORT_WAITS)
 
 

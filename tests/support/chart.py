@@ -60,8 +60,10 @@ class Release:
     async def upgrade(self, values=None, *flags, chart=CHART):
         return await self._run("upgrade", values, chart, "--reset-values", *flags)
 
-    async def uninstall(self):
-        await run_tool(self._helm, "uninstall", self.name, "--ignore-not-found", *self._where)
+    async def uninstall(self, *, hooks=False):
+        """The hook is a Job, which takes time, and a real kubelet."""
+        flags = ["--ignore-not-found", f"--no-hooks={not hooks}"]
+        await run_tool(self._helm, "uninstall", self.name, *flags, *self._where)
 
     async def _run(self, command, values, *rest):
         arguments = [command, self.name, *rest, *self._where, "--values=-"]

@@ -23,6 +23,7 @@ from vpa_core.api.vpa import Vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.client import retry_transient
 from vpa_core.kube.errors import ApiError
+from vpa_core.policy.pause import pause_of
 from vpa_core.sizing.originals import as_running, originals_to_record
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.unboost import boosted_containers
@@ -48,8 +49,8 @@ class Executor(Protocol):
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
         """Raises if a request fails."""
 
-    async def reboost(self, workload: Workload, step: Resize) -> None:
-        """Raises if a request fails."""
+    async def resize_alone(self, workload: Workload | None, step: Resize) -> None:
+        """For a resize that is part of no plan. Raises if a request fails."""
 
     async def annotate(self, pod: Pod, annotations: Annotations) -> None:
         """For bookkeeping, which is not reported."""
@@ -72,7 +73,7 @@ class DryRunExecutor:
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
         self._pretend(workload, step)
 
-    async def reboost(self, workload: Workload, step: Resize) -> None:
+    async def resize_alone(self, workload: Workload | None, step: Resize) -> None:
         self._pretend(workload, step)
 
     async def annotate(self, pod: Pod, annotations: Annotations) -> None:
@@ -148,7 +149,7 @@ class ApiExecutor:
         finally:
             self.report(result)
 
-    async def reboost(self, workload: Workload, step: Resize) -> None:
+    async def resize_alone(self, workload: Workload | None, step: Resize) -> None:
         result = Result(workload, step)
         try:
             await self._resize(self.pods.urgent(), step, result)
@@ -185,6 +186,8 @@ class ApiExecutor:
             return
         # The record goes first. If we die between the two writes, it is ignored, as the spec has not changed.
         pod = await pods.annotate(step.pod, {**step.annotations, **given_size_to_record(step.pod, step.goal)})
+        if not step.is_urgent and self._was_paused_since(result.workload):
+            return
         try:
             result.is_done = await pods.resize(pod, step.goal) is not step.pod
         except ApiError as error:
@@ -219,6 +222,8 @@ class ApiExecutor:
         await records.write({EVICTION_ANNOTATION: format_record(step.record)})
         if self.clock() > began + _FRESH_SECONDS and not await pods.still_serve(step.pod, siblings):
             return False
+        if self._was_paused_since(workload):
+            return False
         is_reported = False
 
         def report_from_watch() -> None:
@@ -235,6 +240,11 @@ class ApiExecutor:
             raise
         pods.expectations.forget_eviction(step.pod)
         return not is_reported
+
+    def _was_paused_since(self, planned: Workload | None) -> bool:
+        """A step can spend seconds in the line for the API server."""
+        present, now = planned and self.cluster.vpas.get(planned.vpa.key), self.clock()
+        return bool(planned and present and pause_of(present, now) and not pause_of(planned.vpa, now))
 
     def _serving_siblings(self, pod: Pod) -> list[Pod]:
         """Those that the budget for disrupting this pod may be counting on."""

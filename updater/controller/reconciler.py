@@ -13,6 +13,7 @@ from updater.controller.pod_client import PodClient
 from updater.controller.pressure_watch import PressureWatch
 from updater.controller.rate_limiter import RateLimits
 from updater.controller.result import Workload
+from updater.controller.shrink_pace import ShrinkPace
 from updater.controller.snapshot import WorkingSets, controlled_pods, take_snapshot
 from updater.controller.webhook_health import WebhookMonitor
 from updater.plan.actions import Plan, Wait
@@ -58,6 +59,7 @@ class Reconciler:
     guards: Guards
     executor: Executor
     rate_limits: RateLimits
+    shrinks: ShrinkPace
     backoffs: Backoffs
     node_queue: NodeQueue
     reporter: Reporter
@@ -69,6 +71,7 @@ class Reconciler:
             planned = await self._plan(key, is_urgent=urgent_only)
             if planned is None:
                 self.rate_limits.cancel(key)
+                self.shrinks.forget(key)
                 self.reporter.forget(key)
                 return ReconcileResult()
             snapshot, plan = planned
@@ -76,10 +79,12 @@ class Reconciler:
             self.reporter.report_plan(workload, plan, conditions)
             self.node_queue.follow(plan, self.clock())
             self.pressure.follow(plan)
+            self.shrinks.follow(snapshot, plan)
             with self.timed("execute"):
                 delay = await self._execute(workload, plan, urgent_only=urgent_only)
         until_review = None if plan.review_at is None else plan.review_at - self.clock()
-        delays = [seconds for seconds in (delay, until_review) if seconds is not None]
+        until_turn = self.shrinks.seconds_to_wait(key) if snapshot.sizing_context.awaits_turn else None
+        delays = [seconds for seconds in (delay, until_review, until_turn) if seconds is not None]
         blocked = [step.pod for step in plan.steps if isinstance(step, Wait) and step.waits_for_the_cluster]
         # Reading a pod's usage costs a request, which is too much to do at each change on its node.
         nodes = frozenset(p.spec.node_name for p in blocked if p.metadata.name not in snapshot.working_sets)
@@ -108,6 +113,8 @@ class Reconciler:
             snapshot = self._snapshot(vpa, working_sets)
             with self.timed("plan"):
                 plan = plan_workload(snapshot, self.policy, self.clock(), self.executor.batch_size)
+            if self.shrinks.has_to_queue(snapshot, plan):
+                continue
             if any(step.is_urgent for step in plan.actions):
                 return snapshot, plan
             if self.webhook and "webhook_probe" in plan.needs and not has_just_probed:
@@ -132,7 +139,7 @@ class Reconciler:
                 self.cluster, expectations.vpa(vpa), pods, webhook, working_sets, self._has_unseen_write
             )
             return replace(
-                snapshot,
+                self.shrinks.laid_over(snapshot),
                 signals=self.pressure.signals_once(),
                 guard=self.guards.answer_for(vpa),
                 backoffs=self.backoffs.of(pods),

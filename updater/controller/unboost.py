@@ -78,7 +78,7 @@ class Unbooster:
         elif vpa and vpa.has_boost:
             context = self._cluster.sizing_context(pod, vpa)
             if step := plan_reboost(pod, vpa, context, self._policy, now):
-                await self._executor.reboost(Workload(vpa, len(context.pods)), step)
+                await self._executor.resize_alone(Workload(vpa, len(context.pods)), step)
 
     async def _end_when_due(self, pod: Pod, vpa: Vpa | None, now: float) -> None:
         key = pod.key

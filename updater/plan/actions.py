@@ -7,6 +7,7 @@ from typing import Literal
 from updater.plan.reasons import ROUTINE_WAITS, Reason
 from updater.plan.rescue import Shortage
 from vpa_core.api.pod import Pod
+from vpa_core.policy.pause import Pause
 from vpa_core.sizing.result import Adjustment
 from vpa_core.state.overrides import Override
 from vpa_core.state.records import FailedResize, LastEviction
@@ -100,6 +101,8 @@ class Plan:
     review_at: float | None
     shortages: tuple[Shortage, ...] = ()
     rescues: tuple[Rescue, ...] = ()
+    pause: Pause | None = None
+    shrink_pause: Pause | None = None
 
     @property
     def needs(self) -> dict[Fact, list[Pod]]:

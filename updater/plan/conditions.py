@@ -5,7 +5,7 @@ from typing import Final
 
 from updater.plan.actions import Plan, Wait
 from updater.plan.observed.pressure import rounded
-from updater.plan.reasons import Reason
+from updater.plan.reasons import BRAKES, Reason
 from updater.plan.rescue import Shortage, describe_shortage
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.duration import format_duration
@@ -27,7 +27,9 @@ HPA_CONFLICT: Final = "HPAConflict"
 RECORD_UNREADABLE: Final = "RecordUnreadable"
 MEMORY_LEAK: Final = "MemoryLeak"
 RESCUE_BLOCKED: Final = "RescueBlocked"
+PAUSED: Final = "Paused"
 CONDITION_TYPES: Final = (
+    PAUSED,
     MEMORY_LEAK,
     RESCUE_BLOCKED,
     UPDATE_HELD,
@@ -49,6 +51,7 @@ def conditions_of(snapshot: Snapshot, plan: Plan) -> list[Condition]:
 
 
 def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]]:
+    yield from _brakes(plan)
     for step in plan.steps:
         if isinstance(step, Wait) and step.is_blocked and step.reason is not Reason.TRIMMED:
             yield UPDATE_HELD, step.reason, f"Pod {step.pod.metadata.name} is not updated: {step.message}"
@@ -69,6 +72,12 @@ def _conditions(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[str, str, str]
     for metadata in (snapshot.vpa.metadata, *(pod.metadata for pod in snapshot.pods)):
         for annotation in unreadable_records(metadata):
             yield RECORD_UNREADABLE, RECORD_UNREADABLE, f"Ignoring annotation {annotation} of {metadata.name}"
+
+
+def _brakes(plan: Plan) -> Iterator[tuple[str, str, str]]:
+    found = [(Reason.PAUSED, str(plan.pause))] if plan.pause else []
+    for reason, message in found or ((s.reason, s.message) for s in plan.steps if s.reason in BRAKES):
+        yield PAUSED, reason, message[:1].upper() + message[1:]
 
 
 def _shortages(shortages: Iterable[Shortage]) -> Iterator[tuple[str, str, str]]:

@@ -22,6 +22,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
 from vpa_core.api.sizing_context import NodeInfo, SizingContext
 from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.policy.pause import SHRINKS_PAUSED, Pause, pause_of
 from vpa_core.policy.resolve import EffectivePolicy, resolve
 from vpa_core.state.records import last_resize, unchanged_since
 from vpa_core.state.rescues import Rescue
@@ -45,6 +46,14 @@ class PlanContext:
     @cached_property
     def settings(self) -> EffectivePolicy:
         return resolve(self.snapshot.vpa, self.policy.workload_defaults)
+
+    @cached_property
+    def pause(self) -> Pause | None:
+        return pause_of(self.snapshot.vpa, self.now)
+
+    @cached_property
+    def shrink_pause(self) -> Pause | None:
+        return pause_of(self.snapshot.vpa, self.now, SHRINKS_PAUSED) or self.snapshot.unsaved_shrink_pause
 
     @cached_property
     def mode(self) -> UpdateMode:

@@ -25,6 +25,7 @@ from updater.plan.snapshot import Snapshot
 from updater.plan.strategies import (
     earned_shrink,
     in_place,
+    paused,
     recreate,
     rescue,
     rollback,
@@ -42,6 +43,7 @@ STRATEGIES: Final[tuple[Callable[[Candidate], Iterable[Option]], ...]] = (
     unschedulable.shrink,
     rollback.undo_last_shrink,
     rescue.raise_limits,
+    paused.only_repairs,
     waiting.until_it_may_be_updated,
     in_place.update,
     recreate.update,
@@ -107,9 +109,11 @@ def plan_workload(snapshot: Snapshot, policy: Policy, now: float, enough: float 
     deadlines = [step.until for step in steps if isinstance(step, Wait)]
     deadlines += [context.verdict.until, *map(manual_floor_ends, context.live), *(o.until for o in overrides)]
     deadlines += [review_time(rescue, now) for rescue in context.rescues]
+    pauses = context.pause, context.shrink_pause
+    deadlines += [pause.until for pause in pauses if pause and pause.until < math.inf]
     review_at = min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
     records |= records_to_write(context, overrides, bool(spent.evictions))
-    return Plan(tuple(steps), overrides, records, review_at, context.shortages, context.rescues)
+    return Plan(tuple(steps), overrides, records, review_at, context.shortages, context.rescues, *pauses)
 
 
 def _records_of_signals(context: PlanContext) -> dict[str, str | None]:

@@ -57,6 +57,9 @@ class Reason(StrEnum):
     RETRYING = "Retrying"
     CHECKING_USAGE = "CheckingUsage"
     CHECKING_WEBHOOK = "CheckingWebhook"
+    PAUSED = "Paused"
+    SHRINKS_PAUSED = "ShrinksPaused"
+    SHRINK_QUEUED = "ShrinkQueued"
 
     # Waits that block a pod until someone or something changes
     TRIMMED = "Trimmed"
@@ -82,8 +85,11 @@ RESCUES = frozenset({Reason.MEMORY_GROWING, Reason.MEMORY_STALLED, Reason.CPU_ST
 NEVER_EVICT = RESCUES | {Reason.RESCUE_OVER, Reason.EARNED_SHRINK}
 """If such a resize fails, it is taken back."""
 
+BRAKES = frozenset({Reason.PAUSED, Reason.SHRINKS_PAUSED, Reason.SHRINK_QUEUED})
+
 AT_REST = frozenset(
     {
+        *BRAKES,
         Reason.SETTLED,
         Reason.LEARNING,
         Reason.EARNING,
@@ -96,6 +102,7 @@ AT_REST = frozenset(
 
 ROUTINE_WAITS = frozenset(
     {
+        *BRAKES,
         Reason.SETTLED,
         Reason.LEARNING,
         Reason.CRASH_LOOPING,

@@ -12,6 +12,7 @@ from updater.plan.reasons import Reason
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, describe_amount
+from vpa_core.policy.pause import Pause, pause_of
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.grow import grow
 from vpa_core.sizing.hpa import ALL_CONTAINERS, scaled_on, yielded
@@ -91,6 +92,8 @@ def attempt_rescue(
     if not pressures:
         return None
     caps = [_cap(running, pressure, snapshot, rescues, policy) for pressure in pressures]
+    if pause := pause_of(snapshot.vpa, now):
+        caps = [_while_paused(cap, pod, each, pause) for each, cap in zip(pressures, caps, strict=True)]
     wanted = {
         (pressure.container.name, pressure.resource): size
         for pressure, cap in zip(pressures, caps, strict=True)
@@ -154,6 +157,14 @@ def _cap(
         why = f"it has {policy.cpu_growth:g} times its submitted limit, and maxAllowed is not set"
         caps.append(Cap(_whole(CPU, (submitted or limit) * policy.cpu_growth), why, is_ceiling=True))
     return min(caps)
+
+
+def _while_paused(cap: Cap, pod: Pod, pressure: Pressure, pause: Pause) -> Cap:
+    """A limit that podfit lowered is harm to undo. More than the submitted one would be a new size."""
+    submitted = _submitted_limit(pod, pressure)
+    if cap.is_growth_limit and pressure.limit * _LEAST_STEP <= submitted:
+        return Cap(min(cap.amount, submitted), str(pause))
+    return Cap(pressure.limit, str(pause), is_growth_limit=False)
 
 
 def _wanted(pod: Pod, pressure: Pressure, cap: Cap, snapshot: Snapshot) -> Size | None:

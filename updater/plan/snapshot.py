@@ -10,6 +10,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.signals import PodSignals
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.pause import Pause
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class Snapshot:
     signals: Callable[[Pod], PodSignals] = lambda _: {}
     guard: GuardAnswer | None = None
     """None if the VPA has no shrink guard, or if that has yet to be asked."""
+    unsaved_shrink_pause: Pause | None = None
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)
     """By UID, as are the next."""
     queued_since: Mapping[str, float] = field(default_factory=dict)

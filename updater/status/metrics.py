@@ -1,7 +1,9 @@
 """The updater's own metrics, `podfit_updater_*`."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -16,9 +18,11 @@ from updater.plan.conditions import HPA_CONFLICT
 from updater.plan.observed.oom import dying_containers
 from updater.plan.reasons import RESCUES, Reason
 from updater.status.states import STATES
+from vpa_core.api.levels import Reach
 from vpa_core.api.meta import Condition, Key
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.pause import Pause
 from vpa_core.runtime.metrics import Tally
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.state.records import last_resize
@@ -41,6 +45,8 @@ class _PlanSummary(NamedTuple):
     has_hpa_conflict: bool
     leak_ends_at: float | None
     """When the first leaking container will be killed."""
+    pause: Pause | None
+    shrink_pause: Pause | None
 
 
 class Metrics(Collector):
@@ -111,7 +117,9 @@ class Metrics(Collector):
         dying = sum(bool(dying_containers(step.pod, now)) and _was_sized(step.pod) for step in plan.steps)
         leak_ends_at = min((now + s.pressure.seconds_left for s in plan.shortages if s.is_leak), default=None)
         has_hpa_conflict = any(c.type == HPA_CONFLICT for c in conditions)
-        self._plans[vpa.key] = _PlanSummary(states, dying, has_hpa_conflict, leak_ends_at)
+        self._plans[vpa.key] = _PlanSummary(
+            states, dying, has_hpa_conflict, leak_ends_at, plan.pause, plan.shrink_pause
+        )
 
     def forget(self, vpa: Key) -> None:
         self._plans.pop(vpa, None)
@@ -142,6 +150,7 @@ class Metrics(Collector):
             if plan.leak_ends_at is not None:
                 leaks.add_metric(key, max(plan.leak_ends_at - now, 0))
         yield from (dying, leaks)
+        yield from self._pauses()
         yield GaugeMetricFamily(
             "podfit_updater_oldest_boost_seconds",
             "Age of the oldest boost.",
@@ -161,6 +170,23 @@ class Metrics(Collector):
             "podfit_updater_webhook_reachable",
             "1 if the webhook's Lease is fresh and the API server reached it at the last probe.",
             self._webhook is None or self._webhook.is_healthy,
+        )
+
+    def _pauses(self) -> Iterable[Metric]:
+        plans = self._plans.values()
+        counts = Counter((p.pause.level, p.pause.until < math.inf) for p in plans if p.pause)
+        paused = GaugeMetricFamily(
+            "podfit_updater_paused_vpas",
+            "Paused VPAs, by where the pause is set and whether it ends by itself.",
+            labels=["level", "timed"],
+        )
+        for level, is_timed in product(Reach, (False, True)):
+            paused.add_metric([level, str(is_timed).lower()], counts[level, is_timed])
+        yield paused
+        yield GaugeMetricFamily(
+            "podfit_updater_shrinks_paused",
+            "1 while shrinks are paused across the cluster, as after many were undone.",
+            any(plan.shrink_pause and plan.shrink_pause.level is Reach.CLUSTER for plan in plans),
         )
 
 

@@ -1,10 +1,11 @@
 """Tells of each plan and each result in the conditions, the log, Events and metrics. It decides nothing."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from updater.controller.result import Result, Workload
 from updater.plan.actions import Annotate, CancelResize, Evict, Plan, Resize, Step, Unboost, Wait
+from updater.plan.conditions import PAUSED
 from updater.plan.reasons import Reason
 from updater.status.conditions import ConditionWriter
 from updater.status.metrics import Metrics
@@ -61,10 +62,13 @@ class Reporter:
             self.conditions.show(vpa, conditions)
         for condition in conditions:
             reason, message = condition.reason, condition.message
-            self.events.record(kinds.VPA, vpa, reason, message, "Warning", topic=condition.type)
+            is_routine = condition.type == PAUSED
+            kind: Any = "Normal" if is_routine else "Warning"
+            self.events.record(kinds.VPA, vpa, reason, message, kind, topic=condition.type)
             if self.repeats.is_due(vpa.metadata.uid, condition.type, reason):
                 log.info(condition.type, vpa=vpa.key, reason=reason, why=message)
-                self.metrics.count_intervention(vpa, reason)
+                if not is_routine:
+                    self.metrics.count_intervention(vpa, reason)
         for step in plan.steps:
             if step.reason is Reason.INFEASIBLE and isinstance(step, Wait):
                 message = f"Not resized until the target falls: {step.message}"

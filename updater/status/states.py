@@ -12,13 +12,15 @@ _STATE_OF_WAIT = {
     Reason.NO_RECOMMENDATION: "settled",
     Reason.NOT_UPDATED_IN_MODE: "settled",
     Reason.TRIMMED: "settled",
+    Reason.PAUSED: "paused",
+    Reason.SHRINKS_PAUSED: "paused",
     Reason.BOOSTED: "boosted",
     Reason.RESIZING: "resizing",
     Reason.DEFERRED: "deferred",
     Reason.PREEMPTING: "deferred",
     Reason.INFEASIBLE: "infeasible",
 }
-STATES = ("settled", "boosted", "resizing", "deferred", "infeasible", "held", "waiting", "failing")
+STATES = ("settled", "boosted", "resizing", "deferred", "infeasible", "held", "waiting", "paused", "failing")
 
 
 def state_of(step: Step) -> str:

@@ -37,3 +37,9 @@ class SizingContext(Struct, frozen=True, kw_only=True):
     pods: Sequence[Pod] = ()
     """The workload's pods that exist now. A new pod is not among them; a running one is."""
     server_version: tuple[int, int] = (1, 34)
+    now: float = 0.0
+    """Tells whether a pause has ended."""
+    shrink_pause: str = ""
+    """Why nothing may shrink, if only this process knows."""
+    awaits_turn: bool = False
+    """The workload's first shrink has to wait for those of others."""

@@ -1,6 +1,7 @@
 """All the caches of one process."""
 
 import asyncio
+import time
 from enum import Flag, auto
 from typing import Any, TypeVar
 
@@ -147,6 +148,7 @@ class Cluster:
             surge=target.surge if target else 0,
             pods=pods,
             server_version=self.server_version,
+            now=time.time(),
         )
 
     def _is_in_scope(self, item: Object) -> bool:

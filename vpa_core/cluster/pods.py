@@ -14,6 +14,7 @@ from vpa_core.cluster.owners import Chain, Owners, targetable
 from vpa_core.cluster.packing import Packer
 from vpa_core.kube.kinds import WORKLOAD_KINDS
 from vpa_core.kube.store import Index, Store, Subscriber, notify
+from vpa_core.state.originals import ORIGINALS_ANNOTATION
 
 Target = tuple[str, str, str]
 """Namespace, kind and name. As upstream, the apiVersion plays no part in matching."""
@@ -32,7 +33,7 @@ class _Family:
 
 
 class PodIndex:
-    """Offers the pods of interest: those under a VPA's target, and those still boosted."""
+    """Offers the pods of interest: those under a VPA's target, and ours that are boosted or have no node."""
 
     def __init__(self, scope: Scope, owners: Owners, vpas: Store[Vpa], load: NodeLoad | None) -> None:
         self._scope = scope
@@ -125,7 +126,7 @@ class PodIndex:
         return names.get(key.name) if names else None
 
     def _store(self, family: _Family, old: Pod | None, pod: Pod) -> None:
-        is_of_interest = family.has_vpa or pod.is_boosted
+        is_of_interest = family.has_vpa or pod.is_boosted or _waits_at_our_size(pod)
         family.pods[pod.metadata.name] = pod if is_of_interest else self._packer.pack(pod)
         notify(self._subscribers, old, pod if is_of_interest else None)
 
@@ -200,6 +201,10 @@ class PodIndex:
             for family in set(self._family_of.get(namespace, {}).values()):
                 if family.chain and not family.has_vpa:
                     self._relink(family, family.chain[:-1] + self._chain(namespace, family.chain[-1]))
+
+
+def _waits_at_our_size(pod: Pod) -> bool:
+    return not pod.spec.node_name and ORIGINALS_ANNOTATION in pod.metadata.annotations
 
 
 def _unpacked(family: _Family) -> list[Pod]:

@@ -7,8 +7,9 @@ from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
+from vpa_core.policy.pause import SHRINKS_PAUSED, pause_of
 from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.constraints import hpa, limits, overrides, requests, rescues, runtime
+from vpa_core.sizing.constraints import brakes, hpa, limits, overrides, requests, rescues, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.hpa_requests import hpa_requests
@@ -33,6 +34,7 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     limits.stay_above_peak_use,
     limits.start_with_submitted_cpu,
     requests.obey_the_shrink_guard,
+    brakes.hold_back_shrinks,
     rescues.keep_a_rescued_size,
     rescues.stop_runaway_growth,
     requests.resource_policy,
@@ -151,6 +153,8 @@ def _facts(
         _asks_for_whole_cores(pod) if settings.static_cpu_manager is None else settings.static_cpu_manager
     )
     can_resize = options.boost and not is_template and resize_obstacle(pod, context) is None
+    pause = pause_of(vpa, context.now, SHRINKS_PAUSED)
+    shrink_pause = pause.describe("shrinks are") if pause else context.shrink_pause
     return PodFacts(
         pod=pod,
         siblings=context.pods,
@@ -159,6 +163,8 @@ def _facts(
         overrides=read_overrides(vpa),
         rescues=() if is_template else read_rescues(vpa),
         is_guarded=bool(settings.shrink_guard) and not has_guard_passed(vpa, settings.shrink_guard),
+        shrink_pause="" if is_template else shrink_pause,
+        awaits_turn=context.awaits_turn and not is_new,
         is_new=is_new,
         is_template=is_template,
         is_guaranteed=is_guaranteed,

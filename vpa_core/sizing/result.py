@@ -54,6 +54,8 @@ class Reason(StrEnum):
     RESCUED = "Rescued"
     GROWTH_CAP = "GrowthCap"
     SHRINK_GUARD = "ShrinkGuard"
+    SHRINKS_PAUSED = "ShrinksPaused"
+    SHRINK_QUEUED = "ShrinkQueued"
 
 
 HPA_REASONS: Final = frozenset({Reason.LEFT_TO_HPA, Reason.HPA_AT_MIN, Reason.HPA_AT_MAX, Reason.RETARGETED})

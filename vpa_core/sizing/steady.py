@@ -10,6 +10,7 @@ from vpa_core.api.pod import Container, Pod, PodStatus
 from vpa_core.api.quantity import MEMORY, Amount
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import UpdateMode, Vpa
+from vpa_core.policy.pause import pause_of
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
@@ -104,7 +105,7 @@ def steady_size(new_pod: NewPod, vpa: Vpa, options: SizingOptions) -> Sizing:
 def _desired(
     new_pod: NewPod, vpa: Vpa, options: SizingOptions, adjustments: list[Adjustment]
 ) -> list[Desired]:
-    if vpa.mode is UpdateMode.OFF and not new_pod.is_template:
+    if not new_pod.is_template and (vpa.mode is UpdateMode.OFF or pause_of(vpa, new_pod.context.now)):
         return []
     context, names = new_pod.context, {container.name for container in new_pod.containers}
     pod = with_defaults(new_pod.submitted, context.limit_ranges)

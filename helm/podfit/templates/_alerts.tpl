@@ -50,6 +50,20 @@
   annotations:
     summary: {{`A smaller size harmed a pod of {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }}, and was undone.`}}
     runbook_url: {{ $runbook }}#podfitshrinkundone
+- alert: PodfitShrinksPaused
+  expr: max by (job) (podfit_updater_shrinks_paused{ {{- $job }}}) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: Shrinks are paused across the cluster, because many did harm.
+    runbook_url: {{ $runbook }}#podfitshrinkspaused
+{{- /* The range bridges a change of leader, which would start the day again. */}}
+- alert: PodfitPauseForgotten
+  expr: max by (job, level) (max_over_time(podfit_updater_paused_vpas{ {{- $job }}, timed="false"}[10m])) > 0
+  for: 1d
+  labels: {severity: info}
+  annotations:
+    summary: {{`A pause with no end has held for a day, at the level {{ $labels.level }}.`}}
+    runbook_url: {{ $runbook }}#podfitpauseforgotten
 - alert: PodfitPodKeepsDying
   expr: sum by (job, vpa_namespace, vpa_name) (podfit_updater_crash_looping_pods{ {{- $job }}}) > 0
   for: 15m

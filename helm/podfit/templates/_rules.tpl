@@ -126,6 +126,10 @@ own:
       - podfit-savings{{ if gt $shards 1 }}-shard-{{ $shard }}{{ end }}
       {{- end }}
   {{- end }}
+  {{- /* It pauses all shrinks when many are undone. */}}
+  {{- if not .Values.dryRun }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [podfit-cluster-settings], verbs: [patch]}
+  {{- end }}
   {{- include "podfit.rules.election" (list . "vpa-updater") }}
 {{- /* It proves that the webhook is reached by creating a VPA with dryRun=All. */}}
 {{- if not .Values.dryRun }}

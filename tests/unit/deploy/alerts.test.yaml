@@ -213,3 +213,28 @@ tests:
               summary: A pod of shop/web seems to leak memory, and will be killed in 4m 0s.
               runbook_url: docs/troubleshoot.md#podfitmemoryleak
       - {alertname: PodfitMemoryLeak, eval_time: 5m}
+
+  - name: a pause with no end is forgotten after a day, even across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'podfit_updater_paused_vpas{job="podfit", level="namespace", timed="false", pod="a"}', values: 3x600 stale}
+      - {series: 'podfit_updater_paused_vpas{job="podfit", level="namespace", timed="false", pod="b"}', values: _x604 3x900}
+      - {series: 'podfit_updater_paused_vpas{job="podfit", level="vpa", timed="true", pod="b"}', values: 1x1500}
+      - {series: 'podfit_updater_shrinks_paused{job="podfit", pod="b"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PodfitPauseForgotten, eval_time: 23h}
+      - alertname: PodfitPauseForgotten
+        eval_time: 24h30m
+        exp_alerts:
+          - exp_labels: {severity: info, job: podfit, level: namespace}
+            exp_annotations:
+              summary: A pause with no end has held for a day, at the level namespace.
+              runbook_url: docs/troubleshoot.md#podfitpauseforgotten
+      - {alertname: PodfitShrinksPaused, eval_time: 9m}
+      - alertname: PodfitShrinksPaused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podfit}
+            exp_annotations:
+              summary: Shrinks are paused across the cluster, because many did harm.
+              runbook_url: docs/troubleshoot.md#podfitshrinkspaused

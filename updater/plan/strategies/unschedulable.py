@@ -11,8 +11,10 @@ from updater.plan.sizes import changes_between, describe
 from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, RESOURCES
+from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.fit.nodes import fits_some_node
 from vpa_core.sizing.originals import as_running, as_submitted
+from vpa_core.sizing.restore import without_growth
 from vpa_core.sizing.running_pod import with_requests
 from vpa_core.state.overrides import read_overrides
 from vpa_core.state.records import RESIZE_ANNOTATION, LastResize, format_record, last_resize
@@ -66,6 +68,16 @@ def step_for(context: PlanContext, pod: Pod) -> Resize | Wait | None:
     goal = next((size for size in sizes if fits_some_node(size, nodes, now=True)), smallest)
     annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(now), Sizes.of(pod)))}
     message = f"no node has room; {describe(changes_between(pod, goal))}"
+    return Resize(pod, Reason.UNSCHEDULABLE, message, goal, annotations, is_urgent=True, is_retried=True)
+
+
+def step_without_a_vpa(pod: Pod, context: SizingContext, now: float) -> Resize | None:
+    """For an unschedulable pod. Nobody asks for its larger size any more, so it waits for no new node."""
+    goal = pod if pod.is_boosted else without_growth(pod, context)
+    if goal is pod:
+        return None
+    annotations = {RESIZE_ANNOTATION: format_record(LastResize(int(now), Sizes.of(pod)))}
+    message = f"no node has room, and its VPA is gone; {describe(changes_between(pod, goal))}"
     return Resize(pod, Reason.UNSCHEDULABLE, message, goal, annotations, is_urgent=True, is_retried=True)
 
 

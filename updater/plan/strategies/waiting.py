@@ -46,13 +46,19 @@ def until_it_may_be_updated(candidate: Candidate) -> Iterator[Option]:
 
 def at_rest(candidate: Candidate) -> Iterator[Option]:
     pod, diffs, policy, now = candidate.pod, candidate.diffs, candidate.context.policy, candidate.context.now
-    snapshot = candidate.context.snapshot
+    context, snapshot = candidate.context, candidate.context.snapshot
     if not diffs:
         yield Wait(pod, Reason.NO_RECOMMENDATION, "there is no recommendation for its containers")
     elif any(diff.reason == SizingReason.LEARNING for diff in diffs):
         yield Wait(pod, Reason.LEARNING, "nothing is lowered until there is enough history")
     elif any(diff.reason == SizingReason.SHRINK_GUARD for diff in diffs) and (guard := snapshot.guard):
         yield Wait(pod, Reason.SHRINK_GUARD, f"nothing shrinks, because the shrink guard {guard.problem}")
+    elif any(diff.reason == SizingReason.SHRINKS_PAUSED for diff in diffs) and (
+        pause := context.shrink_pause
+    ):
+        yield Wait(pod, Reason.SHRINKS_PAUSED, pause.describe("shrinks are"))
+    elif any(diff.reason == SizingReason.SHRINK_QUEUED for diff in diffs):
+        yield Wait(pod, Reason.SHRINK_QUEUED, "workloads take turns to shrink for the first time")
     elif distance(diffs) < policy.update_threshold:
         yield Wait(pod, Reason.SETTLED, "its requests are at or near the target")
     else:

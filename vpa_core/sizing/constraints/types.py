@@ -32,6 +32,9 @@ class PodFacts(Struct, frozen=True, kw_only=True):
     rescues: Sequence[Rescue]
     is_guarded: bool
     """The VPA has a shrink guard, which does not now say that the workload is healthy."""
+    shrink_pause: str
+    """Why nothing may shrink, if that is so."""
+    awaits_turn: bool
     is_new: bool
     """It is about to be created, or stands for a template."""
     is_template: bool

@@ -1,0 +1,1 @@
+"""`podfit pause` and `podfit resume`."""
