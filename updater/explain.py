@@ -16,6 +16,7 @@ from updater.plan.observed.progress import as_judged
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
 from updater.plan.reasons import Reason
+from updater.plan.retarget import hpa_operations, plan_restore
 from updater.plan.sizes import changes, describe, diffs_of
 from updater.plan.snapshot import GuardAnswer, Webhook
 from updater.plan.strategies.unschedulable import is_unschedulable
@@ -51,7 +52,9 @@ __all__ = [
     "diffs_of",
     "dying_containers",
     "explain",
+    "hpa_operations",
     "is_unschedulable",
+    "plan_restore",
     "probe_webhook",
     "read_lease_problem",
     "recent_kills",

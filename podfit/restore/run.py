@@ -15,6 +15,7 @@ from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
 from podfit.pause.run import change_all, set_pause
 from podfit.pause.targets import Target, find_targets, selects_vpas
+from podfit.restore.hpas import restore_targets
 from podfit.restore.pods import changed_pods
 from podfit.restore.resizes import AT_ONCE
 from podfit.restore.restorer import Restorer, Verdict
@@ -44,6 +45,7 @@ async def run(
     if apply:
         await _pause(session, await find_targets(session, each_vpa=each_vpa), reason)
     vpas = (await Selection.read(session)).vpas() if selects_vpas(session, each_vpa=each_vpa) else None
+    await restore_targets(session, None if vpas is None else {vpa.key for vpa in vpas}, apply=apply)
     pods = await changed_pods(session, vpas)
     context = SizingContext(server_version=await read_server_version(session.client))
     restorer = Restorer(session.client, context, await _usage(session) if pods else {}, timeout)

@@ -12,6 +12,7 @@ from updater.plan.retarget import (
     Act,
     ChangeHpa,
     SetMark,
+    hpa_operations,
     plan_restore,
     plan_retarget,
     review_after,
@@ -20,7 +21,7 @@ from updater.plan.retarget import (
 from updater.status.repeats import Repeats
 from vpa_core.api.codec import encode
 from vpa_core.api.keda import ScaledObject
-from vpa_core.api.meta import NO_ANNOTATIONS, Key, Object
+from vpa_core.api.meta import Key, Object
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Pod
 from vpa_core.api.sizing_context import SizingContext
@@ -34,7 +35,6 @@ from vpa_core.kube.queue import WorkQueue
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
 from vpa_core.runtime.metrics import Tally
-from vpa_core.sizing.hpa_patch import Operation, set_value, target_operations
 from vpa_core.state.retarget import MARK_ANNOTATION, TARGETS_ANNOTATION, Mark, read_mark, read_retargets
 
 log = get_logger(__name__)
@@ -155,7 +155,7 @@ class Retargeter:
         kind = kinds.SCALED_OBJECT if hpa.is_scaled_object else kinds.HPA
         if not self._is_dry_run:
             try:
-                await self._client.patch(kind.path(*hpa.key), _operations(step), Object, JSON_PATCH)
+                await self._client.patch(kind.path(*hpa.key), hpa_operations(step), Object, JSON_PATCH)
             except ApiError as error:
                 if error.is_transient or error.is_conflict or error.is_not_found:
                     raise
@@ -201,16 +201,3 @@ _REMARKS = {Act.BRIDGED: " while its pods change size", Act.RETARGETED: "", Act.
 
 def _without_status(hpa: Hpa) -> tuple[object, ...]:
     return hpa.spec, hpa.metadata.annotations
-
-
-def _operations(step: ChangeHpa) -> list[Operation]:
-    """A merge patch would replace the whole list of metrics, of which the view holds only a part."""
-    metadata = step.hpa.metadata
-    operations = [set_value("/metadata/resourceVersion", metadata.resource_version)]
-    if metadata.annotations is NO_ANNOTATIONS:
-        operations.append(set_value("/metadata/annotations", {}))
-    path = f"/metadata/annotations/{TARGETS_ANNOTATION.replace('/', '~1')}"
-    operations.append(
-        set_value(path, encode(step.records).decode()) if step.records else {"op": "remove", "path": path}
-    )
-    return operations + [each for _, change in step.changes for each in target_operations(step.hpa, change)]

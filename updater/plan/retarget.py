@@ -15,21 +15,23 @@ from msgspec.structs import replace
 
 from updater.plan.observed.progress import outstanding_changes
 from updater.plan.sizes import diffs_of
-from vpa_core.api.meta import unix_time
+from vpa_core.api.codec import encode
+from vpa_core.api.meta import NO_ANNOTATIONS, unix_time
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Pod
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.policy.fields import HPA_CONFLICT
+from vpa_core.policy.pause import pause_of
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.hpa import RETARGET, Scaled, scaled_metrics
-from vpa_core.sizing.hpa_patch import MetricChange
+from vpa_core.sizing.hpa_patch import MetricChange, Operation, set_value, target_operations
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
 from vpa_core.sizing.retarget import HIGHEST_TARGET, Pairing, best_pairing, may_retarget, pairing_at
 from vpa_core.sizing.steady import replacement_of
 from vpa_core.state.records import unchanged_since
-from vpa_core.state.retarget import Mark, Retarget, read_mark, read_retargets
+from vpa_core.state.retarget import TARGETS_ANNOTATION, Mark, Retarget, read_mark, read_retargets
 
 RESTORE_SECONDS: Final = 600
 """How long the original target waits for the pods. Pods that are still small only bring more replicas."""
@@ -74,6 +76,8 @@ def plan_retarget(
     vpa: Vpa, context: SizingContext, options: SizingOptions, now: float
 ) -> SetMark | ChangeHpa | None:
     """The next write. `context` has the VPA's HPAs and pods."""
+    if pause_of(vpa, now):
+        return _bridge_while_paused(vpa, context, options, now)
     mark, is_wanted = read_mark(vpa), wants_retarget(vpa)
     if (due := _mark_due(vpa, context.hpas, mark) if is_wanted else None) != mark:
         return SetMark(due)
@@ -102,6 +106,40 @@ def review_after(hpas: Sequence[Hpa], now: float) -> float | None:
     """Seconds until a bridge is looked at again. One that has lasted is looked at less often."""
     ages = [now - record.since for hpa in hpas for record in read_retargets(hpa) if record.usage]
     return min(max(min(ages) / 10, 0.5), _SYNC_SECONDS) if ages else None
+
+
+def hpa_operations(step: ChangeHpa) -> list[Operation]:
+    """A merge patch would replace the whole list of metrics, of which the view holds only a part."""
+    metadata = step.hpa.metadata
+    operations = [set_value("/metadata/resourceVersion", metadata.resource_version)]
+    if metadata.annotations is NO_ANNOTATIONS:
+        operations.append(set_value("/metadata/annotations", {}))
+    path = f"/metadata/annotations/{TARGETS_ANNOTATION.replace('/', '~1')}"
+    operations.append(
+        set_value(path, encode(step.records).decode()) if step.records else {"op": "remove", "path": path}
+    )
+    return operations + [each for _, change in step.changes for each in target_operations(step.hpa, change)]
+
+
+def _bridge_while_paused(
+    vpa: Vpa, context: SizingContext, options: SizingOptions, now: float
+) -> ChangeHpa | None:
+    """The only write of a pause. New pods have their submitted size, which a raised target scales in."""
+    pods = [pod for pod in context.pods if pod.is_live and not pod.is_boosted]
+
+    def kept(metric: Scaled, record: Retarget) -> Retarget:
+        submitted = max(_submitted(metric, pod, context, options) for pod in pods)
+        pairing = Pairing(record.original, record.target, submitted, submitted * record.original // 100)
+        scales_at = fmean(map(metric.request_of, pods)) * record.target / 100
+        is_raised = record.vpa == vpa.metadata.name and record.target > record.original and not record.usage
+        is_late = is_raised and scales_at > pairing.set_point * _TOO_LARGE
+        return _bridged(record, pairing, metric, pods, now) if is_late else record
+
+    for hpa in context.hpas if pods else ():
+        records = [kept(metric, metric.retarget) for metric in scaled_metrics([hpa]) if metric.retarget]
+        if (change := _change(hpa, records, is_active=True)) and change.changes:
+            return change
+    return None
 
 
 def _mark_due(vpa: Vpa, hpas: Sequence[Hpa], mark: Mark | None) -> Mark | None:

@@ -69,6 +69,18 @@ async def test_request_and_target_move_together_and_back(ns, podfit, kubeconfig,
     assert await never_scaled(ns)
 
 
+async def test_restore_gives_the_target_back_too_and_resume_raises_it_again(ns, podfit, kubeconfig, capsys):
+    commands = Commands(ns, kubeconfig, capsys)
+    await busy_workload(ns, podfit, hpa(metric(target=40), most=3))
+    await podfit.start("updater", WITHOUT_WEBHOOK)
+    await target_is(ns, metric(target=80))
+    assert "has its cpu target 40% again" in (await commands("restore", "web", "--apply")).err
+    await all_at(ns, 3, cpu="1")
+    await target_is(ns, metric(target=40))
+    await commands("resume", "web")
+    await target_is(ns, metric(target=80))
+
+
 async def test_mixed_sizes_and_a_restart_between_the_writes_scale_nothing(ns, podfit):
     await busy_workload(ns, podfit, hpa(metric(target=40)), mode="Recreate")
     pods, protection = await ns.pods(), "karpenter.sh/do-not-disrupt"

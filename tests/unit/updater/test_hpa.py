@@ -212,3 +212,18 @@ def test_the_closed_loop_comes_to_rest_once_the_load_does(setting, request, load
     assert not swings(outcome)
     assert len([time for time in outcome.replica_changes if time > settled]) <= 2
     assert len([time for time in outcome.target_changes if time > settled]) <= 1
+
+
+@pytest.mark.parametrize(
+    ("the_hpa", "the_pods", "write"),
+    [
+        (scaler(40), LARGE, None),
+        (BRIDGED, SMALL, None),
+        (DONE, SMALL, None),
+        (DONE, pods("500m", "1"), ("400m a pod", [(40, 80)])),
+    ],
+)
+def test_a_pause_stops_every_write_but_the_bridge_that_keeps_new_pods_from_scaling_in(
+    the_hpa, the_pods, write
+):
+    assert next_write(vpa(STARTED | {"podfit/paused": "true"}), the_hpa, the_pods) == write
