@@ -20,7 +20,7 @@ from recommender.history.tuning import MAX_AMOUNT, Rules
 from recommender.policy import Defaults
 from recommender.published import NAME, Published
 from recommender.settings import Settings
-from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
+from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_requests, read_usage
 from recommender.storage.checkpoint_objects import Checkpoint
 from recommender.storage.past_pods import is_named_after
 from vpa_core.api.meta import api_time
@@ -110,14 +110,15 @@ def load_histories(
 
 async def read_past_usage(
     address: str, namespace: str, start: float, end: float, step: int
-) -> dict[tuple[str, str], PastUsage]:
-    """From Prometheus, by pod and container. Raises Fatal."""
+) -> tuple[dict[tuple[str, str], PastUsage], dict[tuple[str, str], PastUsage]]:
+    """Usage and requests from Prometheus, by pod and container. Raises Fatal."""
     # The recommender's variables give the credentials, which keeps them off the command line.
     settings = read_flags(Settings, []).model_copy(update={"prometheus_address": address})
     try:
         async with settings.prometheus_client(settings.prometheus_query_timeout) as client:
             names = await discover(client, SeriesNames(), start, end)
-            return await read_usage(client, names, namespace, start, end, step)
+            usage = await read_usage(client, names, namespace, start, end, step)
+            return usage, await read_requests(client, namespace, start, end, step)
     except PrometheusError as error:
         raise Fatal(str(error)) from error
 

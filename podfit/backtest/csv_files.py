@@ -17,7 +17,7 @@ import numpy as np
 
 from podfit.backtest.cells import read_amount, read_time
 from podfit.backtest.replay import Requests
-from podfit.backtest.usage import Integers, Workload, group
+from podfit.backtest.usage import UNKNOWN, Integers, Workload, group
 from podfit.kubectl.output import counted
 from vpa_core.failure import Fatal
 
@@ -87,7 +87,8 @@ def write_requests(file: TextIO, workloads: Sequence[Workload], requests: Sequen
 def _read(file: TextIO) -> list[Workload]:
     lines = _lines(file)
     header_line, separator, header = _find_header(lines)
-    names, times, cpu, memory = columns = [_Column(name, header.index(name)) for name in COLUMNS]
+    wanted = (*COLUMNS, *_request_columns(header, header_line))
+    names, times, cpu, memory, *requests = columns = [_Column(name, header.index(name)) for name in wanted]
     needed = max(column.position for column in columns) + 1
     for line, row in _rows(lines, separator, header_line):
         # Files that were joined end to end repeat their header.
@@ -105,8 +106,15 @@ def _read(file: TextIO) -> list[Workload]:
     marks = "." if separator == "," else ".,"
     clocks = [partial(read_time, decimal_mark=m, day_first=first) for m in marks for first in (False, True)]
     (seconds,) = _interpret([times], clocks)
-    millicores, used = _interpret([cpu, memory], [partial(read_amount, decimal_mark=m) for m in marks])
-    return group(list(names.spellings), owners, seconds, millicores, used)
+    amounts = _interpret([cpu, memory, *requests], [partial(read_amount, decimal_mark=m) for m in marks])
+    return group(list(names.spellings), owners, seconds, *amounts)
+
+
+def _request_columns(header: list[str], line: int) -> list[str]:
+    present: list[str] = [name for name in REQUEST_COLUMNS[2:] if name in header]
+    if len(present) == 1:
+        raise _BadFile(f"line {line} needs both {' and '.join(REQUEST_COLUMNS[2:])}, or neither")
+    return present
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -127,7 +135,7 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             missing = min(missing, [name for name in COLUMNS if name not in header], key=len)
             if missing:
                 continue
-            if repeated := [name for name in COLUMNS if header.count(name) > 1]:
+            if repeated := [name for name in (*COLUMNS, *REQUEST_COLUMNS) if header.count(name) > 1]:
                 raise _BadFile(f"line {number} names the column {repeated[0]} twice")
             return number, separator, header
     lacking = f"; it lacks {', '.join(missing)}" if len(missing) < len(COLUMNS) else ""
@@ -181,7 +189,7 @@ def _interpret(columns: Sequence[_Column], readings: Sequence[Callable[[str], in
         values: dict[str, int] = {}
         for line, name, text in cells:
             try:
-                values[text] = reading(text)
+                values[text] = reading(text) if text or name in COLUMNS else UNKNOWN
             except ValueError as error:
                 complaints.append((line, f"line {line}: {name} {_shown(text)}{error}"))
                 break

@@ -1,11 +1,11 @@
-"""Past usage of a namespace's workloads, from cAdvisor's series."""
+"""Past usage of a namespace from cAdvisor's series, and its requests from kube-state-metrics."""
 
 import time
 from typing import Final
 
 import numpy as np
 
-from podfit.backtest.usage import Workload, group
+from podfit.backtest.usage import UNKNOWN, Workload, group
 from recommender.explain import is_named_after, read_past_usage
 from vpa_core.api.meta import Ref
 from vpa_core.failure import Fatal
@@ -18,14 +18,19 @@ async def fetch_usage(address: str, namespace: str, period: float, step: int) ->
     """A workload here is one container name over the pods of one controller."""
     end = time.time() // step * step
     start = end - period // step * step
-    usage = await read_past_usage(address, namespace, start, end, step)
+    usage, requests = await read_past_usage(address, namespace, start, end, step)
 
     owners: dict[str, int] = {}
-    rows: list[tuple[int, int, int, int]] = []
+    rows: list[tuple[int, ...]] = []
     for (pod, container), past in sorted(usage.items()):
         owner = owners.setdefault(f"{_workload_name(pod)}/{container}", len(owners))
-        memory = dict(past.memory)
-        rows += [(owner, int(at), cpu, memory[at]) for at, cpu in past.cpu if at in memory]
+        memory, asked = dict(past.memory), requests.get((pod, container))
+        columns = [dict(asked.cpu), dict(asked.memory)] if asked else [{}, {}] if requests else []
+        rows += [
+            (owner, int(at), cpu, memory[at], *(column.get(at, UNKNOWN) for column in columns))
+            for at, cpu in past.cpu
+            if at in memory
+        ]
     if not rows:
         raise Fatal(
             f"Prometheus has no usage for namespace {namespace!r} in that period; "

@@ -31,7 +31,7 @@ class Requests:
 
     cpu: Integers
     memory: Integers
-    memory_limit: Integers
+    memory_limit: Integers | None = None
     """That of a twin which was submitted with a generous memory limit, equal to its request."""
 
 

@@ -10,12 +10,12 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from podfit.backtest.replay import Requests
-from podfit.backtest.scores import DAY, MEASURES, Results, comparison, scope
+from podfit.backtest.scores import CURRENT, DAY, MEASURES, Results, comparison, scope
 from podfit.backtest.usage import Workload
 from podfit.html_page import render_page
 from recommender.replay import ADAPTIVE, CLASSIC
 
-_COLOURS: Final = {CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
+_COLOURS: Final = {CURRENT: "#333333", CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
 _USAGE_COLOUR: Final = "#a0a7b0"
 _PANELS: Final = (("cpu", "CPU (millicores)", 1), ("memory", "Memory (MiB)", 2**20))
 # Earlier times are taken to count from the start of a recording.
@@ -66,7 +66,7 @@ def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> byte
         broken = np.insert(days, gaps, np.nan), np.insert(used, gaps, np.nan)
         axes.plot(*broken, color=_USAGE_COLOUR, linewidth=0.7, label="usage")
         for name, requests in replay.items():
-            requested = getattr(requests, resource)[starts] / unit
+            requested = np.maximum.reduceat(getattr(requests, resource), starts) / unit
             axes.step(days, requested, where="post", color=_COLOURS[name], linewidth=1.1, label=name)
         if warm_up:
             axes.axvspan(days[0], days[0] + warm_up / DAY, color="#f1f3f5", zorder=0, label="not scored")
@@ -77,7 +77,7 @@ def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> byte
         dates = ConciseDateFormatter(panels[1].xaxis.get_major_locator())  # type: ignore[no-untyped-call]
         panels[1].xaxis.set_major_formatter(dates)
     panels[1].set_xlabel("UTC" if is_dated else "Days")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=5, frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata={"Date": None})
     return image.getvalue()

@@ -19,7 +19,7 @@ from rich.table import Column, Table
 
 from podfit.backtest.csv_files import read_usage, write_requests
 from podfit.backtest.replay import Requests, replay
-from podfit.backtest.scores import Results, comparison, judge, scope
+from podfit.backtest.scores import CURRENT, Results, comparison, judge, scope
 from podfit.backtest.usage import Workload
 from podfit.kubectl.output import created, show_data
 from vpa_core.policy.fields import ALGORITHMS
@@ -72,7 +72,8 @@ def run(options: Options) -> None:
         progress.update(task, description="Replaying", total=sum(len(w.times) for w in workloads))
         replays = []
         for index, requests in enumerate(replay_all(workloads, algorithms, options.resize_budget)):
-            replays.append(requests)
+            requested = workloads[index].requested
+            replays.append({CURRENT: Requests(*requested), **requests} if requested else requests)
             progress.advance(task, len(workloads[index].times))
         results = judge(workloads, replays)
 

@@ -14,10 +14,12 @@ from podfit.kubectl.output import counted
 from recommender.replay import ADAPTIVE, CLASSIC
 
 DAY: Final = 86400
+CURRENT: Final = "current"
+"""Stands beside the algorithms' names, for the requests that the workloads really had."""
 
 
 class Score(msgspec.Struct, frozen=True):
-    """The field names are part of `-o json`. A ratio is None where nothing was used."""
+    """The field names are part of `-o json`. A ratio is None where nothing was used or requested."""
 
     cpu_reserved: float | None
     cpu_slack: float
@@ -28,7 +30,7 @@ class Score(msgspec.Struct, frozen=True):
     resizes_per_day: float
     most_resizes_in_a_day: int
     memory_limit_reserved: float | None
-    memory_days_killed: float
+    memory_days_killed: float | None
 
 
 class Results(msgspec.Struct):
@@ -87,7 +89,8 @@ def judge(workloads: Sequence[Workload], replays: Sequence[dict[str, Requests]])
 def comparison(scores: dict[str, Score]) -> Iterator[list[str]]:
     """The rows of a table with the algorithms side by side, header first."""
     has_both = scores.keys() >= {CLASSIC, ADAPTIVE}
-    yield ["", *scores, *(["change"] if has_both else [])]
+    change = "change" if CURRENT not in scores else f"{ADAPTIVE} vs {CLASSIC}"
+    yield ["", *scores, *([change] if has_both else [])]
     for measure in MEASURES:
         row = [measure.title, *map(measure.text, scores.values())]
         if has_both:
@@ -110,7 +113,12 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
     elapsed = workload.times - workload.times[0]
     scored = elapsed >= warm_up
     days = elapsed[scored] // DAY
-    resized_at = elapsed[1:][(np.diff(requests.cpu) != 0) | (np.diff(requests.memory) != 0)]
+    # Real replicas can differ from each other, which is no resize.
+    moments, starts = np.unique(elapsed, return_index=True)
+    cpu_moves, memory_moves = (
+        np.diff(np.maximum.reduceat(r, starts)) != 0 for r in (requests.cpu, requests.memory)
+    )
+    resized_at, limit = moments[1:][cpu_moves | memory_moves], requests.memory_limit
     within_a_day = resized_at.searchsorted(resized_at + DAY) - np.arange(len(resized_at))
     return Score(
         cpu_reserved=_reserved(requests.cpu[scored], workload.cpu[scored]),
@@ -121,8 +129,8 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
         memory_days_short=_share_of_days(days, (workload.memory > requests.memory)[scored]),
         resizes_per_day=int((resized_at >= warm_up).sum()) / max(int(elapsed[-1] - warm_up) / DAY, 1),
         most_resizes_in_a_day=int(within_a_day.max(initial=0)),
-        memory_limit_reserved=_reserved(requests.memory_limit[scored], workload.memory[scored]),
-        memory_days_killed=_share_of_days(days, (workload.memory > requests.memory_limit)[scored]),
+        memory_limit_reserved=None if limit is None else _reserved(limit[scored], workload.memory[scored]),
+        memory_days_killed=None if limit is None else _share_of_days(days, (workload.memory > limit)[scored]),
     )
 
 
@@ -131,11 +139,11 @@ def _share_of_days(days: Integers, happened: NDArray[np.bool_]) -> float:
 
 
 def _reserved(requested: Integers, used: Integers) -> float | None:
-    return float(requested.mean() / used.mean()) if used.any() else None
+    return float(requested.mean() / used.mean()) if used.any() and requested.any() else None
 
 
 def _slack(requested: Integers, used: Integers) -> float:
-    return float((requested - used).clip(0).mean() / requested.mean())
+    return float((requested - used).clip(0).mean() / requested.mean()) if requested.any() else 0.0
 
 
 def _combine(scores: Sequence[Score]) -> Score:

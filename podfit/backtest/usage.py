@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 
+UNKNOWN = -1
+"""A request that the source leaves out, unlike one of zero."""
+
 
 @dataclass(frozen=True, slots=True)
 class Workload:
@@ -19,16 +22,32 @@ class Workload:
     memory: Integers
     rows: Integers
     """Where each sample was in the input."""
+    requested: tuple[Integers, Integers] | None = None
+    """The CPU and memory that each sample's container really requested, if the source tells."""
 
 
 def group(
-    names: Sequence[str], owners: Integers, times: Integers, cpu: Integers, memory: Integers
+    names: Sequence[str],
+    owners: Integers,
+    times: Integers,
+    cpu: Integers,
+    memory: Integers,
+    *requested: Integers,
 ) -> list[Workload]:
-    """From columns in any order. `owners` are positions in `names`."""
+    """From columns in any order. `owners` are positions in `names`, and `requested` is CPU and memory."""
     # Replicas are ranked by use, so that the order of the input changes no result.
     order = np.lexsort((cpu, memory, times, owners))
     parts = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-    workloads = [
-        Workload(names[owners[rows[0]]], times[rows], cpu[rows], memory[rows], rows) for rows in parts
-    ]
+    workloads = []
+    for rows in parts:
+        known = (_filled(requested[0][rows]), _filled(requested[1][rows])) if requested else None
+        workloads.append(Workload(names[owners[rows[0]]], times[rows], cpu[rows], memory[rows], rows, known))
     return sorted(workloads, key=lambda workload: workload.name)
+
+
+def _filled(requests: Integers) -> Integers:
+    """An unknown request is taken to be the last known one, or else the first."""
+    known = np.flatnonzero(requests != UNKNOWN)
+    if not known.size:
+        return np.zeros_like(requests)
+    return requests.take(known.take((known.searchsorted(np.arange(len(requests)), "right") - 1).clip(0)))

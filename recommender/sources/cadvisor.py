@@ -80,6 +80,23 @@ async def read_usage(
     return usage
 
 
+async def read_requests(
+    client: PrometheusClient, namespace: str, start: float, end: float, step: int
+) -> dict[tuple[str, str], PastUsage]:
+    """From kube-state-metrics, by pod and container. Empty if Prometheus does not have those."""
+    requests: dict[tuple[str, str], PastUsage] = {}
+    selector = f'kube_pod_container_resource_requests{{namespace={quote(namespace)}, resource=~"cpu|memory"}}'
+    query = f"max by (pod, container, resource) (max_over_time({selector}[{step}s]))"
+    for series in await client.query_range(query, start, end, step):
+        key = series.labels.get("pod", ""), series.labels.get("container", "")
+        entry = requests.setdefault(key, PastUsage())
+        if series.labels.get("resource") == "cpu":
+            entry.cpu = [(time, round(nanocores / 1e6)) for time, nanocores in _amounts(series, 10**9)]
+        else:
+            entry.memory = _amounts(series, 1)
+    return requests
+
+
 def _amounts(series: Series, unit: int) -> list[tuple[float, int]]:
     values = ((time, float(text)) for time, text in series.points)
     return [(time, amount(value * unit)) for time, value in values if 0 <= value < math.inf]

@@ -115,3 +115,24 @@ def test_a_bad_row_leaves_an_earlier_output_alone(usage, tmp_path, capsys):
     assert main(["backtest", str(usage), "--html", str(out)]) == 1
     assert "line 2: cpu_millicores 'lots'" in capsys.readouterr().err
     assert out.read_text() == "earlier"
+
+
+def test_todays_requests_are_a_third_score_and_line(tmp_path, capsys):
+    rows = [f"{HEADER},cpu_request_millicores,memory_request_bytes"]
+    for time in range(0, 2 * 86400, 1800):
+        # Two unlike replicas, whose second memory cell is often left empty, and a workload with no requests.
+        rows += [
+            f"web,{time},500,{2**29},3000,{2**31}",
+            f"web,{time},500,{2**30},1000,{'' if time else 2**31}",
+        ]
+        rows += [f"job,{time},100,{2**29},,"]
+    (tmp_path / "usage.csv").write_text("\n".join(rows))
+    page = tmp_path / "report.html"
+    assert main(["backtest", str(tmp_path / "usage.csv"), "-o", "json", "--html", str(page)]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert list(printed["algorithms"]) == ["current", "classic", "adaptive"]
+    web, job = (printed["by_workload"][name]["current"] for name in ("web", "job"))
+    assert (web["cpu_reserved"], web["memory_reserved"], web["resizes_per_day"]) == (4, 8 / 3, 0)
+    assert (job["cpu_reserved"], job["cpu_samples_short"], job["memory_days_killed"]) == (None, 1, None)
+    plot = base64.b64decode(re.search(r"base64,([^\"]+)", page.read_text())[1]).decode()
+    assert "<!-- current -->" in plot

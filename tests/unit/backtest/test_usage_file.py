@@ -57,6 +57,7 @@ def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
         ("workload,time,cpu_millicores,memory_bytes\n", "it lacks timestamp_s"),
         (HEADER.replace("\n", ",workload\n"), "line 1 names the column workload twice"),
         (HEADER, "no samples"),
+        (HEADER.replace("\n", ",cpu_request_millicores\n"), "line 1 needs both"),
         (f"{HEADER}a,0,1,1\n\na,300,250m,1\n", "line 4: cpu_millicores '250m' is not a number"),
         (f"title\n{HEADER}a,0,1,\n", "line 3: memory_bytes is empty"),
         (f"{HEADER}a,0,NaN,1\n", "line 2: cpu_millicores 'NaN' is not a number"),
