@@ -11,8 +11,11 @@ from typing import Final
 
 from recommender.replay import LARGEST_SAMPLE
 
+DATE_ORDERS: Final = ("month first", "day first", "year first")
+
 _LATEST_TIME: Final = 10**11
 _DATE_THEN_TIME: Final = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?:,?[ T]+(.+))?")
+_ROUNDED: Final = re.compile(r"[0-9][.,]?([0-9]*)[eE]\+?([0-9]{1,3})")
 _CLOCKS: Final = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
 
 
@@ -41,25 +44,28 @@ def read_amount(text: str, decimal_mark: str) -> int:
     return round(value)
 
 
-def read_time(text: str, decimal_mark: str, day_first: bool) -> int:
+def read_time(text: str, decimal_mark: str, order: str) -> int:
     seconds = _number(text, decimal_mark)
+    if seconds and (match := _ROUNDED.fullmatch(text)) and len(match[1]) < int(match[2]):
+        raise ValueError("has been rounded by a spreadsheet; save that column with all its digits")
     if seconds is None:
-        moment = _moment(text, day_first)
+        moment = _moment(text, order)
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if not 0 <= seconds < _LATEST_TIME:
         raise ValueError("is before 1970" if seconds < 0 else "is too large for seconds; is it milliseconds?")
     return int(seconds)
 
 
-def _moment(text: str, day_first: bool) -> datetime:
+def _moment(text: str, order: str) -> datetime:
     text = " ".join(text.upper().removesuffix(" UTC").split())
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text)
     if match := _DATE_THEN_TIME.fullmatch(text):
         first, mark, middle, last, clock = match.groups("0:00")
         year = "%Y" if len(last) == 4 else "%y"
-        order = f"%d %m {year}" if day_first or mark == "." else f"%m %d {year}"
-        date_format = "%Y %m %d" if len(first) == 4 else order
+        date_format = f"%m %d {year}" if order == "month first" and mark != "." else f"%d %m {year}"
+        if len(first) == 4 or (order == "year first" and mark == "-" and len(last) < 4):
+            date_format = "%Y %m %d" if len(first) == 4 else "%y %m %d"
         spaced = f"{first} {middle} {last} {clock} Z"
         for clock_format in _CLOCKS:
             with contextlib.suppress(ValueError):

@@ -1,5 +1,6 @@
 """The usage file that goes in, and the requests file that comes out."""
 
+import _csv
 import csv
 import gzip
 import io
@@ -8,14 +9,14 @@ import re
 import unicodedata
 import zlib
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Final, TextIO
 
 import numpy as np
 
-from podfit.backtest.cells import read_amount, read_time
+from podfit.backtest.cells import DATE_ORDERS, read_amount, read_time
 from podfit.backtest.replay import Requests
 from podfit.backtest.usage import UNKNOWN, Integers, Workload, group
 from podfit.kubectl.output import counted
@@ -25,9 +26,16 @@ COLUMNS: Final = ("workload", "timestamp_s", "cpu_millicores", "memory_bytes")
 REQUEST_COLUMNS: Final = ("workload", "timestamp_s", "cpu_request_millicores", "memory_request_bytes")
 MOST_LINES: Final = 20_000_000
 LONGEST_LINE: Final = 65_536
+MOST_SPELLINGS: Final = 1_000_000
 
 _SEPARATORS: Final = ",;\t|"
 _MOST_TITLE_LINES: Final = 50
+_WHOLE_SECONDS: Final = re.compile("[0-9]{1,10}")
+_WHOLE: Final = re.compile("[0-9]{1,12}")
+_DECIMAL: Final = re.compile(r"[0-9]{1,12}(\.[0-9]*)?")
+# A spreadsheet stores a date as its number of days since 1900.
+_SERIAL_DAYS: Final = range(25_569, 73_051)
+_FEW_CORES: Final = 16
 _GZIP_MAGIC: Final = b"\x1f\x8b"
 _FORMULA_STARTS: Final = ("=", "+", "-", "@")
 
@@ -37,28 +45,47 @@ class _BadFile(Exception):
 
 
 class _Column:
-    """Cells repeat a great deal, so each spelling is kept, and later read, only once."""
+    """A plain number is kept as its value. Any other spelling is kept, and later read, only once."""
 
-    def __init__(self, name: str, position: int) -> None:
+    def __init__(self, name: str, position: int, plain: re.Pattern[str] | None) -> None:
         self.name = name
         self.position = position
+        self._plain = plain
         self.spellings: dict[str, int] = {}
         self.first_lines: list[int] = []
         self.cells = array("q")
+        """A negative cell counts back from -1 into the spellings."""
+        self.has_fractions = False
 
     def add(self, text: str, line: int) -> None:
+        if self._plain and self._plain.fullmatch(text):
+            self.cells.append(round(number := float(text)))
+            self.has_fractions |= not number.is_integer()
+            return
         index = self.spellings.get(text)
         if index is None:
             index = self.spellings[text] = len(self.spellings)
             self.first_lines.append(line)
-        self.cells.append(index)
+            if index >= MOST_SPELLINGS:
+                raise _BadFile(
+                    f"line {line}: {self.name} has over {MOST_SPELLINGS:,} values that are not plain numbers"
+                )
+        self.cells.append(-1 - index)
+
+    def values(self, of_spellings: Sequence[int]) -> Integers:
+        cells = np.array(self.cells)
+        spelled = cells < 0
+        cells[spelled] = np.array(of_spellings, dtype=np.int64).take(-1 - cells[spelled])
+        return cells
 
 
-def read_usage(path: Path) -> list[Workload]:
+def read_usage(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[Workload]:
     try:
         with path.open("rb") as raw:
             source = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            return _read(io.TextIOWrapper(source, encoding="utf-8-sig", newline=""))
+            if raw.seekable():
+                _refuse_a_long_file(source)
+            return _read(io.TextIOWrapper(source, encoding="utf-8-sig", newline=""), warn)
     except _BadFile as error:
         raise Fatal(f"{path}: {error}") from error
     except UnicodeDecodeError as error:
@@ -84,30 +111,80 @@ def write_requests(file: TextIO, workloads: Sequence[Workload], requests: Sequen
     writer.writerows(zip(*(column[order].tolist() for column in columns), strict=True))
 
 
-def _read(file: TextIO) -> list[Workload]:
+def _refuse_a_long_file(source: io.BufferedIOBase) -> None:
+    """Counting lines is a hundred times faster than reading them."""
+    lines = 0
+    while (chunk := source.read(2**20)) and (found := chunk.count(b"\n")):
+        if (lines := lines + found) > MOST_LINES:
+            raise _too_many_lines()
+    source.seek(0)
+
+
+def _too_many_lines() -> _BadFile:
+    return _BadFile(f"there are more than {MOST_LINES:,} lines; split the file by workload")
+
+
+def _read(file: TextIO, warn: Callable[[str], None]) -> list[Workload]:
     lines = _lines(file)
     header_line, separator, header = _find_header(lines)
+    # Where commas separate the cells, the decimal mark is a point.
+    marks, plain = (".", _DECIMAL) if separator == "," else (".,", _WHOLE)
     wanted = (*COLUMNS, *_request_columns(header, header_line))
-    names, times, cpu, memory, *requests = columns = [_Column(name, header.index(name)) for name in wanted]
-    needed = max(column.position for column in columns) + 1
+    plains = {"workload": None, "timestamp_s": _WHOLE_SECONDS}
+    columns = [_Column(name, header.index(name), plains.get(name, plain)) for name in wanted]
+    names, times, cpu, memory, *requests = columns
+    shape = _Shape(header, columns, separator)
     for line, row in _rows(lines, separator, header_line):
         # Files that were joined end to end repeat their header.
-        if len(row) >= needed and row[times.position][:1] in "tT" and _as_header(row) == header:
+        if len(row) >= shape.needed and row[times.position][:1] in "tT" and _as_header(row) == header:
             continue
-        if len(row) < needed or any(map(str.strip, row[len(header) :])):
-            raise _BadFile(f"line {line} has {counted(len(row), 'cell')}, and the header has {len(header)}")
+        shape.check(row, line)
         for column in columns:
             column.add(row[column.position].strip(), line)
     if not names.cells:
         raise _BadFile("there are no samples under the header")
-    owners = _owners(names)
-
-    # Where commas separate the cells, the decimal mark is a point.
-    marks = "." if separator == "," else ".,"
-    clocks = [partial(read_time, decimal_mark=m, day_first=first) for m in marks for first in (False, True)]
+    clocks = [partial(read_time, decimal_mark=m, order=order) for m in marks for order in DATE_ORDERS]
     (seconds,) = _interpret([times], clocks)
+    if int(seconds.min()) in _SERIAL_DAYS and seconds.max() - seconds.min() < 1000:
+        raise _BadFile("timestamp_s looks like a spreadsheet's day numbers; format that column as dates")
     amounts = _interpret([cpu, memory, *requests], [partial(read_amount, decimal_mark=m) for m in marks])
-    return group(list(names.spellings), owners, seconds, *amounts)
+    if amounts[0].max() <= _FEW_CORES and (cpu.has_fractions or cpu.spellings):
+        warn(f"cpu_millicores is never above {_FEW_CORES}. If those are cores, multiply them by 1000.")
+    return group(list(names.spellings), _owners(names), seconds, *amounts)
+
+
+class _Shape:
+    """Checks that each row's cells stand under their own headings."""
+
+    def __init__(self, header: list[str], columns: Sequence[_Column], separator: str) -> None:
+        self.needed = max(column.position for column in columns) + 1
+        self._header, self._separator, self._memory = header, separator, columns[3].position
+        self._shortest = len(header)
+        self._first_with_a_spare_number: dict[int, int] = {}
+        """By the length of the row, its line."""
+
+    def check(self, row: list[str], line: int) -> None:
+        if len(row) < self.needed or any(map(str.strip, row[len(self._header) :])):
+            raise _BadFile(
+                f"line {line} has {counted(len(row), 'cell')}, and the header has {len(self._header)}"
+            )
+        if len(self._header) == self.needed:
+            return
+        if any("\n" in cell and cell.count(self._separator) >= self.needed - 1 for cell in row):
+            raise _BadFile(f"line {line} opens a quote that takes in the rows after it")
+        # A comma in an unquoted number pushes the cells after it into a spare column.
+        self._shortest = min(self._shortest, len(row))
+        if self._separator == "," and len(row) > self.needed and _DECIMAL.fullmatch(row[self.needed].strip()):
+            self._first_with_a_spare_number.setdefault(len(row), line)
+            if row[self._memory].strip() not in ("0", "") and len(row[self._memory].strip()) <= 3:
+                raise _split_number(line)
+        for length, first in self._first_with_a_spare_number.items():
+            if length > self._shortest:
+                raise _split_number(first)
+
+
+def _split_number(line: int) -> _BadFile:
+    return _BadFile(f"line {line} seems to have a comma inside a number; quote it, or leave the comma out")
 
 
 def _request_columns(header: list[str], line: int) -> list[str]:
@@ -122,7 +199,7 @@ def _lines(file: TextIO) -> Iterator[str]:
         if len(line) > LONGEST_LINE:
             raise _BadFile(f"line {number} is longer than {LONGEST_LINE:,} characters")
         if number > MOST_LINES:
-            raise _BadFile(f"there are more than {MOST_LINES:,} lines; split the file by workload")
+            raise _too_many_lines()
         yield line
 
 
@@ -131,7 +208,10 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
     missing = list(COLUMNS)
     for number, line in enumerate(itertools.islice(lines, _MOST_TITLE_LINES), 1):
         for separator in _SEPARATORS:
-            header = _as_header(line.split(separator))
+            try:
+                header = _as_header(next(_reader([line], separator), []))
+            except csv.Error:
+                continue
             missing = min(missing, [name for name in COLUMNS if name not in header], key=len)
             if missing:
                 continue
@@ -146,9 +226,13 @@ def _as_header(row: list[str]) -> list[str]:
     return ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in row]
 
 
+def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
 def _rows(lines: Iterator[str], separator: str, header_line: int) -> Iterator[tuple[int, list[str]]]:
     """Those that are not blank, each with the line on which it starts."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = _reader(lines, separator)
     line = header_line + 1
     try:
         for row in reader:
@@ -156,7 +240,7 @@ def _rows(lines: Iterator[str], separator: str, header_line: int) -> Iterator[tu
                 yield line, row
             line = header_line + reader.line_num + 1
     except csv.Error as error:
-        raise _BadFile(f"line {line}: {error}") from error
+        raise _BadFile(f"line {line} has a quote that is not closed properly: {error}") from error
 
 
 def _owners(names: _Column) -> Integers:
@@ -173,7 +257,7 @@ def _owners(names: _Column) -> Integers:
         if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
             raise _BadFile(f"line {line}: workload {_shown(name)}is almost {first[:40]!r}; spell it one way")
         firsts.append(names.spellings[first])
-    return np.array(firsts, dtype=np.int64).take(np.array(names.cells))
+    return names.values(firsts)
 
 
 def _interpret(columns: Sequence[_Column], readings: Sequence[Callable[[str], int]]) -> list[Integers]:
@@ -203,7 +287,7 @@ def _interpret(columns: Sequence[_Column], readings: Sequence[Callable[[str], in
                 f"line {line}: {name} {_shown(text)}can be read in two ways; write dates as 2026-01-31, "
                 "and numbers whole, without separators"
             )
-    return [np.array([fitting[0][text] for text in c.spellings])[np.array(c.cells)] for c in columns]
+    return [column.values([fitting[0][text] for text in column.spellings]) for column in columns]
 
 
 def _shown(text: str) -> str:

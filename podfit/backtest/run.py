@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -68,7 +68,7 @@ def run(options: Options) -> None:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Reading", total=None)
-        workloads = _read(options)
+        workloads = _read(options, lambda warning: console.print(f"Warning: {warning}", highlight=False))
         progress.update(task, description="Replaying", total=sum(len(w.times) for w in workloads))
         replays = []
         for index, requests in enumerate(replay_all(workloads, algorithms, options.resize_budget)):
@@ -121,9 +121,9 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _read(options: Options) -> list[Workload]:
+def _read(options: Options, warn: Callable[[str], None]) -> list[Workload]:
     if options.file:
-        return read_usage(options.file)
+        return read_usage(options.file, warn)
     from podfit.backtest.prometheus import fetch_usage
 
     return asyncio.run(fetch_usage(options.prometheus, options.namespace, options.period, options.step))

@@ -8,6 +8,7 @@ from vpa_core.failure import Fatal
 
 HEADER = "workload,timestamp_s,cpu_millicores,memory_bytes\n"
 SEMICOLONS = HEADER.replace(",", ";")
+NOTED = HEADER.replace("\n", ",note\n")
 NOON = 1769860800  # 2026-01-31T12:00:00Z
 
 
@@ -23,12 +24,15 @@ def read(tmp_path, content):
         f"{HEADER}web,{NOON},1250,536000000\n",
         gzip.compress(f"{HEADER}web,{NOON},1250,536000000".encode(), mtime=0),
         f"\ufeff{HEADER}web,{NOON}.0,1249.7,5.36E+08\n".replace("\n", "\r\n"),
-        f'Usage export\n\n{HEADER},,,\n "web" ,{NOON},"1,250","536,000,000",,\n\n{HEADER}',
+        f'Usage export\n\n{HEADER},,,\n "web",{NOON},"1,250","536,000,000",,\n\n{HEADER}',
         f"sep=;\n{SEMICOLONS}web;31.01.2026 12:00;1.250;536.000.000\n",
         f"{SEMICOLONS}web;2026-01-31 13:00:00+01:00;1250,0;5,36E+08\n",
         f"{SEMICOLONS}web;31/01/2026 12:00:00;1\u202f250;536'000'000\n",
         '"Memory Bytes"\tnote\tCPU (millicores)\tTimestamp_S\tWorkload\n'
         "536000000\tx\t1250\t2026-01-31T12:00Z\tweb",
+        f'workload,timestamp_s,"replicas, ready",cpu_millicores,memory_bytes,restarts\n'
+        f"web,{NOON},2,1250,536000000,0",
+        f'{NOTED}web,1.769860800E+09,1250,536000000,"two\nlines"\n',
         f"{HEADER}web,1/31/26 12:00 PM,1250,536000000\n",
         f"{HEADER}web,2026/1/31 12:00,1250,536000000\n",
     ],
@@ -73,7 +77,15 @@ def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
         (f'{HEADER}a,0,"1,5",1\n', "line 2: cpu_millicores '1,5' is not a number such as 1250 or 1250.5"),
         (f"{HEADER}a,0,1\n", "line 2 has 3 cells"),
         (f"{HEADER}a,0,1,5,1000\n", "line 2 has 5 cells"),
-        (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has 1 cell,"),
+        (f'{HEADER}"a,0,1,1\nb,0,1,1\n', "line 2 has a quote that is not closed"),
+        (f'{NOTED}a,0,1,4096,"approx\na,1,1,4096,\n', "line 2 has a quote that is not closed"),
+        (f'{NOTED}a,0,1,4096,"approx\na,1,1,4096,5"\n', "line 2 opens a quote that takes in the rows"),
+        (f"{NOTED}a,0,2,229,536870912\n", "line 2 seems to have a comma inside a number"),
+        (f"{NOTED}a,0,750,5,536870912,\n", "line 2 seems to have a comma inside a number"),
+        (f"{NOTED}a,0,500,536870,912\na,1,500,536870912\n", "line 2 seems to have a comma inside a number"),
+        (f"{HEADER}a,26-01-11 12:00,1,1\n", "line 2: .* can be read in two ways"),
+        (f"{HEADER}a,46033.5,1,1\na,46034.25,1,1\n", "timestamp_s looks like a spreadsheet's day numbers"),
+        (f"{HEADER}a,1.77E+09,1,1\n", "line 2: timestamp_s '1.77E.09' has been rounded"),
         (f"{HEADER}a,1/2/2026 12:00,1,1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1.250;1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1,5;1\na;1;x;1\n", "line 3: cpu_millicores 'x'"),
@@ -94,3 +106,11 @@ def test_too_many_lines_and_a_missing_file_are_refused(tmp_path, monkeypatch):
         read(tmp_path, HEADER + "\n" * 5)
     with pytest.raises(Fatal, match=r"cannot read .*No such file"):
         read_usage(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(("cpu", "is_warned"), [("0.15", True), ("3", False), ("150.5", False)])
+def test_cpu_that_looks_like_cores_gets_a_warning(tmp_path, cpu, is_warned):
+    (tmp_path / "usage.csv").write_text(f"{HEADER}a,0,{cpu},4096\n")
+    warnings = []
+    read_usage(tmp_path / "usage.csv", warnings.append)
+    assert bool(warnings) is is_warned
