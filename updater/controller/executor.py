@@ -34,6 +34,8 @@ from vpa_core.state.records import EVICTION_ANNOTATION, FAILURE_ANNOTATION, form
 _NAMESPACE_LIMIT = re.compile(
     r"(exceeded|failed) quota|status unknown for quota|(usage|ratio) per (Container|Pod)"
 )
+# An admission plugin also answers 403 while its caches fill, so only these count as a decision.
+_DENIAL = re.compile(r"denied (the )?request|requires features")
 # After a slow request, what was read of the siblings before it says too little.
 _FRESH_SECONDS = 2.0
 
@@ -258,7 +260,9 @@ def failure_behind(error: ApiError) -> Reason | None:
     """What to record on a pod whose resize was refused. None if the answer is no ground for an eviction."""
     if error.cause("NodeCapacity", "UnsupportedPlatform"):
         return Reason.INFEASIBLE
-    is_definite = error.status in (400, 403, 404, 405, 422)
+    is_definite = error.status in (400, 404, 405, 422) or (
+        error.status == 403 and _DENIAL.search(error.message)
+    )
     # A quota or a LimitRange would refuse a new pod as well, and missing permissions say nothing of the pod.
     if not is_definite or error.is_unauthorized or _NAMESPACE_LIMIT.search(error.message):
         return None

@@ -223,6 +223,18 @@ def test_in_place_with_its_gate_off_touches_nothing():
         (ApiError(403, 'pods "a" is forbidden: exceeded quota: team'), None),
         (ApiError(403, 'pods "a" is forbidden: maximum cpu usage per Container is 1'), None),
         (ApiError(403, 'User "u" cannot patch resource "pods/resize"'), None),
+        (ApiError(403, 'pods "a" is forbidden: not yet ready to handle request'), None),
+        (ApiError(403, 'pods "a" is forbidden: node "n" not found'), None),
+        (ApiError(403, 'pods "a" is forbidden: failed to get node "n": timeout'), None),
+        (ApiError(403, 'admission webhook "w.example.com" denied the request: no'), "InPlaceUpdateRefused"),
+        (
+            ApiError(403, "ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no"),
+            "InPlaceUpdateRefused",
+        ),
+        (
+            ApiError(403, 'pod update requires features F which are not available on node "n"'),
+            "InPlaceUpdateRefused",
+        ),
         *((ApiError(status, "later"), None) for status in (0, 401, 409, 429, 500, 503, 504)),
     ],
 )
