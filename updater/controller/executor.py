@@ -133,6 +133,11 @@ class ApiExecutor:
     async def unboost(self, workload: Workload | None, step: Unboost) -> None:
         result, pods = Result(workload, step), self.pods.urgent()
         pod = step.pod
+        if step.refusal:
+            # It is reported and retried like the server's own answer, which would not name the cause.
+            result.error = ApiError(403, step.refusal)
+            self.report(result)
+            raise result.error
         if step.goal is not pod:
             # With this record, a second try knows the resize for ours. A boost has to end even without it.
             with contextlib.suppress(ApiError):

@@ -12,7 +12,7 @@ from updater.plan.boost import boost_ends, boosted_at, plan_unboost, ready_since
 from updater.plan.policy import Policy
 from updater.plan.reboost import plan_reboost
 from updater.status.metrics import Boost
-from vpa_core.api.meta import Key
+from vpa_core.api.meta import Key, Object
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
@@ -37,6 +37,7 @@ class Unbooster:
         self._first_ready: dict[str, float] = {}
         cluster.pods.subscribe(self._on_pod)
         cluster.vpas.subscribe(self._on_vpa)
+        cluster.limit_ranges.subscribe(lambda old, new: self._review_namespace_of(new or old))
 
     @property
     def boosts(self) -> Collection[Boost]:
@@ -61,11 +62,13 @@ class Unbooster:
             self.queue.add(new.key)
 
     def _on_vpa(self, old: Vpa | None, new: Vpa | None) -> None:
-        vpa = new or old
-        if vpa and not (old and new and old.spec == new.spec):
-            for key in self._boosts:
-                if key.namespace == vpa.metadata.namespace:
-                    self.queue.add(key)
+        if not (old and new and old.spec == new.spec):
+            self._review_namespace_of(new or old)
+
+    def _review_namespace_of(self, changed: Object | None) -> None:
+        for key in self._boosts:
+            if changed and key.namespace == changed.metadata.namespace:
+                self.queue.add(key)
 
     async def _reconcile(self, key: Key) -> None:
         cached = self._cluster.pods.get(key)

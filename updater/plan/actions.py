@@ -86,6 +86,8 @@ class Unboost(Step):
     containers: frozenset[str]
     """Those that lose their mark."""
     annotations: Mapping[str, str | None] = field(default_factory=dict)
+    refusal: str = ""
+    """Why the API server would refuse it for now."""
 
 
 Action = Resize | CancelResize | Evict | Annotate

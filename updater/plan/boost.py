@@ -19,6 +19,8 @@ from vpa_core.sizing.unboost import below_submitted_cpu, boost_duration, boosted
 from vpa_core.state.originals import read_originals
 from vpa_core.state.records import first_ready, last_reboost
 
+_NAMESPACE_RULES = (SizingReason.LIMIT_RANGE, SizingReason.RESOURCE_QUOTA)
+
 
 def ready_since(pod: Pod) -> float | None:
     """When the pod first turned Ready under its present boost, as far as the pod itself tells."""
@@ -64,6 +66,10 @@ def plan_unboost(
     restarting = over & {container.name for container in pod.long_running if container.restarts_on(CPU)}
     has_started = ready_at is not None
     sizing = unboost(pod, over - restarting, vpa, context, policy.sizing, has_started=has_started)
+    if sizing.obstacle and sizing.obstacle.reason in _NAMESPACE_RULES:
+        # The mark stays, or nothing would end the boost once the rule is gone.
+        refusal = f"the boost cannot end: {sizing.obstacle.message}"
+        return Unboost(pod, reason, refusal, pod, frozenset(), refusal=refusal)
     # Upstream's webhook leaves no record of the size that it gave.
     if sizing.pod is not pod and read_originals(pod) and (noted := note_manual_resize(pod, now)):
         return Unboost(pod, noted.reason, noted.message, pod, frozenset(ends), noted.annotations)

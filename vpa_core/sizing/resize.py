@@ -4,7 +4,7 @@ from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import MEMORY, RESOURCES, Amount
 from vpa_core.api.sizing_context import SizingContext
-from vpa_core.sizing.fit.limit_ranges import limit_range_refusal
+from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, unresizable_default
 from vpa_core.sizing.fit.nodes import Placement
 from vpa_core.sizing.fit.problem import ContainerBounds
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
@@ -112,6 +112,7 @@ class Resize(ResourceSolver):
             return Adjustment(Reason.QOS_CLASS_CHANGE, message)
         return (
             self._unwanted_default()
+            or unresizable_default(pod, context.limit_ranges)
             or limit_range_refusal(sized, context.limit_ranges)
             or quota_refusal(sized, context, existing=pod, resize=True)
         )

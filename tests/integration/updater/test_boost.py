@@ -153,3 +153,25 @@ async def test_a_boosted_pod_that_finds_no_node_is_unboosted_while_pending(ns, p
     assert sizes(pod)[0] == 100
     await counted(updater, "podfit_updater_unboosts_total", reason="BoostUnschedulable")
     await eventually(lambda: ns.events("InPlaceResizedByVPA", about=pod.metadata.name))
+
+
+@pytest.mark.parametrize("most", [{"memory": "300Mi"}, {"ephemeral-storage": "1Gi"}], ids=min)
+async def test_a_boost_that_a_new_limit_range_blocks_ends_once_that_is_deleted(ns, podfit, most):
+    boosted = container(cpu="500m", memory="100Mi/400Mi")
+    mark = {
+        "vpaCpuStartupBoost/app": '{"requests":{"cpu":"100m","memory":"100Mi"},"limits":{"memory":"400Mi"}}'
+    }
+    await ns.deploy("web", boosted, replicas=1, metadata={"annotations": mark})
+    limits = await ns.create(objects.limit_range(max=most))
+    name = limits["metadata"]["name"]
+    await podfit.start("updater", WITHOUT_WEBHOOK)
+
+    async def warnings():
+        return [
+            event["message"] for event in await ns.items(kinds.EVENT) if event["reason"] == "UnboostError"
+        ]
+
+    assert f"LimitRange {name}" in (await eventually(warnings))[0]
+    assert (await ns.pods())[0].is_boosted
+    await ns.client.request("DELETE", kinds.LIMIT_RANGE.path(ns.name, name))
+    await unboosted(ns, 1, cpu="100m")

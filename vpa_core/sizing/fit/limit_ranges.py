@@ -122,6 +122,22 @@ def with_defaults(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Pod:
     return pod
 
 
+def unresizable_default(pod: Pod, limit_ranges: Sequence[LimitRange]) -> Adjustment | None:
+    """The server adds every missing default to a resize, and then refuses all but CPU and memory."""
+    for limit_range in limit_ranges:
+        for item in limit_range.spec.limits or ():
+            for container in (
+                pod.spec.containers + pod.spec.init_containers if item.type == "Container" else ()
+            ):
+                own = container.resources
+                missing = (item.default.keys() - own.limits) | (item.default_request.keys() - own.requests)
+                if others := missing.difference(RESOURCES):
+                    source = f"LimitRange {limit_range.metadata.name}"
+                    message = f"{source} would add {min(others)} to {container.name}, which no resize may do"
+                    return Adjustment(Reason.LIMIT_RANGE, message)
+    return None
+
+
 def _defaults_taken(pod: Pod, item: LimitRangeItem) -> dict[str, Layout]:
     filled: dict[str, Layout] = {}
     for resource in RESOURCES:
