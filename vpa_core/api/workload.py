@@ -3,7 +3,7 @@
 import math
 
 from vpa_core.api.levels import Holder
-from vpa_core.api.meta import View
+from vpa_core.api.meta import NO_LABELS, Labels, View
 
 
 class RollingUpdate(View, frozen=True):
@@ -14,11 +14,16 @@ class Strategy(View, frozen=True):
     rolling_update: RollingUpdate = RollingUpdate()
 
 
+class Selector(View, frozen=True):
+    match_labels: Labels = NO_LABELS
+
+
 class WorkloadSpec(View, frozen=True):
     replicas: int | None = None
     parallelism: int | None = None
     strategy: Strategy = Strategy()
     update_strategy: Strategy = Strategy()
+    selector: Selector = Selector()
 
 
 class WorkloadStatus(View, frozen=True):

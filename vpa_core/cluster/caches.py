@@ -16,6 +16,7 @@ from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.api.workload import Workload
 from vpa_core.cluster.capabilities import find_pod_group_kind, read_server_version, serves
+from vpa_core.cluster.lookups import watched_kind
 from vpa_core.cluster.node_load import NodeLoad
 from vpa_core.cluster.owners import Owners
 from vpa_core.cluster.pods import PodIndex
@@ -138,14 +139,18 @@ class Cluster:
         pods = self.pods.pods_of(vpa) if vpa else []
         target = self.owners.cached(namespace, self.owners.target_of(vpa)) if vpa else None
         wanted = _wanted_pods(target) or (owner and _wanted_pods(self.owners.cached(namespace, owner)))
+        replicas = wanted or max(sum(pod.is_live for pod in pods), 1)
+        surge = target.surge if target else 0
+        if vpa and not watched_kind(self.owners.target_of(vpa)):
+            surge = self.owners.surge(namespace, owner, replicas)
         return SizingContext(
             limit_ranges=tuple(self.limit_ranges.in_namespace(namespace)),
             quotas=tuple(self.quotas.in_namespace(namespace)),
             nodes=self.node_load.rooms(),
             hpas=self.hpas_of(vpa) if vpa else (),
             pod_group=self.pod_groups.get((namespace, pod.spec.scheduling_group.pod_group_name)),
-            replicas=wanted or max(sum(pod.is_live for pod in pods), 1),
-            surge=target.surge if target else 0,
+            replicas=replicas,
+            surge=surge,
             pods=pods,
             server_version=self.server_version,
             now=time.time(),

@@ -63,6 +63,8 @@ class Owners:
     def target_problem(self, vpa: Vpa) -> str | None:
         """Why the VPA's target is of no use, if it is not."""
         namespace, target = vpa.metadata.namespace, self.target_of(vpa)
+        if not watched_kind(target) and (target.kind == "Pod" or target.api_version == "v1"):
+            return f"The target {target} is not a workload; target the controller that makes the pods"
         if not watched_kind(target):
             error = self.lookups.want(namespace, target).error
             return f"Cannot read the target {target}: {error}" if error and not error.is_transient else None
@@ -72,6 +74,26 @@ class Owners:
         parent = workload.metadata.controller
         if parent and watched_kind(parent):
             return f"The target {target} belongs to {parent}; target that instead"
+        if workload.spec.replicas == 0 and (rollout := self._rollout_in_place_of(workload)):
+            return f"The target {target} has no replicas, and {rollout} runs its pods; target that instead"
+        return None
+
+    def surge(self, namespace: str, owner: Ref | None, replicas: int) -> int:
+        """How many more pods of this owner a rollout may add."""
+        roller = next((ref for ref in self.chain(namespace, owner) if ref.kind != REPLICA_SET.name), None)
+        if roller and not watched_kind(roller):
+            # A Scale shows no strategy, and a blue-green one runs a whole second set.
+            return replicas
+        workload = self.cached(namespace, roller) if roller else None
+        return workload.surge if workload else 0
+
+    def _rollout_in_place_of(self, workload: Workload) -> Ref | None:
+        """An Argo Rollout with a `workloadRef` makes ReplicaSets of its own from a Deployment's template."""
+        selected = workload.spec.selector.match_labels.items()
+        for replica_set in self.stores[REPLICA_SET.name].in_namespace(workload.metadata.namespace):
+            owner, labels = replica_set.metadata.controller, replica_set.metadata.labels
+            if owner and owner.kind == "Rollout" and selected and selected <= labels.items():
+                return owner
         return None
 
     def _on_workload(self, kind: Kind, old: Workload | None, new: Workload | None) -> None:

@@ -240,3 +240,46 @@ def test_a_preempted_pods_deadline_outlives_it(caches):
     caches.pods.drop(caches.add_pod("pod", None, nodeName="one", status=status, metadata=deleted).key)
     room = caches.node_load.rooms()["one"]
     assert (room.free["cpu"], room.victims) == (1000, ((0, 60),))
+
+
+def below(api_version, kind, name, spec, labels=None):
+    owner = {"apiVersion": api_version, "kind": kind, "name": "web", "controller": True}
+    metadata = {"name": name, "labels": labels or {}, "ownerReferences": [owner]}
+    return stored({"metadata": metadata, "spec": spec}, Workload)
+
+
+def custom_vpa(api_version, kind):
+    target = {"apiVersion": api_version, "kind": kind, "name": "web"}
+    return stored({"metadata": {"name": "vpa"}, "spec": {"targetRef": target}}, Vpa)
+
+
+def test_a_custom_kind_keeps_quota_room_for_a_whole_second_set(caches):
+    caches.owners.stores["ReplicaSet"].put(below("argoproj.io/v1alpha1", "Rollout", "web-1", {"replicas": 4}))
+    pod = caches.add_pod("pod", "ReplicaSet/web-1")
+    context = caches.sizing_context(pod, custom_vpa("argoproj.io/v1alpha1", "Rollout"))
+    assert (context.replicas, context.surge) == (4, 4)
+
+
+def test_a_deployment_under_an_operator_keeps_room_for_its_own_surge(caches):
+    spec = {"replicas": 4, "strategy": {"rollingUpdate": {"maxSurge": "25%"}}}
+    caches.owners.stores["Deployment"].put(below("example.com/v1", "Shop", "web", spec))
+    caches.add_workload("ReplicaSet/web-1", "Deployment/web", replicas=4)
+    pod = caches.add_pod("pod", "ReplicaSet/web-1")
+    assert caches.sizing_context(pod, custom_vpa("example.com/v1", "Shop")).surge == 1
+
+
+@pytest.mark.parametrize(("app", "is_named"), [("web", True), ("other", False)])
+def test_a_deployment_that_is_only_a_rollouts_template_names_the_rollout(caches, app, is_named):
+    spec = {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}}
+    caches.owners.stores["Deployment"].put(stored({"metadata": {"name": "web"}, "spec": spec}, Workload))
+    labels = {"app": app, "rollouts-pod-template-hash": "6cf78c66c5"}
+    caches.owners.stores["ReplicaSet"].put(
+        below("argoproj.io/v1alpha1", "Rollout", "web-1", {"replicas": 4}, labels)
+    )
+    problem = caches.owners.target_problem(caches.add_vpa("Deployment/web")) or ""
+    assert ("Rollout/web runs its pods" in problem) == is_named
+
+
+@pytest.mark.parametrize("kind", ["Pod", "Service"])
+def test_a_target_that_makes_no_pods_is_unsupported(caches, kind):
+    assert f"{kind}/web is not a workload" in caches.owners.target_problem(custom_vpa("v1", kind))
