@@ -16,8 +16,8 @@ _KEPT_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
 )
 
-Whole = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
-"""A time or a count in an annotation. Users can write one, and the arithmetic must not overflow."""
+Whole = Annotated[int, msgspec.Meta(ge=0, le=2**37)]
+"""A time or a count in an annotation. Users can write one, and a date must stay before the year 9999."""
 
 
 class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):

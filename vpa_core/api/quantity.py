@@ -1,10 +1,9 @@
 """Kubernetes quantities as integers: millicores for CPU, whole units for everything else."""
 
-import math
 import re
 from collections.abc import Callable, ItemsView, Iterator, Mapping
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Final
 
 CPU: Final = "cpu"
@@ -32,27 +31,35 @@ _MULTIPLIERS = {
 
 def parse_quantity(value: object) -> Fraction:
     """The exact value of a quantity, which JSON may carry as text or as a number."""
-    number, multiplier = _split(value)
-    return number * multiplier
+    return Fraction(*_ratio(value))
 
 
 def parse_amount(resource: str, value: object) -> int:
     """Millicores or units, rounded up as Kubernetes does. Quota names such as `limits.cpu` count as CPU."""
-    number, multiplier = _split(value)
-    scaled, scale = number.numerator * multiplier.numerator, number.denominator * multiplier.denominator
+    scaled, scale = _ratio(value)
     rounded_up = -(-scaled * (1000 if _is_cpu(resource) else 1) // scale)
     return max(-MAX_AMOUNT, min(MAX_AMOUNT, rounded_up))
 
 
-def _split(value: object) -> tuple[int | Fraction, Fraction]:
+def _ratio(value: object) -> tuple[int, int]:
+    """Numerator and denominator. Fractions are many times slower, and a pod can hold thousands of values."""
     text = str(value)
     match = _SYNTAX.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
         raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a quantity such as 250m, 2 or 512Mi")
     number, suffix, exponent = match.groups()
-    multiplier = Fraction(10) ** int(exponent) if exponent else _MULTIPLIERS[suffix or ""]
-    # Arithmetic on fractions is many times slower, and nearly every quantity is a whole number of its unit.
-    return Fraction(number) if "." in number else int(number), multiplier
+    whole, _, decimals = number.partition(".")
+    multiplier, power = _MULTIPLIERS[suffix or ""], int(exponent or 0) - len(decimals)
+    numerator, denominator = int(whole + decimals) * multiplier.numerator, multiplier.denominator
+    if power < 0:
+        return numerator, denominator * _power_of_ten(-power)
+    return numerator * _power_of_ten(power), denominator
+
+
+@cache
+def _power_of_ten(power: int) -> int:
+    """The syntax allows about a thousand different ones."""
+    return int(10**power)
 
 
 def format_amount(resource: str, amount: int) -> str:
@@ -98,7 +105,8 @@ class Amounts(Mapping[str, int]):
         fractions: dict[str, Amount] = {}
         for resource, text in self._written:
             if not _is_cpu(resource) and not text.rstrip("KMGTPEik").isdigit():
-                thousandths = math.ceil(parse_quantity(text) * 1000)
+                scaled, scale = _ratio(text)
+                thousandths = -(-scaled * 1000 // scale)
                 if thousandths % 1000 and abs(thousandths) < MAX_AMOUNT:
                     fractions[resource] = Fraction(thousandths, 1000)
         self.get = self._amounts.get
@@ -149,6 +157,12 @@ class Amounts(Mapping[str, int]):
 
 _shared_amounts = lru_cache(maxsize=4096)(Amounts)
 NO_AMOUNTS: Final = Amounts()
+
+
+def check_not_negative(*lists: Amounts) -> None:
+    """For a stored record's `__post_init__`, where a ValueError makes the record unreadable."""
+    if any(amount < 0 for amounts in lists for _, amount in amounts.items()):
+        raise ValueError("an amount is negative")
 
 
 class Quantity:

@@ -7,7 +7,7 @@ from typing import Final
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import View, Whole
 from vpa_core.api.pod import Pod, Resources
-from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.api.quantity import CPU, MEMORY, check_not_negative
 
 GIVEN_ANNOTATION: Final = "podfit/given-size"
 MANUAL_ANNOTATION: Final = "podfit/manual-resize"
@@ -26,6 +26,10 @@ class ManualResize(View, frozen=True):
 
     at: Whole
     containers: dict[str, Resources]
+
+    def __post_init__(self) -> None:
+        for size in self.containers.values():
+            check_not_negative(size.requests, size.limits)
 
 
 def given_size(pod: Pod) -> GivenSize | None:

@@ -39,6 +39,7 @@ def _decode_originals(text: str) -> Originals | None:
     if originals is None:
         return None
     parts = [*originals.containers.values(), originals.pod or Resources()]
+    parts += map(Resources, (originals.unboosted or {}).values())
     return originals if all(map(_is_valid, parts)) else None
 
 

@@ -9,7 +9,7 @@ from typing import Final, Literal
 
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import View, Whole, annotated
-from vpa_core.api.quantity import Amounts
+from vpa_core.api.quantity import RESOURCES, Amounts, check_not_negative
 from vpa_core.api.vpa import Vpa
 
 OVERRIDES_ANNOTATION: Final = "podfit/holds"
@@ -30,6 +30,11 @@ class Override(View, frozen=True):
     """The floor is each pod's submitted size, limit included. `requests` is that of the harmed pod."""
     until: Whole = 0
     """For a floor that lasts longer than a day."""
+
+    def __post_init__(self) -> None:
+        check_not_negative(self.requests, self.target)
+        if not {*self.requests, *self.target}.issubset(RESOURCES):
+            raise ValueError("only cpu and memory can be held")
 
 
 def read_overrides(vpa: Vpa) -> tuple[Override, ...]:

@@ -7,7 +7,7 @@ from msgspec import field
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Metadata, View, Whole, unix_time
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import NO_AMOUNTS, Amounts
+from vpa_core.api.quantity import NO_AMOUNTS, Amounts, check_not_negative
 from vpa_core.api.vpa import Vpa
 from vpa_core.state.manual_resize import GIVEN_ANNOTATION, MANUAL_ANNOTATION, GivenSize, ManualResize
 from vpa_core.state.overrides import OVERRIDES_ANNOTATION, Override
@@ -29,10 +29,13 @@ class LastResize(View, frozen=True):
     before: Sizes
     watched: bool = False
     """The pod was Ready, so harm that follows is blamed on the resize."""
-    restarts_at_oom_resize: dict[str, int] = field(default_factory=dict, name="restartsAtRescue")
+    restarts_at_oom_resize: dict[str, Whole] = field(default_factory=dict, name="restartsAtRescue")
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
     reason: str = ""
     """Set if the resize did not come from the target, as for a rescue."""
+
+    def __post_init__(self) -> None:
+        self.before.check()
 
 
 class Reboost(View, frozen=True):
@@ -51,6 +54,9 @@ class FailedResize(View, frozen=True):
     requests: Amounts = NO_AMOUNTS
     """The pod's total, for the resources to blame."""
 
+    def __post_init__(self) -> None:
+        check_not_negative(self.requests)
+
 
 class LastEviction(View, frozen=True):
     """On a VPA. It is written before the eviction, and means nothing while that pod still lives."""
@@ -59,7 +65,7 @@ class LastEviction(View, frozen=True):
     pod: str
     """Its UID."""
     sizes: Sizes
-    newest: int
+    newest: Whole
     """The latest creation time among the pods that existed then."""
     peers: tuple[str, ...] = ()
     """How the UIDs of the pods created in that second begin."""
@@ -72,6 +78,13 @@ class LastEviction(View, frozen=True):
     """When the pod was first seen to have gone with no replacement."""
     unsized: Sizes | None = None
     """What a new pod gets if the webhook misses it, unless that is the size it is meant to get."""
+    webhook_sees_pods: bool = False
+    """Some of the pods had been through the webhook."""
+
+    def __post_init__(self) -> None:
+        self.sizes.check()
+        if self.unsized:
+            self.unsized.check()
 
 
 def last_resize(pod: Pod) -> LastResize | None:

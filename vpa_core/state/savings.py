@@ -1,9 +1,9 @@
 """What each namespace has saved over time, and the harm beside it, as the updater stores it."""
 
 from collections.abc import Mapping
-from typing import Final
+from typing import Annotated, Final
 
-from msgspec import field
+from msgspec import Meta, field
 
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import View, Whole
@@ -11,14 +11,16 @@ from vpa_core.api.meta import View, Whole
 LEDGER: Final = "podfit-savings"
 """Each shard appends its number."""
 
+_Hours = Annotated[float, Meta(ge=-1e30, le=1e30)]
+
 
 class Account(View, frozen=True):
     since: Whole
     until: Whole
     """When the namespace last had a VPA."""
-    saved: Mapping[str, float] = field(default_factory=dict)
+    saved: Mapping[str, _Hours] = field(default_factory=dict)
     """By resource, in millicore-hours or byte-hours. Growth counts against it."""
-    saved_while_learning: Mapping[str, float] = field(default_factory=dict)
+    saved_while_learning: Mapping[str, _Hours] = field(default_factory=dict)
     """The part of `saved` that is left out of sums of money."""
     kills: Whole = 0
     rescues: Whole = 0

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from vpa_core.api.meta import View
 from vpa_core.api.pod import Container, Pod, Resources
-from vpa_core.api.quantity import RESOURCES
+from vpa_core.api.quantity import RESOURCES, check_not_negative
 
 
 class Sizes(View, frozen=True):
@@ -17,6 +17,10 @@ class Sizes(View, frozen=True):
     def of(cls, pod: Pod) -> "Sizes":
         containers = {container.name: container.resources for container in pod.long_running}
         return cls(containers, pod.spec.resources)
+
+    def check(self) -> None:
+        for size in (*self.containers.values(), self.pod or Resources()):
+            check_not_negative(size.requests, size.limits)
 
     def applied_to(self, pod: Pod) -> Pod:
         def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:

@@ -1,5 +1,7 @@
 """These texts are what released versions have written. Every later release has to read them."""
 
+import pytest
+
 from tests.support.plans import outcomes, plan, pod, vpa
 from vpa_core.state.overrides import format_overrides, read_overrides
 from vpa_core.state.records import (
@@ -53,3 +55,23 @@ def test_a_time_too_large_to_compute_with_stops_nothing():
     absurd = pod(annotations={"podfit/last-resize": RESIZE.replace("1767614000", "9" * 400)})
     assert unreadable_records(absurd.metadata) == ["podfit/last-resize"]
     assert outcomes(plan(vpa(), absurd, pod("b")))["a"] == "Resize"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text"),
+    [
+        ("podfit/last-eviction", EVICTION.replace("1767614000", "1099511627776")),
+        ("podfit/last-eviction", EVICTION.replace("1767610000", "9" * 19)),
+        ("podfit/last-eviction", EVICTION.replace('"50m"', '"-50m"')),
+        ("podfit/last-resize", RESIZE.replace('"1Gi"', '"-7"')),
+        ("podfit/last-resize", RESIZE.replace('"app":3', '"app":-3')),
+        ("podfit/failed-resize", FAILURE.replace('"9"', '"-9"')),
+        ("podfit/manual-resize", '{"at":1,"containers":{"app":{"requests":{"cpu":"-1"}}}}'),
+        ("podfit/holds", HOLDS.replace('"cpu":"1"', '"cpu":"-7"')),
+        ("podfit/holds", HOLDS.replace('"cpu":"1"', '"gpu":"1"')),
+        ("podfit/holds", HOLDS.replace('"since"', '"until":1099511627776,"since"')),
+    ],
+    ids=range(10),
+)
+def test_a_record_with_a_value_out_of_range_is_unreadable(annotation, text):
+    assert unreadable_records(pod(annotations={annotation: text}).metadata) == [annotation]
