@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from vpa_core.api.pod import Pod
+from vpa_core.api.pod import Pod, PodSpec
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.layout import NO_SIZE, POD, layout_of
@@ -12,6 +12,12 @@ RESIZE: Final = (1, 33)
 LOWER_MEMORY_LIMITS: Final = (1, 34)
 POD_LEVEL_RESOURCES: Final = (1, 34)
 POD_LEVEL_RESIZE: Final = (1, 36)
+MOST_CONTAINERS: Final = 100
+
+
+def has_too_many_containers(spec: PodSpec) -> bool:
+    """The webhook lets such a pod through as it is."""
+    return len(spec.containers) + len(spec.init_containers) > MOST_CONTAINERS
 
 
 def resize_obstacle(pod: Pod, context: SizingContext) -> Adjustment | None:

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from podfit.sandbox import objects
 from tests.support.plans import (
@@ -22,6 +23,7 @@ from vpa_core.api.meta import Ref
 from vpa_core.api.namespace_limits import LimitRange
 from vpa_core.api.neighbours import Pdb, PodGroup
 from vpa_core.api.sizing_context import SizingContext
+from vpa_core.state.originals import format_originals
 from vpa_core.state.records import format_record
 
 RECREATE = vpa("Recreate")
@@ -161,6 +163,39 @@ def evicted(seconds_ago, strikes=0, confirmed=False, gone=None, **size):
 def test_an_unchanged_replacement_pauses_evictions_with_back_off(the_vpa, webhook, outcome, until):
     found = plan(the_vpa, pod(), pod("new", age=5), webhook=webhook)
     assert (outcomes(found)["a"], found.review_at) == (outcome, until)
+
+
+def from_the_webhook(name, given="100m", **options):
+    originals = format_originals(pod(), given=pod(cpu=given))
+    return pod(name, annotations={"podfit/original-resources": originals}, **options)
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "first", "blames_the_webhook"),
+    [
+        pytest.param(pod("new", age=0), "Evict", True, id="a short outage"),
+        pytest.param(from_the_webhook("new", age=0), "Evict", False, id="a target that moved back"),
+        pytest.param(from_the_webhook("new", "200m", age=0), None, False, id="another webhook undid it"),
+    ],
+)
+def test_one_unchanged_replacement_may_be_chance_but_two_are_not(newcomer, first, blames_the_webhook):
+    def after(record):
+        annotations = {"podfit/last-eviction": format_record(record)}
+        return plan(vpa("Recreate", annotations=annotations), newcomer, settled())
+
+    found = after(step_for(plan(RECREATE, from_the_webhook("a"), settled())).record)
+    assert outcomes(found)["new"] == (first or "ReplacementUnchanged")
+    if first:
+        assert step_for(found, "new").record.strikes == 1
+        found = after(replace(step_for(found, "new").record, pod="gone", newest=int(NOW - 1)))
+    assert outcomes(found)["new"] == "ReplacementUnchanged"
+    assert ("webhook" in step_for(found, "new").message) == blames_the_webhook
+
+
+@pytest.mark.parametrize(("count", "outcome"), [(100, "Evict"), (101, "EvictionWithoutGain")])
+def test_a_pod_that_the_webhook_would_not_size_is_not_evicted(count, outcome):
+    crowd = pod(initContainers=[objects.container(f"c{number}") for number in range(count - 1)])
+    assert outcomes(plan(RECREATE, crowd, settled()))["a"] == outcome
 
 
 def test_a_replacement_that_lost_the_size_which_its_predecessor_was_given_is_no_success():

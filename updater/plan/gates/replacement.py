@@ -4,13 +4,14 @@ from updater.plan.actions import Wait
 from updater.plan.drift import distance
 from updater.plan.gates.budget import Budget
 from updater.plan.observed.manual_resize import manual_floor_ends
-from updater.plan.observed.replacement import Outcome
+from updater.plan.observed.replacement import Outcome, has_met_the_webhook
 from updater.plan.proposals import EvictionProposal
 from updater.plan.reasons import Reason
 from updater.plan.sizes import diffs_of, with_more_memory
 from vpa_core.api.meta import unix_time
 from vpa_core.api.quantity import MEMORY
 from vpa_core.sizing.create import as_newborn
+from vpa_core.sizing.platform import MOST_CONTAINERS, has_too_many_containers
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.state.sizes import Sizes
 
@@ -31,6 +32,10 @@ def quota_is_settled(proposal: EvictionProposal, spent: Budget) -> Wait | None:
 
 def is_better(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     pod, replacement = proposal.candidate.pod, proposal.replacement
+    if has_too_many_containers(pod.spec):
+        return Wait(
+            pod, Reason.NO_GAIN, f"the webhook sizes no pod of more than {MOST_CONTAINERS} containers"
+        )
     if replacement.obstacle:
         return Wait(pod, Reason.REPLACEMENT_REFUSED, replacement.obstacle.message)
     if proposal.same_size_helps or _comes_nearer(proposal):
@@ -53,7 +58,9 @@ def last_one_worked(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     pod, verdict = proposal.candidate.pod, proposal.candidate.context.verdict
     match verdict.outcome:
         case Outcome.UNCHANGED:
-            message = "the last evicted pod came back at its old size; check that the webhook sees these pods"
+            message = "the last evicted pod came back at its old size"
+            if not (verdict.replacement and has_met_the_webhook(verdict.replacement)):
+                message += "; check that the webhook sees these pods"
             return Wait(pod, Reason.REPLACEMENT_UNCHANGED, message, verdict.until)
         case Outcome.MISSING:
             message = "the last evicted pod has not been replaced; see the Events of its owner"

@@ -15,6 +15,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import MEMORY
 from vpa_core.sizing.originals import as_running, as_submitted
 from vpa_core.sizing.result import was_left_unsized
+from vpa_core.state.originals import is_sized_already, read_originals
 from vpa_core.state.records import LastEviction, last_eviction, last_resize
 from vpa_core.state.sizes import Sizes
 
@@ -68,7 +69,7 @@ def judge_last_eviction(snapshot: Snapshot, policy: Policy, now: float) -> Verdi
     if not changed and any(map(was_left_unsized, newcomers)) and now < record.at + _PROOF_SECONDS:
         return Verdict(Outcome.MISSING, record.at + _PROOF_SECONDS, record, strikes=record.strikes)
     if not changed:
-        return _judge_futility(record, snapshot, policy, now)
+        return _judge_futility(record, min(newcomers, key=_created), snapshot, policy, now)
     return _judge_change(record, min(changed, key=_created), policy, now)
 
 
@@ -86,7 +87,13 @@ def record_eviction(
         strikes=verdict.strikes,
         same_size_helps=same_size_helps,
         unsized=None if unsized.requests() == Sizes.of(replacement).requests() else unsized,
+        webhook_sees_pods=any(map(has_met_the_webhook, pods)),
     )
+
+
+def has_met_the_webhook(pod: Pod) -> bool:
+    originals = read_originals(pod)
+    return bool(originals and originals.given)
 
 
 def _judge_absence(record: LastEviction, evicted: Pod | None, snapshot: Snapshot, now: float) -> Verdict:
@@ -114,11 +121,18 @@ def _holds_up_its_successors(pod: Pod) -> bool:
     return owner is not None and owner.kind == "StatefulSet" and not pod.is_ready
 
 
-def _judge_futility(record: LastEviction, snapshot: Snapshot, policy: Policy, now: float) -> Verdict:
+def _judge_futility(
+    record: LastEviction, replacement: Pod, snapshot: Snapshot, policy: Policy, now: float
+) -> Verdict:
     """An outage of the webhook that has since ended explains it, and then there is no need to wait."""
     resume_at = record.at + min(policy.eviction_pause * 2 ** min(record.strikes, 10), _LONGEST_PAUSE)
-    if now < resume_at and snapshot.webhook.last_failure < record.at:
-        return Verdict(Outcome.UNCHANGED, resume_at, record, strikes=record.strikes + 1)
+    # Two causes pass unseen: an outage between two probes, and a target that moved back for a moment.
+    is_chance = (
+        is_sized_already(replacement) if has_met_the_webhook(replacement) else record.webhook_sees_pods
+    )
+    is_excused = snapshot.webhook.last_failure >= record.at or (is_chance and not record.strikes)
+    if now < resume_at and not is_excused:
+        return Verdict(Outcome.UNCHANGED, resume_at, record, replacement, strikes=record.strikes + 1)
     return Verdict(strikes=record.strikes + 1)
 
 
