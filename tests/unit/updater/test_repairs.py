@@ -166,6 +166,7 @@ GUARANTEED = {"cpu": "100m/100m", "memory": "100Mi/100Mi"}
         (pod("n", priority=5), "1", "1", {}, "NodeContended"),
         (pod("n", priority=5), "1", "2", {}, "Resize"),
         (pod("n", priority=-5), "1", "1", {}, "Resize"),
+        (pod("n", priority=5), "3", "1", {}, "Resize"),
         (pod("n", **GUARANTEED), "1", "1", {}, "NodeContended"),
         (pod("n"), "1", "1", {"n-uid": NOW - 5}, "NodeContended"),
         (pod("n", priority=5), "1", "1", {"a-uid": NOW - 10}, "Resize"),

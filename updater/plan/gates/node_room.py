@@ -1,5 +1,7 @@
 """Room on the nodes: for a pod that grows, and for the replacement of one that is evicted."""
 
+from collections.abc import Mapping
+
 from updater.plan.actions import Wait
 from updater.plan.context import PlanContext
 from updater.plan.gates.budget import Budget
@@ -10,6 +12,7 @@ from updater.plan.snapshot import Neighbour
 from updater.plan.strategies.unschedulable import is_unschedulable, wait_for_a_node
 from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Pod
+from vpa_core.api.quantity import RESOURCES
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.create import replacement_preempts
 from vpa_core.sizing.fit.nodes import fits_some_node
@@ -28,8 +31,9 @@ def has_its_turn(proposal: ResizeProposal, spent: Budget) -> Wait | None:
     if proposal.is_emergency or node is None or not growth or context.now >= ends:
         return None
     neighbours = [n for n in context.snapshot.neighbours(name) if n.pod.metadata.uid != pod.metadata.uid]
+    contenders = _contenders(context, neighbours, node.free)
     for resource, amount in growth.items():
-        claims = [(n, claim) for n in neighbours if (claim := _claim(context, n, resource))]
+        claims = [(other, claim[resource]) for other, claim in contenders if claim.get(resource)]
         ahead = [
             (other.pod, claim)
             for other, claim in claims
@@ -73,17 +77,31 @@ def preempts_nobody(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     return None
 
 
-def _claim(context: PlanContext, neighbour: Neighbour, resource: str) -> int:
+def _contenders(
+    context: PlanContext, neighbours: list[Neighbour], free: Mapping[str, int]
+) -> list[tuple[Neighbour, dict[str, int]]]:
+    """With their claims. One that would not fit even after every shrink holds up nobody."""
+    claims = [(neighbour, _claim(context, neighbour)) for neighbour in neighbours]
+    most = {r: max(free[r] - sum(min(claim.get(r, 0), 0) for _, claim in claims), 0) for r in RESOURCES}
+    return [
+        (neighbour, claim)
+        for neighbour, claim in claims
+        if neighbour.has_unseen_write or all(amount <= most[r] for r, amount in claim.items())
+    ]
+
+
+def _claim(context: PlanContext, neighbour: Neighbour) -> dict[str, int]:
     """How much more room the neighbour is about to ask for, or, if negative, to give up."""
     pod = neighbour.pod
     if pod.is_boosted or pod.status.phase != "Running":
-        return 0
+        return {}
     version = context.snapshot.sizing_context.server_version
     own = SizingContext(hpas=neighbour.hpas, server_version=version)
     diffs = diffs_of(pod, neighbour.vpa, own, context.policy.sizing)
     if any(diff.is_outside for diff in diffs):
-        return sum(diff.target - (diff.request or 0) for diff in diffs if diff.resource == resource)
-    return min(total_requests(pod)[resource] - total_requests(as_running(pod))[resource], 0)
+        return {r: sum(d.target - (d.request or 0) for d in diffs if d.resource == r) for r in RESOURCES}
+    asked, held = total_requests(pod), total_requests(as_running(pod))
+    return {resource: min(asked[resource] - held[resource], 0) for resource in RESOURCES}
 
 
 def _rank(context: PlanContext, pod: Pod) -> tuple[int, bool, float, str]:
