@@ -9,9 +9,9 @@ import msgspec
 
 from recommender.history.aggregate import History, Replica, SavedState
 from recommender.history.histogram import BUCKETS, Histogram
-from recommender.history.oom import KillLog, OomFloor
+from recommender.history.oom import LATEST_TIME, KillLog, OomFloor, Seconds
 from recommender.history.peaks import Peaks, merged, with_sample
-from recommender.history.tuning import Tuning
+from recommender.history.tuning import DAY, Tuning
 from vpa_core.api.codec import Malformed, decode, decode_or_none
 from vpa_core.api.meta import api_time
 
@@ -26,6 +26,10 @@ _NO_STATE: Final = msgspec.Raw()
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _Bucket = Annotated[int, msgspec.Meta(ge=0, lt=BUCKETS)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Day = Annotated[int, msgspec.Meta(ge=0, le=int(LATEST_TIME // DAY))]
+# These two keep growing after they are loaded, and still have to fit when they are saved.
+_Samples = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_Weight = Annotated[float, msgspec.Meta(ge=0, le=1e200)]
 
 
 class BadCheckpoint(ValueError):
@@ -35,7 +39,7 @@ class BadCheckpoint(ValueError):
 class StoredHistogram(msgspec.Struct, rename="camel", omit_defaults=True):
     reference_timestamp: _Time | None = None
     bucket_weights: dict[_Bucket, _Count] | None = None
-    total_weight: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    total_weight: _Weight = 0.0
 
 
 class CheckpointStatus(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -43,14 +47,14 @@ class CheckpointStatus(msgspec.Struct, rename="camel", omit_defaults=True):
     last_update_time: _Time | None = None
     first_sample_start: _Time | None = None
     last_sample_start: _Time | None = None
-    total_samples_count: _Count = 0
+    total_samples_count: _Samples = 0
     cpu_histogram: StoredHistogram = msgspec.field(default_factory=StoredHistogram)
     memory_histogram: StoredHistogram = msgspec.field(default_factory=StoredHistogram)
 
 
 class OpenPeak(msgspec.Struct, array_like=True):
     pod: str
-    window_end: Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+    window_end: Seconds
     usage: _Count
     oom: _Count
 
@@ -61,12 +65,12 @@ class Extras(msgspec.Struct, rename="camel", omit_defaults=True):
     version: Literal[1]
     saved_at: int
     samples: int
-    active_at: float = 0.0
+    active_at: Seconds = 0.0
     peaks: list[OpenPeak] = []
     kills: KillLog | None = None
     floor: OomFloor | None = None
-    cpu_peaks: tuple[tuple[_Count, _Count], ...] = ()
-    memory_peaks: tuple[tuple[_Count, _Count], ...] = ()
+    cpu_peaks: tuple[tuple[_Day, _Count], ...] = ()
+    memory_peaks: tuple[tuple[_Day, _Count], ...] = ()
     estimator_state: msgspec.Raw = msgspec.field(default=_NO_STATE, name="adaptive")
     """Has a version of its own, and is read apart, so that a fault in it does not lose the kills."""
 
@@ -191,4 +195,8 @@ def _to_datetime(seconds: float | None) -> datetime | None:
 
 def _to_seconds(time: datetime | None) -> float | None:
     """Go's zero time, in year 1, means unset."""
-    return None if time is None or time.year == 1 else time.timestamp()
+    if time is None or time.year == 1:
+        return None
+    if not 0 <= time.timestamp() <= LATEST_TIME:
+        raise BadCheckpoint(f"its time {time.isoformat()} is out of range")
+    return time.timestamp()

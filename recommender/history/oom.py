@@ -3,7 +3,7 @@
 The fields of these structs are stored in checkpoints, so their names must stay.
 """
 
-from typing import Final
+from typing import Annotated, Final
 
 import msgspec
 
@@ -12,6 +12,11 @@ from recommender.history.tuning import DAY, Tuning, amount
 REMEMBERED_KILLS: Final = 100
 # A container that ran this long has left the kubelet's crash-loop back-off.
 CRASH_LOOP_RUN: Final = 600.0
+LATEST_TIME: Final = 1e11
+
+# A stored value beyond these is damaged: it would overflow a date, or give a negative target.
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=LATEST_TIME)]
+_Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Kill(msgspec.Struct, frozen=True):
@@ -27,15 +32,15 @@ class Kill(msgspec.Struct, frozen=True):
 
 
 class CountedKill(msgspec.Struct, array_like=True):
-    time: float
-    limit: int
+    time: Seconds
+    limit: _Bytes
 
 
 class KillLog(msgspec.Struct, rename="camel", omit_defaults=True):
     """The last kill counted for each source. Anything up to `horizon` is taken as counted."""
 
     last: dict[str, CountedKill] = {}
-    horizon: float = 0.0
+    horizon: Seconds = 0.0
 
     def is_new(self, kill: Kill) -> bool:
         last = self.last.get(kill.source)
@@ -63,14 +68,14 @@ class KillLog(msgspec.Struct, rename="camel", omit_defaults=True):
 class OomFloor(msgspec.Struct, rename="camel"):
     """The least memory to recommend after a kill at a limit, however few replicas needed it."""
 
-    amount: int
-    limit: int  # the highest that was hit on the last day with a kill
-    wanted: int  # after that kill, before any cap
-    killed_at: float
-    ceiling: int  # on the target, until `ceiling_until`; 0 afterwards
-    ceiling_until: float
-    held_since: float
-    usage_peak: int = 0  # of any replica, since `held_since`
+    amount: _Bytes
+    limit: _Bytes  # the highest that was hit on the last day with a kill
+    wanted: _Bytes  # after that kill, before any cap
+    killed_at: Seconds
+    ceiling: _Bytes  # on the target, until `ceiling_until`; 0 afterwards
+    ceiling_until: Seconds
+    held_since: Seconds
+    usage_peak: _Bytes = 0  # of any replica, since `held_since`
 
     def age(self, now: float, tuning: Tuning) -> bool:
         """Step down once a day, but not into memory that a replica still uses. True if a day has ended."""

@@ -140,3 +140,36 @@ def test_saving_and_loading_keeps_every_weight_to_the_stored_precision(samples):
     assert (restored.samples, restored.first_sample) == (history.samples, history.first_sample)
     for before, after in ((history.cpu, restored.cpu), (history.memory, restored.memory)):
         assert after.weights == pytest.approx(before.weights, abs=before.total / 500)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('"ceiling":4294967296', '"ceiling":-7'),
+        ('"amount":1481763716', f'"amount":{10**400}'),
+        ('"killedAt":1767229230', '"killedAt":1e300'),
+        ('"heldSince":1767229230', '"heldSince":-1e300'),
+        ('"activeAt":1767229230', '"activeAt":1e300'),
+        ("[1767229230,1073741824]", "[1767229230,-1]"),
+        ('"peaks"', f'"cpuPeaks":[[{2**62},1]],"peaks"'),
+    ],
+    ids=range(7),
+)
+def test_extras_with_a_value_out_of_range_are_ignored(good, bad):
+    damaged, without = load(FROZEN_STATUS, FROZEN_EXTRAS.replace(good, bad)), load(FROZEN_STATUS)
+    assert checkpoint.save(damaged, START + 4000) == checkpoint.save(without, START + 4000)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"lastSampleStart": "9999-12-31T23:59:59-12:00"},
+        {"firstSampleStart": "0002-01-01T00:00:00Z"},
+        {"totalSamplesCount": 2**63 - 1},
+        {"cpuHistogram": {"referenceTimestamp": "9999-12-31T23:59:59-12:00"}},
+        {"cpuHistogram": {"bucketWeights": {"25": 1}, "totalWeight": 1.7e308}},
+    ],
+)
+def test_a_status_that_could_not_be_saved_again_is_refused(change):
+    with pytest.raises(checkpoint.BadCheckpoint, match=r"out of range|<="):
+        load(FROZEN_STATUS | change)
