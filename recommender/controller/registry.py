@@ -57,6 +57,9 @@ class VpaState(Struct):
                 stored.floor = present.floor or stored.floor
             stored.cpu_peaks = merged(stored.cpu_peaks, present.cpu_peaks)
             stored.memory_peaks = merged(stored.memory_peaks, present.memory_peaks)
+        elif self.containers and container not in self.containers:
+            # Checkpoints come out of a backup one by one, and there may be no pod to name the containers.
+            self.containers += (container,)
         self.histories[container] = stored
 
     def update_containers(self, vpa: Vpa, pods: Collection[Pod], *, sidecars: bool) -> None:
@@ -68,8 +71,10 @@ class VpaState(Struct):
         elif not self.containers:
             # After a restart with no pods, the status tells which histories were still current.
             entries = vpa.status.recommendation.container_recommendations
-            published = {entry.container_name for entry in entries}
-            self.containers = tuple(published & self.histories.keys() or self.histories)
+            published = {entry.container_name for entry in entries} & self.histories.keys()
+            # One that is as recent as those has not been renamed: its checkpoint came after the status.
+            oldest = min((self.histories[name].active_at for name in published), default=0.0)
+            self.containers = tuple(name for name, own in self.histories.items() if own.active_at >= oldest)
 
 
 @dataclass
