@@ -7,6 +7,7 @@ from collections.abc import Callable
 from updater.clock import Clock
 from updater.plan.snapshot import Webhook
 from vpa_core.api.annotations import PROBE, PROBE_ANSWER, PROBE_QUESTION
+from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import Key, unix_time
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube import kinds
@@ -25,7 +26,8 @@ _REQUEST_SECONDS = 10.0
 
 async def read_lease_problem(client: KubeClient, key: Key, timeout: float, now: float) -> str:
     """Empty if the Lease is fresh."""
-    return (await _read_lease(client, key, timeout, now))[0]
+    problem, stale_at = await _read_lease(client, key, timeout, now)
+    return f"{problem}, unless this machine's clock is ahead" if problem and stale_at else problem
 
 
 async def _read_lease(client: KubeClient, key: Key, timeout: float, now: float) -> tuple[str, float]:
@@ -65,6 +67,8 @@ class WebhookMonitor:
         self._probe_namespace = probe_namespace
         self._problem = ""
         self._stale_at = 0.0
+        self._read_at = 0.0
+        self._renewed_after = 0.0
         self._probe_failed = asyncio.Event()
         self._probing = asyncio.Lock()
         self._probed_at = 0.0
@@ -84,9 +88,7 @@ class WebhookMonitor:
 
     async def check_lease(self) -> None:
         try:
-            problem, self._stale_at = await _read_lease(
-                self._client, self._lease, self._lease_timeout, self._clock()
-            )
+            problem = await self._lease_problem()
         except ApiError as error:
             if error.is_transient:
                 return  # says nothing about the webhook, and an eviction is probed for anyway
@@ -129,6 +131,20 @@ class WebhookMonitor:
             if not self._problem and self._clock() - self._probed_at >= interval:
                 with contextlib.suppress(ApiError):
                     await self.probe()
+
+    async def _lease_problem(self) -> str:
+        """A wrong clock still stops updates: every timeout that runs from a pod's times would end early."""
+        now, timeout = self._clock(), self._lease_timeout
+        problem, stale_at = await _read_lease(self._client, self._lease, timeout, now)
+        if stale_at > self._stale_at:
+            self._renewed_after = self._read_at
+        self._stale_at, self._read_at = stale_at, now
+        if problem and stale_at and now < self._renewed_after + timeout:
+            return (
+                f"the webhook renews its Lease {self._lease}, but the updater's clock is at least "
+                f"{format_duration(timeout)} ahead of the webhook's; synchronize their nodes' clocks"
+            )
+        return problem
 
     async def _rest(self) -> None:
         """A fresh Lease says nothing new before it could be stale."""
