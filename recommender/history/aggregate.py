@@ -6,6 +6,7 @@ from typing import Final, Protocol
 
 import msgspec
 
+from recommender.history.groups import Groups
 from recommender.history.histogram import CPU_SCALE, MEMORY_SCALE, Histogram
 from recommender.history.oom import Kill, KillLog, OomFloor, bump, raise_floor
 from recommender.history.peaks import Peaks, with_sample
@@ -58,6 +59,7 @@ class History:
     kills: KillLog = field(default_factory=KillLog)
     floor: OomFloor | None = None
     estimator_state: EstimatorState | None = None
+    groups: Groups | None = None  # only where pods are sized apart
     active_at: float = 0.0  # when the container was last known to exist
 
     def __post_init__(self, tuning: Tuning) -> None:

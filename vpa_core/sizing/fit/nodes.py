@@ -28,7 +28,7 @@ def fits_some_node(pod: Pod, context: SizingContext, *, now: bool) -> bool:
 
 def is_bound_to_a_node(pod: Pod) -> bool:
     """For a pod as it is submitted."""
-    return bool(pod.spec.node_name or _pinned_node(pod)) or _HOSTNAME in pod.spec.node_selector
+    return bool(pod.spec.node_name or pinned_node(pod)) or _HOSTNAME in pod.spec.node_selector
 
 
 class Placement:
@@ -38,7 +38,7 @@ class Placement:
         self._pod = pod
         self._nodes = context.nodes
         self._leaving = leaving
-        self._named = node_name or _pinned_node(pod)
+        self._named = node_name or pinned_node(pod)
 
     def fits(self, wanted: Mapping[str, Amount], *, now: bool) -> bool:
         return next(self._fitting(wanted, now), None) is not None
@@ -113,7 +113,7 @@ class Placement:
         return Ceiling(REQUEST, amount - (self._pod.spec.overhead.exact(resource) or 0), reason, source)
 
 
-def _pinned_node(pod: Pod) -> str:
+def pinned_node(pod: Pod) -> str:
     """The node that a DaemonSet pod is tied to by its affinity."""
     required = pod.spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
     if required is None:
