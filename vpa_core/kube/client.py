@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import aiohttp
 import msgspec
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+from tenacity import RetryCallState, retry, retry_if_exception, wait_random_exponential
 from yarl import URL
 
 from vpa_core.api.codec import Malformed, decode, encode
@@ -26,14 +26,29 @@ JSON_PATCH = "application/json-patch+json"
 DRY_RUN: Params = {"dryRun": "All"}
 
 _PAGE_SIZE = "500"
+_QUICK_ATTEMPTS, _INVITED_ATTEMPTS = 3, 10
+_LONGEST_RETRY_AFTER = 60
+_quick_pause = wait_random_exponential(multiplier=0.2, max=2)
+
+
+def _retry_after(state: RetryCallState) -> int:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, ApiError) else 0
+
+
+def _is_last_attempt(state: RetryCallState) -> bool:
+    if not (pause := _retry_after(state)):
+        return state.attempt_number >= _QUICK_ATTEMPTS
+    return state.attempt_number >= _INVITED_ATTEMPTS or state.idle_for + pause > _LONGEST_RETRY_AFTER
+
 
 retry_transient = retry(
     retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
-    stop=stop_after_attempt(3),
-    wait=wait_random_exponential(multiplier=0.2, max=2),
+    stop=_is_last_attempt,
+    wait=lambda state: _retry_after(state) + _quick_pause(state),
     reraise=True,
 )
-"""A few quick attempts, for requests that are safe to repeat. Evictions are not."""
+"""For requests that are safe to repeat, unlike evictions: a few quick attempts, or as the server asks."""
 
 
 class _ListMetadata(View, frozen=True):
@@ -153,33 +168,46 @@ class KubeClient:
     async def _exchange(
         self, method: str, path: str, params: Params | None, data: bytes | None = None, content_type: str = ""
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        configuration = self.credentials.configuration
-        headers = {"User-Agent": "podfit", "Accept-Encoding": "identity"}
+        credentials, configuration = self.credentials, self.credentials.configuration
+        headers = [("User-Agent", "podfit"), ("Accept-Encoding", "identity"), *credentials.impersonation]
         if data is not None:
-            headers["Content-Type"] = content_type
+            headers.append(("Content-Type", content_type))
         try:
             async with asyncio.timeout(self.timeout):
-                authorization = await self.credentials.authorization()
-            if authorization:
-                headers["Authorization"] = authorization
+                login = await credentials.login()
+            if login.authorization:
+                headers.append(("Authorization", login.authorization))
             async with self.session.request(
                 method,
                 URL(str(configuration.host).rstrip("/") + path, encoded=True),
                 headers=headers,
                 timeout=aiohttp.ClientTimeout(total=self.timeout),
-                proxy=configuration.proxy,
+                proxy=credentials.proxy,
+                ssl=credentials.tls,
                 server_hostname=configuration.tls_server_name,
                 allow_redirects=False,
                 params=params,
                 data=data,
             ) as response:
+                if response.status == 401:
+                    credentials.refused(login)
                 if response.status >= 300:
-                    raise ApiError.from_answer(response.status, await response.read())
+                    raise await _refusal(response)
                 yield response
         except TimeoutError as error:
             raise ApiError(0, f"no answer from the API server within {self.timeout:.3g}s") from error
+        except aiohttp.ClientHttpProxyError as error:
+            # Its own text has the proxy's address, with any password.
+            raise ApiError(0, f"cannot reach the API server: the proxy answered {error.status}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"cannot reach the API server: {error}") from error
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+    error = ApiError.from_answer(response.status, await response.read())
+    with suppress(ValueError):
+        error.retry_after = min(max(int(response.headers.get("Retry-After", "")), 0), _LONGEST_RETRY_AFTER)
+    return error
 
 
 def _decode_answer(body: bytearray, model: type[T]) -> T:

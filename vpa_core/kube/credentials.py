@@ -2,125 +2,179 @@
 
 # ruff: noqa: E402
 
+import asyncio
 import os
 import ssl
+import tempfile
 import time
-from dataclasses import dataclass
-from pathlib import Path
-from urllib.request import getproxies
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 import aiohttp
-import yaml
+import msgspec
+from yarl import URL
 
 from vpa_core.failure import Fatal
 from vpa_core.kube.errors import ApiError
+from vpa_core.kube.kubeconfig import BadKubeconfig, Choice, Kubeconfig
+from vpa_core.kube.logins import Login, log_in
 from vpa_core.patches import skip_generated_kubernetes_code
+from vpa_core.proxies import parse_proxy, proxy_for
 
 skip_generated_kubernetes_code()
 
 from kubernetes_asyncio.client.configuration import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
-from kubernetes_asyncio.config import (
-    ConfigException,
-    list_kube_config_contexts,
-    load_incluster_config,
-    load_kube_config,
-)
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+from kubernetes_asyncio.config import ConfigException, load_incluster_config, load_kube_config_from_dict
 
 _DEFAULT_PATH = "~/.kube/config"
-_KUBECONFIG_TOKEN_SECONDS = 60
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False)
 class Credentials:
     configuration: Configuration
+    log_in: Callable[[], Awaitable[Login]]
+    proxy: URL | None
     namespace: str = "default"
     """Of the kubeconfig's context."""
+    impersonation: tuple[tuple[str, str], ...] = ()
+    tls: ssl.SSLContext = field(init=False)
+    """For the API server. A new client certificate gets a new one, and so new connections."""
+
+    def __post_init__(self) -> None:
+        self._login = Login(expires_at=0)
+        self._renewal = asyncio.Lock()
+        self._kubelet_contexts: list[ssl.SSLContext] = []
+        try:
+            self.tls = self._context("", verify=self.configuration.verify_ssl)
+        except OSError as error:
+            raise Fatal(f"cannot use the cluster's certificates: {error}") from error
 
     def open_session(self) -> aiohttp.ClientSession:
-        try:
-            session: aiohttp.ClientSession = RESTClientObject(self.configuration, maxsize=0).pool_manager
-        except (ssl.SSLError, OSError) as error:
-            raise Fatal(f"cannot use the cluster's certificates: {error}") from error
-        return session
+        # One line of a watch is a whole object, of up to 1.5 MiB.
+        return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), read_bufsize=2**21)
 
     def kubelet_tls(self, ca_file: str, *, verify: bool) -> ssl.SSLContext:
         """A kubeconfig that skips the API server's certificate does not make it skip a kubelet's."""
-        configuration = self.configuration
         try:
-            context = ssl.create_default_context(cafile=ca_file or configuration.ssl_ca_cert)
-            if configuration.cert_file:
-                context.load_cert_chain(configuration.cert_file, configuration.key_file)
+            context = self._context(ca_file, verify=verify)
         except OSError as error:
             raise Fatal(f"cannot use the certificates for kubelets: {error}") from error
+        self._kubelet_contexts.append(context)
+        return context
+
+    async def authorization(self) -> str:
+        """For a kubelet. It ignores impersonation, and would grant the rights of the user behind it."""
+        if self.impersonation:
+            raise ApiError(0, "not asked: the kubeconfig has `as`, and kubelets do not support impersonation")
+        return (await self.login()).authorization
+
+    async def login(self) -> Login:
+        """For the API server, to be sent together with `impersonation`."""
+        try:
+            return await self._current_login()
+        except (BadKubeconfig, ConfigException, OSError) as error:
+            raise ApiError(0, f"cannot renew the credentials: {error}") from error
+
+    def refused(self, login: Login) -> None:
+        """After a 401, the next request logs in again, unless another has done so since."""
+        if login is self._login:
+            self._login = Login(certificate_and_key=login.certificate_and_key, expires_at=0)
+
+    async def _current_login(self) -> Login:
+        async with self._renewal:
+            if time.time() >= self._login.expires_at:
+                login = await self.log_in()
+                if login.certificate_and_key != self._login.certificate_and_key:
+                    tls = self._context("", verify=self.configuration.verify_ssl)
+                    for context in (tls, *self._kubelet_contexts):
+                        _present(context, login)
+                    self.tls = tls
+                self._login = login
+            return self._login
+
+    def _context(self, ca_file: str, *, verify: bool) -> ssl.SSLContext:
+        configuration = self.configuration
+        context = ssl.create_default_context(cafile=ca_file or configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+        _present(context, self._login)
+        # Python 3.13's strict X.509 checks reject the CAs of older clusters.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if not verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
 
-    async def authorization(self) -> str | None:
-        try:
-            token: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
-        except (ConfigException, OSError) as error:
-            raise ApiError(0, f"cannot renew the credentials: {error}") from error
-        # A token file usually ends with a newline, which no header may hold.
-        return token and token.strip()
+
+def _present(context: ssl.SSLContext, login: Login) -> None:
+    if login.certificate_and_key:
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write(login.certificate_and_key)
+            file.flush()
+            context.load_cert_chain(file.name)
 
 
 async def load_credentials(kubeconfig: str = "", context: str = "") -> Credentials:
     """From the named file, else `$KUBECONFIG`, else the pod's service account, else `~/.kube/config`."""
-    configuration = Configuration()
-    # Python 3.13's strict X.509 checks reject the CAs of older clusters.
-    configuration.disable_strict_ssl_verification = True
-    # With this on, aiohttp looks for a proxy and for ~/.netrc in two trips to a thread, at every request.
-    configuration.trust_env = not getproxies().keys().isdisjoint(("http", "https"))
     path = kubeconfig or os.environ.get("KUBECONFIG", "")
-    try:
-        if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-            load_incluster_config(configuration)
-            return Credentials(configuration)
+    if path or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
         path = path or _DEFAULT_PATH
-        _check_choice(path, context)
-        loader = await load_kube_config(path, context or None, configuration, persist_config=False)
+    source = f"kubeconfig {path}" if path else "the service account"
+    try:
+        credentials = await _from_kubeconfig(path, context) if path else _from_service_account()
+        # A person may have to log in, which no request's deadline allows for.
+        await credentials._current_login()
+    except (BadKubeconfig, ValueError) as error:
+        raise Fatal(f"cannot use {source}: {error}") from error
     except (ConfigException, OSError) as error:
-        source = f"kubeconfig {path}" if path else "the service account"
         raise Fatal(f"cannot read {source}: {error} Pass --kubeconfig or set KUBECONFIG.") from error
-    except (yaml.YAMLError, TypeError, AttributeError, ValueError):
-        # The parser's own message quotes the file, which holds secrets.
-        raise Fatal(f"{path} is not a valid kubeconfig") from None
-    _keep_token_fresh(configuration, loader)
-    active_context = loader.current_context or {}
-    return Credentials(configuration, active_context.get("context", {}).get("namespace") or "default")
+    return credentials
 
 
-def _check_choice(path: str, context: str) -> None:
-    """The library's messages for these two slips do not name them."""
-    if not any(Path(part).expanduser().exists() for part in path.split(os.pathsep) if part):
-        raise Fatal(f"cannot read kubeconfig {path}: it does not exist. Pass --kubeconfig or set KUBECONFIG.")
-    if context and (names := context_names(path)) and context not in names:
-        raise Fatal(f"kubeconfig {path} has no context {context!r}; it has {', '.join(names)}")
+def _from_service_account() -> Credentials:
+    configuration = Configuration()
+    load_incluster_config(configuration)
+
+    async def read_token() -> Login:
+        # The library knows when to read the file again.
+        token = await configuration.get_api_key_with_prefix("BearerToken")
+        return Login((token or "").strip(), expires_at=0)
+
+    return Credentials(configuration, read_token, proxy_for(URL(str(configuration.host)), os.environ))
+
+
+async def _from_kubeconfig(path: str, context: str) -> Credentials:
+    choice = Kubeconfig(path).choose(context)
+    configuration, cluster = Configuration(), choice.cluster
+    await load_kube_config_from_dict(_tls_only(choice), "chosen", configuration)
+    if cluster.proxy_url:
+        proxy: URL | None = parse_proxy(cluster.proxy_url, "`proxy-url`")
+    else:
+        proxy = proxy_for(URL(cluster.server), os.environ)
+    return Credentials(
+        configuration,
+        lambda: log_in(choice, lambda: Kubeconfig(path).choose(choice.context)),
+        proxy,
+        choice.namespace,
+        choice.user.impersonation(),
+    )
+
+
+def _tls_only(choice: Choice) -> dict[str, object]:
+    """A kubeconfig from which the library takes the address and the certificates, and runs nothing."""
+    user = {
+        key: value for key, value in msgspec.to_builtins(choice.user).items() if key.startswith("client-")
+    }
+    return {
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": msgspec.to_builtins(choice.cluster)}],
+        "users": [{"name": "chosen", "user": user}],
+    }
 
 
 def context_names(kubeconfig: str = "") -> list[str]:
     """Empty if there is no usable kubeconfig."""
     try:
-        contexts, _ = list_kube_config_contexts(kubeconfig or os.environ.get("KUBECONFIG") or _DEFAULT_PATH)
-    except (ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError):
+        return Kubeconfig(kubeconfig or os.environ.get("KUBECONFIG") or _DEFAULT_PATH).context_names()
+    except (BadKubeconfig, OSError):
         return []
-    return [context["name"] for context in contexts]
-
-
-def _keep_token_fresh(configuration: Configuration, loader: KubeConfigLoader) -> None:
-    """Tokens from exec plugins and token files expire, and the library reads them only once."""
-    loaded_at = time.monotonic()
-
-    async def refresh(configuration: Configuration) -> None:
-        nonlocal loaded_at
-        if time.monotonic() - loaded_at > _KUBECONFIG_TOKEN_SECONDS:
-            loaded_at = time.monotonic()
-            await loader.load_and_set(configuration)
-
-    if "BearerToken" in configuration.api_key:
-        configuration.refresh_api_key_hook = refresh

@@ -34,6 +34,8 @@ class ApiError(Exception):
         self.message = message
         self.reason = reason
         self.causes = causes
+        self.retry_after = 0
+        """The seconds for which a busy server asked to be left alone."""
 
     @classmethod
     def from_answer(cls, status: int, body: bytes) -> Self:

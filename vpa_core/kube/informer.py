@@ -161,6 +161,7 @@ class Informer(Generic[T]):
             self._resource_version = ""
             return
         self._report(error)
+        await asyncio.sleep(error.retry_after)
         if not error.is_transient:
             # A role that grants list but not watch still gives a cache that follows, if slowly.
             self._resource_version = ""

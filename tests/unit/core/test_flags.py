@@ -197,10 +197,10 @@ async def test_a_token_file_is_followed_and_its_absence_is_a_passing_error(tmp_p
     token = tmp_path / "token"
     token.write_text("first\n")
     (tmp_path / "config").write_bytes(kubeconfig({"tokenFile": str(token)}))
+    monkeypatch.setattr("vpa_core.kube.logins._TOKEN_FILE_SECONDS", -1)
     credentials = await load_credentials(str(tmp_path / "config"))
     assert (credentials.namespace, await credentials.authorization()) == ("shop", "Bearer first")
 
-    monkeypatch.setattr("vpa_core.kube.credentials._KUBECONFIG_TOKEN_SECONDS", -1)
     token.unlink()
     with pytest.raises(ApiError, match="cannot renew the credentials") as failure:
         await credentials.authorization()
