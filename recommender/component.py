@@ -5,6 +5,7 @@ import gc
 import time
 
 from recommender.autovpa.controller import Attacher
+from recommender.controller.mistakes import MistakeReporter
 from recommender.controller.oom_watch import OomWatch
 from recommender.controller.publisher import Publisher
 from recommender.controller.registry import VpaRegistry
@@ -49,6 +50,7 @@ class Recommender:
         }
         self.is_ready = False
         self._settings = settings
+        self._mistakes = MistakeReporter(dependencies.events)
         self._followed_levels = dependencies.followed_levels
         self._client = client
         self._cluster = cluster
@@ -117,11 +119,13 @@ class Recommender:
     async def run(self) -> None:
         cluster, settings, workers = self._cluster, self._settings, self._settings.update_worker_count
         cluster.vpas.subscribe(self._on_vpa)
+        cluster.vpas.subscribe(self._mistakes.on_vpa)
         cluster.owners.subscribe(self._on_workload)
         for subscriber in (self._on_pod, self._ooms.on_pod, self._feeder.on_pod):
             cluster.pods.subscribe(subscriber)
         async for vpa in paced(cluster.vpas):
             self._follow(vpa.key)
+            self._mistakes.on_vpa(None, cluster.vpas.get(vpa.key))
 
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish_settings())

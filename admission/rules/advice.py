@@ -23,7 +23,7 @@ def warnings_for(vpa: Vpa, neighbours: Iterable[Vpa], hpas: Iterable[Hpa]) -> It
     yield from (conflict.message for conflict in hpa_conflicts(vpa, tuple(hpas)))
     yield from _overlaps(vpa, neighbours)
     yield from _eviction_requirements(vpa)
-    yield from _container_policies(vpa)
+    yield from _container_policies(vpa.as_written)
     yield from _misspelt_annotations(vpa)
 
 

@@ -98,7 +98,7 @@ class Reviewer:
 
     def _advise(self, vpa: Vpa) -> Iterable[str]:
         neighbours = self._cluster.vpas.in_namespace(vpa.metadata.namespace)
-        return warnings_for(vpa, neighbours, self._cluster.hpas_of(vpa))
+        return warnings_for(self._cluster.vpas.complete(vpa), neighbours, self._cluster.hpas_of(vpa))
 
     async def _review_pod(self, request: Request, deadline: float) -> Verdict:
         pod = _read_pod(request)

@@ -105,6 +105,16 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 type: Opaque
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podfit-cluster-settings
+  namespace: podfit
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/instance: podfit
+    app.kubernetes.io/version: 0.1.0
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -28,6 +28,9 @@ attachByLabel: false
 # Let the updater change HPAs and KEDA's ScaledObjects, for VPAs with podfit/hpa-conflict: retarget.
 retargetHpas: false
 
+# What every VPA inherits, unless its Namespace, its workload or the VPA itself says otherwise.
+settings: {}  # such as {podfit/learning-period: 7d, podfit/max-memory: 8Gi}
+
 # These reach every component that reads them, since webhook and updater must agree on a pod's size.
 featureGates: {}  # such as {CPUStartupBoost: false}; all are on by default
 maxAllowedCpuBoost: ""  # such as "4"

@@ -7,19 +7,24 @@ from podfit.doctor.check import Install, Result, failed, ok, warning
 from podfit.kubectl.output import counted
 from podfit.kubectl.session import Session
 from podfit.survey.deployment import Deployment
+from podfit.survey.levels import LevelReader
 from vpa_core.api.meta import Key, Object
 from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.cluster.caches import Cluster
 from vpa_core.kube import kinds
+from vpa_core.policy.settings import mistakes_in
 
 _ONE_INSTALL = "Two autoscalers undo each other's work. Remove one, or run podfit with dryRun=true."
 
 
-async def vpas(session: Session, _: Install) -> AsyncIterator[Result]:
+async def vpas(session: Session, install: Install) -> AsyncIterator[Result]:
     cluster = Cluster(session.client, Scope(session.namespace))
     await cluster.load()
+    await LevelReader(session, cluster, install.published).read(install.published)
     problems = [*_overlaps(cluster)]
+    for mistake in sorted({mistake for vpa in cluster.vpas for mistake in mistakes_in(vpa)}):
+        problems.append(warning(str(mistake), "Mend or remove that annotation."))
     for key, why in sorted(cluster.vpas.unreadable.items()):
         advice = "Mend it; until then its pods are left alone."
         problems.append(failed(f"VPA {key} is unreadable: {why}", advice))

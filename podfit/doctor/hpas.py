@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from podfit.doctor.check import Install, Result, ok, skipped, warning
 from podfit.kubectl.session import Session
+from podfit.survey.levels import LevelReader
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import UpdateMode, Vpa
@@ -17,11 +18,12 @@ from vpa_core.state.retarget import read_mark
 _GUIDE = "See docs/guides/with-an-hpa.md."
 
 
-async def hpas(session: Session, _: Install) -> AsyncIterator[Result]:
+async def hpas(session: Session, install: Install) -> AsyncIterator[Result]:
     cluster = Cluster(session.client, Scope(session.namespace), Extras.HPAS)
     if denied := await cluster.load():
         yield skipped(f"not allowed to read {', '.join(map(str, denied))}", "Run this as someone who may.")
         return
+    await LevelReader(session, cluster, install.published).read(install.published)
     acting = sorted((vpa for vpa in cluster.vpas if vpa.mode is not UpdateMode.OFF), key=lambda vpa: vpa.key)
     results = [result for vpa in acting for result in _check(vpa, cluster.hpas_of(vpa))]
     for result in results or [ok("no HPA scales on a request that a VPA changes")]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import field
 from msgspec.structs import asdict
 
+from podfit.explain.settings import Origin, origins
 from podfit.kubectl.output import Data
 from podfit.survey.cluster_view import Assessment
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
@@ -58,6 +59,7 @@ class Explanation(Data, frozen=True):
     mode: str
     updater: str
     last_eviction: datetime | None
+    settings: list[Origin]
     targets: list[Derivation]
     pods: list[PodPlan]
     conditions: list[Remark] = field(name="findings")
@@ -98,6 +100,7 @@ def explain(assessment: Assessment, targets: list[Derivation], notes: list[str],
         mode=vpa.mode.value,
         updater=assessment.updater.state,
         last_eviction=last_evicted(vpa, assessment.pods),
+        settings=origins(vpa),
         targets=targets,
         pods=pods,
         conditions=_conditions(assessment, pods),

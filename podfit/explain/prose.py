@@ -45,6 +45,17 @@ def lines(explanation: Explanation) -> Iterator[Text]:
         yield text("  ") + text(condition.reason, "yellow") + text(f": {condition.message}")
     if evicted := explanation.last_eviction:
         yield text(f"  A pod was last evicted {time_between(evicted, explanation.time)} ago.")
+    if explanation.settings:
+        yield from (Text(), text("Settings", "bold"))
+        rows = [
+            [
+                text(f"  {one.key}"),
+                text(one.value, "cyan"),
+                text("; ".join(filter(None, (f"from {one.source}", one.remark)))),
+            ]
+            for one in explanation.settings
+        ]
+        yield from columns(rows)
     for derivation in explanation.targets:
         yield Text()
         yield _heading(derivation)

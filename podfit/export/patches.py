@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from podfit.survey.rules import hpa_rule, learning_left, rules_behind
 from podfit.survey.sizes import moment
-from vpa_core.api.meta import Object, View, api_time
+from vpa_core.api.levels import Holder
+from vpa_core.api.meta import View, api_time
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts, describe_amount, format_amount
@@ -31,7 +32,7 @@ class _Spec(View, frozen=True):
     job_template: "Templated | None" = None
 
 
-class Templated(Object, frozen=True):
+class Templated(Holder, frozen=True):
     """A workload, or the Job template of a CronJob."""
 
     spec: _Spec = _Spec()

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 
 import yaml
 
@@ -10,13 +11,19 @@ from podfit.export.targets import read_hpas, retargeted, scaling
 from podfit.kubectl.output import remark, show_data
 from podfit.kubectl.selection import Selection
 from podfit.kubectl.session import Session
+from podfit.survey.installs import find_installs
+from podfit.survey.levels import LevelReader
 from vpa_core.api.meta import Key
 from vpa_core.api.namespace_limits import LimitRange
+from vpa_core.api.scope import Scope
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa, controlling_vpa
+from vpa_core.api.workload import Workload
+from vpa_core.cluster.caches import Cluster
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.kinds import Kind
+from vpa_core.kube.store import Store
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.hpa import YIELD
 from vpa_core.state.hints import read_loads
@@ -32,12 +39,13 @@ class _BlockDumper(yaml.SafeDumper):
 async def run(session: Session) -> int:
     selection = await Selection.read(session)
     remark(*selection.problems())
-    vpas = _one_for_each_target(selection.vpas())
+    vpas = selection.vpas()
     limit_ranges = await session.read_all(kinds.LIMIT_RANGE, LimitRange, session.namespace)
     workloads = {
         name: await session.read_all(kinds.WORKLOAD_KINDS[name], Templated, session.namespace)
         for name in {vpa.target.kind for vpa in vpas} & kinds.WORKLOAD_KINDS.keys()
     }
+    vpas = _one_for_each_target(await _inheriting(session, vpas, workloads))
     hpas = await read_hpas(session)
     patches = []
     for vpa in vpas:
@@ -63,6 +71,21 @@ async def run(session: Session) -> int:
     else:
         print(yaml.dump(component, Dumper=_BlockDumper, sort_keys=False), end="")
     return 0
+
+
+async def _inheriting(
+    session: Session, vpas: list[Vpa], workloads: Mapping[str, Store[Templated]]
+) -> list[Vpa]:
+    """Fills only the caches that the levels need, since an export reads no pods."""
+    cluster, installs = Cluster(session.client, Scope(session.namespace)), await find_installs(session)
+    levels = LevelReader(session, cluster, installs)
+    for kind, store in workloads.items():
+        for workload in store:
+            cluster.owners.stores[kind].put(Workload(workload.metadata))
+    for vpa in vpas:
+        cluster.vpas.put(vpa)
+    remark(*await levels.read(installs))
+    return list(cluster.vpas)
 
 
 def _entries(kind: Kind, workload: Templated, vpa: Vpa, context: SizingContext, namespace: str) -> list[Json]:

@@ -21,6 +21,7 @@ from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.informer import Informer
 from vpa_core.log import get_logger
+from vpa_core.policy.settings import mistakes_in
 from vpa_core.usage.metrics_api import PodUsage, list_pod_usage
 
 log = get_logger(__name__)
@@ -92,9 +93,10 @@ class ClusterView:
 
     def notes(self) -> list[str]:
         """Whatever makes the answers less than certain."""
-        vpas = list(self.selection.vpas())
+        vpas = [self.cluster.vpas.complete(vpa) for vpa in self.selection.vpas()]
         updaters = [self.installs.updater_of(vpa.metadata.namespace) for vpa in vpas]
         notes = [*self.selection.problems(), *self._lasting_notes, *self._passing_notes]
+        notes += dict.fromkeys(str(mistake) for vpa in vpas for mistake in mistakes_in(vpa))
         namespaces = {v.metadata.namespace for v in vpas if v.mode.resizes or v.mode.evicts or v.has_boost}
         for state, reason in dict.fromkeys(map(self._signs.liveness, sorted(namespaces))):
             if state != "running":

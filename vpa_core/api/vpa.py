@@ -155,6 +155,12 @@ class Vpa(Object, frozen=True):
     status: VpaStatus = VpaStatus()
     inherited: tuple[Level, ...] = ()
     """The wider levels that have settings, the widest first. The caches add them; they are never stored."""
+    written_spec: VpaSpec | None = None
+    """The spec as it is stored, if settings have added to `spec`."""
+
+    @property
+    def as_written(self) -> "Vpa":
+        return Vpa(self.metadata, self.written_spec or self.spec, self.status)
 
     @property
     def levels(self) -> tuple[Level, ...]:

@@ -1,12 +1,14 @@
-"""Every setting that a VPA takes by annotation. This table drives resolving, validation and the reference."""
+"""Every setting that a VPA takes or inherits. This table drives resolving, validation and the reference."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Final
 
 from vpa_core.api.duration import parse_prometheus_duration
-from vpa_core.api.quantity import MEMORY, parse_amount
+from vpa_core.api.quantity import CPU, MEMORY, RESOURCES, parse_amount
 from vpa_core.api.runtimes import RUNTIMES, Runtime
+from vpa_core.policy import parsers
 from vpa_core.policy.windows import parse_windows
 
 ALGORITHMS: Final = ("classic", "adaptive")
@@ -17,11 +19,19 @@ LONGEST_LEARNING_PERIOD: Final = 365 * 86400.0
 _LONGEST_VALUE = 1000
 
 
+class LimitRule(StrEnum):
+    AUTO = "auto"
+    RAISE_ONLY = "raise-only"
+    RATIO = "ratio"
+    KEEP = "keep"
+    NONE = "none"
+
+
 @dataclass(frozen=True, slots=True)
 class Field:
     annotation: str
     name: str
-    """Its attribute in `EffectivePolicy`."""
+    """Its attribute in `EffectivePolicy`. Empty for one that `inherit.py` puts in the spec."""
     meaning: str
     default: str
     choices: tuple[str, ...] = ()
@@ -116,6 +126,74 @@ SHRINK_GUARD: Final = Field(
     "None",
 )
 
+_BOUND = {CPU: parsers.cpu_bound, MEMORY: parsers.memory_bound}
+_SAID = {CPU: "CPU", MEMORY: "memory"}
+
+MIN_REQUEST: Final = {
+    r: Field(
+        f"podfit/min-{r}",
+        "",
+        f"`minAllowed` of {_SAID[r]} for each container, or `none`.",
+        "`none`",
+        parse=_BOUND[r],
+    )
+    for r in RESOURCES
+}
+MAX_REQUEST: Final = {
+    r: Field(
+        f"podfit/max-{r}",
+        "",
+        f"`maxAllowed` of {_SAID[r]} for each container, or `none`.",
+        "`none`",
+        parse=_BOUND[r],
+    )
+    for r in RESOURCES
+}
+CONTROLLED_RESOURCES: Final = Field(
+    "podfit/controlled-resources",
+    "",
+    "`controlledResources` for each container: `cpu`, `memory` or `cpu,memory`.",
+    "`cpu,memory`",
+    parse=parsers.resources,
+)
+STARTUP_BOOST: Final = Field(
+    "podfit/startup-boost",
+    "",
+    "A `startupBoost`, such as `3x`, `+500m` or `3x for 30s`, or `none`.",
+    "`none`",
+    parse=parsers.boost,
+)
+LIMIT_RULE: Final = {
+    r: Field(
+        f"podfit/{r}-limit",
+        f"{r}_limit",
+        f"How a {_SAID[r]} limit [follows its request](../concepts/sizing.md#limits).",
+        "`auto`",
+        tuple(rule.value for rule in LimitRule if r == CPU or rule != LimitRule.NONE),
+    )
+    for r in RESOURCES
+}
+LIMIT_CEILING: Final = {
+    r: Field(
+        f"podfit/max-{r}-limit",
+        f"max_{r}_limit",
+        f"The highest {_SAID[r]} limit that podfit gives a container, or `none`.",
+        "`none`",
+        parse=_BOUND[r],
+    )
+    for r in RESOURCES
+}
+PERCENTILE: Final = {
+    r: Field(
+        f"podfit/{r}-percentile",
+        f"{r}_percentile",
+        f"The percentile that gives the classic {_SAID[r]} target, such as `p99` or `0.99`.",
+        f"`--target-{r}-percentile`",
+        parse=parsers.percentile,
+    )
+    for r in RESOURCES
+}
+
 FIELDS: Final = {
     field.annotation: field
     for field in (
@@ -127,5 +205,10 @@ FIELDS: Final = {
         STATIC_CPU_MANAGER,
         DISRUPTION_WINDOWS,
         SHRINK_GUARD,
+        *MIN_REQUEST.values(),
+        *MAX_REQUEST.values(),
+        CONTROLLED_RESOURCES,
+        STARTUP_BOOST,
+        *PERCENTILE.values(),
     )
 }

@@ -10,6 +10,7 @@ from podfit.components import settings_class_of, specs_of
 from tests.support.chart import ANY_CA, MONITORED, VARIANTS, arguments_of
 from vpa_core.api.annotations import PROBE, PROBE_QUESTION
 from vpa_core.runtime.flags import read_flags
+from vpa_core.runtime.names import CLUSTER_SETTINGS
 from vpa_core.usage.coverage import config_map_name
 
 
@@ -64,6 +65,13 @@ async def test_flags_parse_and_each_process_may_hold_its_leases(values):
                 assert settings.own_name(settings.status_lease_name) in updatable
                 configuration = only(manifests, "MutatingWebhookConfiguration")
                 assert settings.own_name(settings.webhook_config_name) == configuration["metadata"]["name"]
+
+
+async def test_settings_become_annotations_where_the_components_look():
+    given = {"podfit/max-cpu": 2, "podfit/static-cpu-manager": False, "podfit/cpu-percentile": 0.99}
+    metadata = only(await render({"settings": given}), "ConfigMap")["metadata"]
+    assert metadata["name"] == CLUSTER_SETTINGS
+    assert [metadata["annotations"][key] for key in given] == ["2", "false", "0.99"]
 
 
 async def test_defaults_are_highly_available():
@@ -131,7 +139,8 @@ async def test_hpas_may_be_written_only_on_request(values, may):
 
 async def test_the_kubelets_ca_is_mounted_where_the_flag_points():
     manifests = await render({"kubelets": {"certificateAuthority": ANY_CA}})
-    config_map, updater = only(manifests, "ConfigMap"), of_kind(manifests, "Deployment")[-1]
+    (config_map,) = (found for found in of_kind(manifests, "ConfigMap") if "data" in found)
+    updater = of_kind(manifests, "Deployment")[-1]
     pod = updater["spec"]["template"]["spec"]
     ((file, text),) = config_map["data"].items()
     assert text == ANY_CA

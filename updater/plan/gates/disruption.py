@@ -85,7 +85,8 @@ def _window(candidate: Candidate) -> Wait | None:
         return None
     context = candidate.context
     text, annotation = context.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
-    if problem := context.settings.problems.get(annotation):
+    # With no wider window to fall back to, a typo would allow disruptions at any time.
+    if not text and (problem := context.settings.problems.get(annotation)):
         return Wait(candidate.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")
     opens = next_opening(parse_windows(text), context.now)
     if opens > context.now:
