@@ -15,6 +15,7 @@ from vpa_core.api.quantity import RESOURCES, Amounts, describe_amount, format_am
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.kube.kinds import CRON_JOB, Kind
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.create import size_template
 from vpa_core.sizing.desired import desired
@@ -66,7 +67,7 @@ def patch_for(
     if not spec:
         return None, remarks
     resources = [resource for resource in RESOURCES if any(size.resource == resource for size in wanted)]
-    if sized.spec.resources and (written := _written(sized.spec.resources, resources, with_limits=True)):
+    if sized.spec.resources and (written := _written(sized.spec.resources, resources, resources)):
         spec["resources"] = written
     body: Json = {"template": {"spec": spec}}
     if kind is CRON_JOB:
@@ -101,15 +102,15 @@ def _why_kept(
 def _entry(container: Container, vpa: Vpa, wanted: Sequence[Desired]) -> Json | None:
     """Also what equals the template, which it does once the last export has been shipped."""
     resources = [size.resource for size in wanted if size.container.name == container.name]
-    with_limits = vpa.policy_for(container.name).controls_limits
-    written = _written(container.resources, resources, with_limits=with_limits)
+    limited = [r for r in resources if resolve(vpa).moves_limit(vpa.policy_for(container.name), r)]
+    written = _written(container.resources, resources, limited)
     return {"name": container.name, "resources": written} if written else None
 
 
-def _written(sizes: Resources, resources: Sequence[str], *, with_limits: bool) -> Json:
-    sides = {"requests": sizes.requests, "limits": sizes.limits if with_limits else {}}
+def _written(sizes: Resources, requested: Sequence[str], limited: Sequence[str]) -> Json:
+    sides = {"requests": (sizes.requests, requested), "limits": (sizes.limits, limited)}
     texts = {
-        side: {r: format_amount(r, own[r]) for r in resources if r in own} for side, own in sides.items()
+        side: {r: format_amount(r, own[r]) for r in names if r in own} for side, (own, names) in sides.items()
     }
     return {side: amounts for side, amounts in texts.items() if amounts}
 

@@ -12,7 +12,9 @@ from updater.plan.reasons import Reason
 from updater.plan.snapshot import Snapshot
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, describe_amount
+from vpa_core.policy.fields import LIMIT_CEILING, LIMIT_RULE
 from vpa_core.policy.pause import Pause, pause_of
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.fit.qos import GUARANTEED, qos_class
 from vpa_core.sizing.grow import grow
 from vpa_core.sizing.hpa import ALL_CONTAINERS, scaled_on, yielded
@@ -136,8 +138,14 @@ def _cap(
 ) -> Cap:
     container, resource, limit = pressure.container, pressure.resource, pressure.limit
     own, submitted = snapshot.vpa.policy_for(container.name), _submitted_limit(pod, pressure)
-    if not own.controls_limits:
-        return Cap(limit, "controlledValues is RequestsOnly", is_growth_limit=False)
+    settings = resolve(snapshot.vpa)
+    if not settings.moves_limit(own, resource):
+        rule = f"{LIMIT_RULE[resource].annotation} is keep"
+        return Cap(
+            limit,
+            "controlledValues is RequestsOnly" if own.controlled_values else rule,
+            is_growth_limit=False,
+        )
     if container.restarts_on(resource):
         return Cap(limit, "its resizePolicy would restart it", is_growth_limit=False)
     is_tied = qos_class(pod) == GUARANTEED
@@ -148,13 +156,16 @@ def _cap(
         # maxAllowed is about requests, so it does not keep a limit from going back to the submitted one.
         is_tied = is_tied or container.resources.requests.get(resource) == limit
         caps.append(Cap(most if is_tied else max(most, submitted), "it has reached maxAllowed"))
+    if ceiling := settings.limit_ceiling(resource, submitted):
+        caps.append(Cap(int(ceiling), f"it has reached {LIMIT_CEILING[resource].annotation}"))
     if resource == MEMORY:
         rescue = rescue_of(rescues, container.name, MEMORY)
         todays = rescue.ceiling if rescue else 0
         amount = todays or _whole(MEMORY, max(limit, submitted, _LEAST_BASE) * policy.daily_growth)
         caps.append(Cap(max(amount, submitted), "it has reached the daily growth cap", is_ceiling=True))
-    elif not caps:
-        why = f"it has {policy.cpu_growth:g} times its submitted limit, and maxAllowed is not set"
+    elif not snapshot.vpa.as_written.policy_for(container.name).allowed(CPU).most:
+        # A bound that many workloads share says nothing about how far this one may run away.
+        why = f"it has {policy.cpu_growth:g} times its submitted limit, and maxAllowed is not set in its VPA"
         caps.append(Cap(_whole(CPU, (submitted or limit) * policy.cpu_growth), why, is_ceiling=True))
     return min(caps)
 

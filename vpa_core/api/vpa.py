@@ -96,10 +96,6 @@ class ContainerPolicy(View, frozen=True):
         return self.mode == "Off"
 
     @property
-    def controls_limits(self) -> bool:
-        return self.controlled_values != "RequestsOnly"
-
-    @property
     def controlled(self) -> tuple[str, ...]:
         """The resources that podfit may size; none in mode Off."""
         if self.is_off:

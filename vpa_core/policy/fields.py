@@ -209,6 +209,8 @@ FIELDS: Final = {
         *MAX_REQUEST.values(),
         CONTROLLED_RESOURCES,
         STARTUP_BOOST,
+        *LIMIT_RULE.values(),
+        *LIMIT_CEILING.values(),
         *PERCENTILE.values(),
     )
 }

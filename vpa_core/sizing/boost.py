@@ -4,7 +4,7 @@ from vpa_core.api.footprint import total_requests
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.vpa import CpuBoost, Vpa
-from vpa_core.policy.fields import STATIC_CPU_MANAGER
+from vpa_core.policy.fields import LIMIT_CEILING, STATIC_CPU_MANAGER
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.fit.limit_ranges import with_defaults
 from vpa_core.sizing.fit.nodes import is_bound_to_a_node
@@ -91,7 +91,7 @@ def _with_submitted_cpu(new_pod: NewPod, start: Pod, names: list[str], vpa: Vpa)
             bounds.lowest_limit = max(submitted.limit or 0, present.limit or 0)
     if not problem.containers:
         return start
-    solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    solver.bound_by_pod_level(lambda resource: controls_pod_limit(start, vpa, resource))
     return solver.finish().pod
 
 
@@ -180,18 +180,24 @@ def _placeable(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa) ->
 def _fitted(new_pod: NewPod, start: Pod, wanted: dict[str, int], vpa: Vpa, node: Ceiling | None) -> Sizing:
     adjustments = []
     solver = ResourceSolver(start, new_pod.submitted, new_pod.context)
-    problem = solver.problems[CPU]
+    problem, settings = solver.problems[CPU], resolve(vpa)
     for name, request in wanted.items():
-        bounds = problem.add(name, request, limit_follows=vpa.policy_for(name).controls_limits)
+        bounds = problem.add(name, request, limit_follows=settings.moves_limit(vpa.policy_for(name), CPU))
         bounds.least = bounds.present.request or 1
         bounds.wanted = max(request, bounds.least)
         limit = bounds.present.limit
         bounds.lowest_limit = limit or 0
+        if bounds.limit_follows and (ceiling := settings.limit_ceiling(CPU, bounds.original.limit)):
+            bounds.highest_limit = ceiling
+            if bounds.wanted > (most := max(ceiling, bounds.least)):
+                bounds.wanted = most
+                message = describe_bound(LIMIT_CEILING[CPU].annotation, name, CPU, most, request)
+                adjustments.append(Adjustment(Reason.LIMIT_CEILING, message))
         if not bounds.limit_follows and limit is not None and request >= limit > bounds.least:
             bounds.wanted = limit - 1
             message = describe_bound("the container's limit", name, CPU, limit - 1, request)
             adjustments.append(Adjustment(Reason.CONTAINER_LIMIT, message))
-    solver.bound_by_pod_level(lambda _: controls_pod_limit(start, vpa))
+    solver.bound_by_pod_level(lambda resource: controls_pod_limit(start, vpa, resource))
     solver.bound_by_quota(None)
     if node:
         problem.ceilings.append(node)

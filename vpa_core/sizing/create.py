@@ -10,6 +10,7 @@ from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.boost import add_boost
+from vpa_core.sizing.no_cpu_limit import without_cpu_limits
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, observed_containers
 from vpa_core.sizing.result import Sizing
@@ -42,6 +43,7 @@ def size_new_pod(pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOpti
     boosted: list[str] = []
     if options.boost:
         sized, boosted = add_boost(new_pod, steady.pod, vpa, options, adjustments)
+    sized = without_cpu_limits(new_pod, sized, vpa, adjustments)
     if new_pod.submitted is not submitted or context.limit_ranges:
         sized = _only_ours(submitted, sized, containers)
 
@@ -68,7 +70,7 @@ def size_replacement(pod: Pod, vpa: Vpa, context: SizingContext, options: Sizing
     steady = steady_size(new_pod, vpa, options)
     born, boosted = add_boost(new_pod, steady.pod, vpa, options, []) if options.boost else (steady.pod, [])
     # A pod that cannot be boosted may keep its submitted CPU for good.
-    lasting = steady.pod if boosted else born
+    lasting = without_cpu_limits(new_pod, steady.pod if boosted else born, vpa, [])
     spec = replace(lasting.spec, node_name=pod.spec.node_name)
     return Sizing(replace(pod, spec=spec), steady.adjustments, obstacle=new_pod.refusal(lasting))
 

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from typing import Final
 
 from vpa_core.api.pod import Container, Pod
-from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY
+from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import ContainerRecommendation, Vpa
+from vpa_core.policy.fields import LimitRule
 from vpa_core.policy.pause import SHRINKS_PAUSED, pause_of
 from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints import brakes, hpa, limits, overrides, requests, rescues, runtime
@@ -38,6 +39,7 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     rescues.keep_a_rescued_size,
     rescues.stop_runaway_growth,
     requests.resource_policy,
+    limits.stay_under_the_ceiling,
     limits.no_cut_before_ready,
     requests.no_less_after_a_kill,
     overrides.ceilings,
@@ -88,6 +90,7 @@ def desired(
                 container=container,
                 resource=resource,
                 policy=policy,
+                limit_rule=facts.settings.limit_rule(policy, resource),
                 present=spec if running is container.resources else smaller(spec, size_in(running, resource)),
                 submitted=size_in(submitted, resource),
                 hint=hints.get(name, {}).get(resource),
@@ -108,9 +111,7 @@ def _constrained(
         adjustments.append(fault)
     if policy.allowed(resource).clamp(target) <= 0:
         return None
-    moves_with_limit = (
-        resource == MEMORY and subject.limit_equals_request and not hint.limit_covers_upper_bound
-    )
+    moves_with_limit = subject.falls_with_request and not hint.limit_covers_upper_bound
     size = Desired(
         container=subject.container,
         resource=resource,
@@ -121,7 +122,7 @@ def _constrained(
         in_place_only=hint.in_place_only,
         skips_budget=hint.skips_budget,
         is_oom_floor=hint.is_oom_floor,
-        limit_follows=policy.controls_limits,
+        limit_follows=subject.limit_rule != LimitRule.KEEP,
         is_tied=subject.facts.is_guaranteed or moves_with_limit,
         preferred_limit=entry.upper_bound.get(resource, 0) if hint.limit_covers_upper_bound else 0,
     )

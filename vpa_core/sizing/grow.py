@@ -43,7 +43,7 @@ def grow(
             if bounds:
                 bounds.least, bounds.highest_limit = max(had, 1), limit
                 bounds.preferred_limit = 0 if resize.requests_equal_limits else limit
-    resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
+    resize.bound_by_pod_level(lambda resource: controls_pod_limit(pod, vpa, resource))
     for problem in resize.problems.values():
         if budget := problem.budget:
             budget.least, budget.lowest_limit = budget.present.request or 1, budget.present.limit or 0

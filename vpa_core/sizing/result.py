@@ -15,6 +15,8 @@ class Reason(StrEnum):
     """Each is a counter label and the reason of an Event, so none may be renamed."""
 
     RESOURCE_POLICY = "ResourcePolicy"
+    LIMIT_CEILING = "LimitCeiling"
+    CPU_LIMIT_KEPT = "CPULimitKept"
     CONTAINER_LIMIT = "ContainerLimit"
     LIMIT_RANGE = "LimitRange"
     RESOURCE_QUOTA = "ResourceQuota"

@@ -56,7 +56,7 @@ def size_running_pod(
             _record_restart_avoided(resize, size)
         else:
             _ask(resize, size, {} if is_after_oom else working_set, is_after_oom)
-    resize.bound_by_pod_level(lambda _: controls_pod_limit(pod, vpa))
+    resize.bound_by_pod_level(lambda resource: controls_pod_limit(pod, vpa, resource))
     resize.keep_pod_level_while_learning(sizes)
     memory = resize.problems[MEMORY]
     restrain_after_oom(memory, sizes, (pod, *context.pods), oom_killed)

@@ -130,7 +130,7 @@ def _fitted(new_pod: NewPod, vpa: Vpa, wanted: list[Desired], ceilings: dict[str
         preferred = max(size.preferred_limit, unmet_floor)
         if preferred and is_valid and qos_class(solver.start) != GUARANTEED:
             bounds.preferred_limit = preferred
-    solver.bound_by_pod_level(lambda _: controls_pod_limit(solver.start, vpa))
+    solver.bound_by_pod_level(lambda resource: controls_pod_limit(solver.start, vpa, resource))
     solver.keep_pod_level_while_learning(wanted)
     restrain_after_oom(solver.problems[MEMORY], wanted, new_pod.context.pods)
     solver.bound_by_quota(new_pod.replaces, overlaps=new_pod.overlaps)

@@ -117,6 +117,18 @@ def test_the_resource_policy_is_obeyed(policy, expected):
     assert outcome(PINNED, policy=policy) == expected
 
 
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ({"podfit/cpu-limit": "keep"}, "podfit/cpu-limit is keep"),
+        ({"podfit/max-cpu-limit": "300m"}, "CPUStarved 199m/300m 200Mi/400Mi"),
+        ({"podfit/max-cpu-limit": "100m"}, "it has reached podfit/max-cpu-limit"),
+    ],
+)
+def test_limit_rules_and_ceilings_are_obeyed(setting, expected):
+    assert outcome(PINNED, pod(**POD | {"cpu": "199m/200m"}), annotations=setting) == expected
+
+
 def test_a_rescue_restarts_nothing():
     assert outcome(GROWING, pod(**POD, restart_for=["memory"])) == "its resizePolicy would restart it"
 

@@ -1,6 +1,7 @@
-"""How far a limit may fall."""
+"""How far a limit may fall or rise."""
 
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.policy.fields import LIMIT_CEILING, LimitRule
 from vpa_core.sizing.constraints.types import TOLERANCE_PERCENT, Desired, Subject
 from vpa_core.sizing.result import Reason
 
@@ -8,7 +9,9 @@ from vpa_core.sizing.result import Reason
 def keep_submitted_limit(subject: Subject, size: Desired) -> None:
     if subject.limit_may_fall:
         return
-    if subject.facts.is_guaranteed:
+    if subject.limit_rule == LimitRule.RAISE_ONLY:
+        size.keep_limit(subject.submitted.limit, Reason.SUBMITTED_LIMIT, "its limit rule is raise-only")
+    elif subject.facts.is_guaranteed:
         why = "the pod is Guaranteed, so that falls only in steps that bring no throttling"
         submitted = subject.submitted.limit or 0
         kept = min(submitted, subject.earned_limit or submitted)
@@ -45,6 +48,21 @@ def start_with_submitted_cpu(subject: Subject, size: Desired) -> None:
     if subject.container.restarts_on(CPU) or not subject.facts.can_start_larger:
         why = "it may need that to start, and cannot give it back in place"
         size.keep_limit(subject.submitted.limit, Reason.STARTUP, why)
+
+
+def stay_under_the_ceiling(subject: Subject, size: Desired) -> None:
+    """The request stops there too, since it would push the limit up."""
+    ceiling = subject.facts.settings.limit_ceiling(subject.resource, subject.submitted.limit)
+    if ceiling is None or not size.limit_follows:
+        return
+    why = f"{LIMIT_CEILING[subject.resource].annotation} keeps its limit from rising further"
+    size.cap_request(ceiling, Reason.LIMIT_CEILING, why)
+    size.limit_ceiling = ceiling
+    size.highest_limit = min(size.highest_limit, ceiling)
+    size.preferred_limit = min(size.preferred_limit, ceiling)
+    if size.lowest_limit > ceiling:
+        size.lowest_limit = 0
+        size.keep_limit(ceiling, Reason.LIMIT_CEILING, why)
 
 
 def no_cut_before_ready(subject: Subject, size: Desired) -> None:

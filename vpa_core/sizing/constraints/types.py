@@ -8,6 +8,7 @@ from msgspec import Struct
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
+from vpa_core.policy.fields import LimitRule
 from vpa_core.policy.resolve import EffectivePolicy
 from vpa_core.sizing.hpa_requests import HpaRequest
 from vpa_core.sizing.layout import STEP, Size, describe
@@ -50,6 +51,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     container: Container
     resource: str
     policy: ContainerPolicy
+    limit_rule: str
     present: Size
     """During a resize, the smaller of what the spec asks for and what the container has."""
     submitted: Size
@@ -64,8 +66,13 @@ class Subject(Struct, frozen=True, kw_only=True):
     @property
     def limit_may_fall(self) -> bool:
         """Below the submitted one. A lower limit frees nothing, so there has to be a reason."""
-        is_asked_for = self.policy.controlled_values == "RequestsAndLimits"
-        return is_asked_for or (self.resource == MEMORY and self.limit_equals_request)
+        return self.limit_rule == LimitRule.RATIO or self.falls_with_request
+
+    @property
+    def falls_with_request(self) -> bool:
+        return (
+            self.resource == MEMORY and self.limit_equals_request and self.limit_rule != LimitRule.RAISE_ONLY
+        )
 
     @property
     def highest_known_limit(self) -> Amount:
@@ -81,7 +88,12 @@ class Subject(Struct, frozen=True, kw_only=True):
     def earned_limit(self) -> int | None:
         """How far the updater has stepped this Guaranteed pod's CPU down. A new pod starts afresh."""
         facts = self.facts
-        if facts.is_new or not facts.is_guaranteed or self.resource != CPU:
+        if (
+            facts.is_new
+            or not facts.is_guaranteed
+            or self.resource != CPU
+            or self.limit_rule == LimitRule.RAISE_ONLY
+        ):
             return None
         return earned_cpu(facts.pod).get(self.container.name)
 
@@ -123,6 +135,8 @@ class Desired(Struct, kw_only=True):
     lowest_limit: Amount = 0
     highest_limit: Amount = MAX_AMOUNT
     """Past this, the limit rises only as far as the request pushes it."""
+    limit_ceiling: Amount = MAX_AMOUNT
+    """The settings allow no more, even after an OOM kill."""
     preferred_limit: Amount = 0
     """What the limit should cover, as far as there is room."""
     reason: Adjustment | None = None

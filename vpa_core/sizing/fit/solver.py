@@ -6,6 +6,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES, Amount
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.resolve import resolve
 from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.fit.limit_ranges import limit_range_refusal, with_defaults
 from vpa_core.sizing.fit.problem import Ceiling, ContainerBounds, ResourceProblem
@@ -96,9 +97,12 @@ class ResourceSolver:
         return sized
 
 
-def controls_pod_limit(pod: Pod, vpa: Vpa) -> bool:
-    """The pod-level limit bounds every container, so one RequestsOnly policy is enough to fix it."""
-    return all(vpa.policy_for(container.name).controls_limits for container in pod.long_running)
+def controls_pod_limit(pod: Pod, vpa: Vpa, resource: str) -> bool:
+    """The pod-level limit bounds every container, so one limit that is to be kept is enough to fix it."""
+    settings = resolve(vpa)
+    return all(
+        settings.moves_limit(vpa.policy_for(container.name), resource) for container in pod.long_running
+    )
 
 
 def fix_pod_limit(problem: ResourceProblem) -> None:
