@@ -167,7 +167,7 @@ LIMIT_RULE: Final = {
     r: Field(
         f"podfit/{r}-limit",
         f"{r}_limit",
-        f"How a {_SAID[r]} limit [follows its request](../concepts/sizing.md#limits).",
+        f"How a {_SAID[r]} limit [follows its request](../concepts/sizing.md#limit-rules).",
         "`auto`",
         tuple(rule.value for rule in LimitRule if r == CPU or rule != LimitRule.NONE),
     )

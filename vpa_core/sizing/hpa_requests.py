@@ -76,7 +76,8 @@ def _requests(
     start = {name: submitted[name] or math.ceil(need * 100 / metric.target) for name, need in needs.items()}
     total = sum((submitted | start).values())
     owners_target = metric.target_for(total)
-    is_capped = all(vpa.policy_for(name).allowed(resource).most > 0 for name in needs)
+    # A bound that many workloads share says nothing about how far this one may run away.
+    is_capped = all(vpa.as_written.policy_for(name).allowed(resource).most > 0 for name in needs)
     set_point, reason, why = _set_point(metric, load, total * owners_target, is_capped)
     if owners_target != metric.target:
         why = f"{why}; podfit has moved its target from {owners_target}% to {metric.target}%"

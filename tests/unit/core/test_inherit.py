@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from podfit.explain.settings import origins
 from recommender.policy import Defaults
+from tests.support import plans
 from tests.support.levels import with_levels
 from tests.support.sizing import born, box, pod, shapes, target, vpa
 from vpa_core.api.levels import Reach
@@ -114,3 +115,13 @@ def test_explain_says_where_the_spec_wins():
         ("podfit/min-cpu", "cluster", ""),
         ("podfit/startup-boost", "namespace", "not inherited in mode Off"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("wider", "outcome"), [("Mon 11:00-13:00", "Evict"), ("never", "OutsideDisruptionWindow")]
+)
+def test_a_wrong_window_falls_back_only_to_a_valid_one(wider, outcome):
+    own = with_levels(
+        plans.vpa("Recreate"), namespace={"disruption_windows": wider}, vpa={"disruption_windows": "whenever"}
+    )
+    assert plans.outcomes(plans.plan(own, plans.pod(), plans.settled()))["a"] == outcome

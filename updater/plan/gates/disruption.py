@@ -11,6 +11,7 @@ from updater.plan.reasons import Reason
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.policy.fields import DISRUPTION_WINDOWS
+from vpa_core.policy.settings import settings_of
 from vpa_core.policy.windows import next_opening, parse_windows
 
 _PROTECTIONS = {
@@ -85,8 +86,9 @@ def _window(candidate: Candidate) -> Wait | None:
         return None
     context = candidate.context
     text, annotation = context.settings.disruption_windows, DISRUPTION_WINDOWS.annotation
-    # With no wider window to fall back to, a typo would allow disruptions at any time.
-    if not text and (problem := context.settings.problems.get(annotation)):
+    # With no window at a wider level to fall back to, a typo could allow disruptions at any time.
+    problem = context.settings.problems.get(annotation)
+    if problem and annotation not in settings_of(context.snapshot.vpa).chosen:
         return Wait(candidate.pod, Reason.OUTSIDE_WINDOW, f"{annotation} cannot be read: {problem}")
     opens = next_opening(parse_windows(text), context.now)
     if opens > context.now:
