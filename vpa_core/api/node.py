@@ -45,11 +45,17 @@ class DaemonEndpoints(View, frozen=True):
     kubelet_endpoint: DaemonEndpoint = DaemonEndpoint()
 
 
+class SystemInfo(View, frozen=True):
+    kubelet_version: str = ""
+
+
 class NodeStatus(View, frozen=True):
     allocatable: Amounts = NO_AMOUNTS
     capacity: Amounts = NO_AMOUNTS
     addresses: tuple[NodeAddress, ...] = ()
     daemon_endpoints: DaemonEndpoints = DaemonEndpoints()
+    declared_features: tuple[str, ...] = ()
+    node_info: SystemInfo = SystemInfo()
 
 
 class NodeMetadata(Identity, frozen=True):

@@ -6,10 +6,24 @@ from vpa_core.api.annotations import IN_PLACE_UPDATED, UPDATES
 from vpa_core.api.pod import Container, Pod, Resources
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.api.vpa import Vpa
-from vpa_core.sizing.layout import POD, STEP, Layout, Size, size_in, with_resources, with_sizes
+from vpa_core.sizing.layout import (
+    LIMIT,
+    NO_SIZE,
+    POD,
+    REQUEST,
+    STEP,
+    Layout,
+    Size,
+    container_total,
+    layout_of,
+    size_in,
+    with_resources,
+    with_sizes,
+)
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.state.originals import (
     ORIGINALS_ANNOTATION,
+    Originals,
     format_originals,
     observed_names,
     only_cpu_and_memory,
@@ -59,7 +73,25 @@ def as_submitted(pod: Pod) -> Pod:
         resources = originals.containers.get(container.name) if originals else None
         if resources := resources or read_boost_annotation(pod, container.name):
             recorded[container.name] = resources
-    return with_resources(pod, recorded, _restored)
+    submitted = with_resources(pod, recorded, _restored)
+    return _with_late_defaults(submitted, pod, originals) if originals and originals.pod else submitted
+
+
+def _with_late_defaults(submitted: Pod, pod: Pod, originals: Originals) -> Pod:
+    """The pod-level values that the server added after the webhook, as they would have been without it."""
+    sizes: dict[str, Layout] = {}
+    for resource in RESOURCES:
+        layout, present = layout_of(submitted, resource), layout_of(pod, resource).get(POD, NO_SIZE)
+        request, limit = layout.get(POD, NO_SIZE)
+        if request is None and present.request is not None:
+            # A request that was the whole limit stays so, whatever is injected later.
+            asked = any(size.requests.get(resource) for size in originals.containers.values())
+            is_whole = not asked and present.request == limit
+            request = limit if is_whole else container_total(pod, layout, REQUEST) or limit
+        if limit is None and present.limit is not None:
+            limit = max(request or 0, container_total(pod, layout, LIMIT))
+        sizes[resource] = {POD: Size(request, limit)}
+    return with_sizes(submitted, sizes)
 
 
 def _restored(present: Resources, recorded: Resources) -> Resources:

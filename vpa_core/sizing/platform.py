@@ -1,7 +1,9 @@
 """What a server of a given version can do to a running pod."""
 
+import re
 from typing import Final
 
+from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod, PodSpec
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.api.sizing_context import SizingContext
@@ -12,7 +14,12 @@ RESIZE: Final = (1, 33)
 LOWER_MEMORY_LIMITS: Final = (1, 34)
 POD_LEVEL_RESOURCES: Final = (1, 34)
 POD_LEVEL_RESIZE: Final = (1, 36)
+LATE_POD_LEVEL_DEFAULTS: Final = (1, 37)
+"""From here on, the server fills in `spec.resources` after the webhooks, from the containers as sized."""
 MOST_CONTAINERS: Final = 100
+
+_POD_LEVEL_FEATURE = "InPlacePodLevelResourcesVerticalScaling"
+_VERSION = re.compile(r"v(\d{1,4})\.(\d{1,4})")
 
 
 def has_too_many_containers(spec: PodSpec) -> bool:
@@ -30,10 +37,25 @@ def resize_obstacle(pod: Pod, context: SizingContext) -> Adjustment | None:
     if pod.spec.resources is not None and version < POD_LEVEL_RESIZE:
         message = "Kubernetes resizes pods with pod-level resources only from 1.36"
         return Adjustment(Reason.POD_LEVEL_RESOURCES, message)
+    if (info := context.nodes.get(pod.spec.node_name)) and (obstacle := kubelet_obstacle(pod, info.node)):
+        return obstacle
     running = next((status for status in pod.status.container_statuses if status.state.running), None)
     if running and running.resources is None:
         return Adjustment(Reason.UNSUPPORTED_PLATFORM, "the pod's kubelet does not support in-place resize")
     return None
+
+
+def kubelet_obstacle(pod: Pod, node: Node) -> Adjustment | None:
+    """Why this node could not resize the pod. A kubelet may be older than the server."""
+    features = node.status.declared_features
+    if pod.spec.resources is None or _POD_LEVEL_FEATURE in features:
+        return None
+    # Where features are not declared at all, only the version tells.
+    version = _VERSION.match(node.status.node_info.kubelet_version)
+    if not features and (version is None or tuple(map(int, version.groups())) >= POD_LEVEL_RESIZE):
+        return None
+    message = f"the kubelet of node {node.metadata.name} cannot resize pods with pod-level resources"
+    return Adjustment(Reason.POD_LEVEL_RESOURCES, message)
 
 
 def restarted_containers(before: Pod, after: Pod) -> frozenset[str]:
