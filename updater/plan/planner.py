@@ -29,6 +29,7 @@ from updater.plan.strategies import (
     recreate,
     rescue,
     rollback,
+    spared_limit,
     unschedulable,
     waiting,
 )
@@ -49,6 +50,7 @@ STRATEGIES: Final[tuple[Callable[[Candidate], Iterable[Option]], ...]] = (
     recreate.update,
     rescue.give_back,
     earned_shrink.step_down,
+    spared_limit.lower,
     waiting.at_rest,
 )
 RESIZE_GATES: Final[tuple[Callable[[ResizeProposal, Budget], Wait | None], ...]] = (

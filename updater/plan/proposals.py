@@ -13,6 +13,7 @@ from vpa_core.api.annotations import IN_PLACE_UPDATED
 from vpa_core.sizing.create import size_replacement
 from vpa_core.sizing.platform import restarted_containers
 from vpa_core.sizing.result import HPA_REASONS, Adjustment, Sizing
+from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.state.records import FAILURE_ANNOTATION, RESIZE_ANNOTATION, LastResize, format_record
 from vpa_core.state.sizes import Sizes
 
@@ -59,6 +60,7 @@ class ResizeProposal:
             watched=pod.is_ready and not pod.is_boosted and not candidate.harm,
             restarts_at_oom_resize=restarts_at_oom_resize(pod, with_more_memory(self.changes), now),
             reason=self.reason or "",
+            spares_a_limit=any(note.reason == SizingReason.WORKING_SET for note in self.adjustments),
         )
         annotations: dict[str, str | None] = {} if self.keeps_failure else {FAILURE_ANNOTATION: None}
         annotations |= {

@@ -12,6 +12,7 @@ class Reason(StrEnum):
     SHRINK_UNDONE = "ShrinkUndone"
     UNSCHEDULABLE = "Stranded"
     LIMIT_TOO_LOW = "LimitTooLow"
+    LIMIT_TOO_HIGH = "LimitTooHigh"
     MANUAL_RESIZE = "ManualResize"
     MEMORY_GROWING = "MemoryGrowing"
     MEMORY_STALLED = "MemoryStalled"
@@ -82,7 +83,7 @@ class Reason(StrEnum):
 
 RESCUES = frozenset({Reason.MEMORY_GROWING, Reason.MEMORY_STALLED, Reason.CPU_STARVED})
 
-NEVER_EVICT = RESCUES | {Reason.RESCUE_OVER, Reason.EARNED_SHRINK}
+NEVER_EVICT = RESCUES | {Reason.RESCUE_OVER, Reason.EARNED_SHRINK, Reason.LIMIT_TOO_HIGH}
 """If such a resize fails, it is taken back."""
 
 BRAKES = frozenset({Reason.PAUSED, Reason.SHRINKS_PAUSED, Reason.SHRINK_QUEUED})

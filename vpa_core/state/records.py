@@ -33,6 +33,8 @@ class LastResize(View, frozen=True):
     """Each container's restart count when its memory was first raised in the present run of OOM kills."""
     reason: str = ""
     """Set if the resize did not come from the target, as for a rescue."""
+    spares_a_limit: bool = False
+    """A memory limit was left higher than wanted, because of the working set or for want of it."""
 
     def __post_init__(self) -> None:
         self.before.check()

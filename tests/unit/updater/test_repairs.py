@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.support.plans import (
     LIMITS_TOO,
@@ -14,8 +15,11 @@ from tests.support.plans import (
     step_for,
     vpa,
 )
+from tests.support.sizing import MIB, born, reasons, shapes
 from updater.plan.policy import Policy
 from updater.plan.snapshot import Neighbour
+from vpa_core.api.meta import annotated
+from vpa_core.state.records import format_record
 
 SKIP = Policy(skip_budget=True)
 SMALL = vpa(cpu="100m")
@@ -190,3 +194,33 @@ def test_room_that_a_resize_under_way_takes_is_not_given_out_again():
     neighbours = [Neighbour(pod("n", priority=-5), vpa(cpu="1"), has_unseen_write=True)]
     found = plan(vpa(cpu="1"), pod(), policy=SKIP, nodes=room(free_cpu="1"), neighbours=lambda _: neighbours)
     assert outcomes(found)["a"] == "NodeContended"
+
+
+def test_a_memory_limit_that_was_spared_is_reported_and_lowered_once_the_working_set_is_known():
+    the_vpa = vpa(cpu="100m", memory="200Mi", policies=LIMITS_TOO)
+
+    def after(step, memory, **snapshot):
+        record = {"podfit/last-resize": step.annotations["podfit/last-resize"]}
+        originals = {"podfit/original-resources": sizes_record(memory="1Gi/2Gi")}
+        return step_for(plan(the_vpa, pod(memory=memory, annotations=record | originals), **snapshot))
+
+    first = step_for(plan(the_vpa, pod(memory="1Gi/2Gi"), working_sets={"a": {}}))
+    assert shapes(first.goal) == "100m 200Mi/2Gi"
+    assert after(first, "200Mi/2Gi").lacks == "usage"
+    unknown = after(first, "200Mi/2Gi", working_sets={"a": {}})
+    assert (unknown.waits_for_the_cluster, reasons(unknown)) == (True, {"WorkingSet"})
+    assert after(first, "200Mi/2Gi", working_sets={"a": {"app": 1600 * MIB}}).reason == "Trimmed"
+    second = after(first, "200Mi/2Gi", working_sets={"a": {"app": 100 * MIB}})
+    assert (second.reason, shapes(second.goal)) == ("LimitTooHigh", "100m 200Mi/400Mi")
+    assert after(second, "200Mi/400Mi").reason == "Settled"
+
+
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
+def test_the_size_that_a_policy_accepted_outranks_min_allowed(mode):
+    least = [{"containerName": "*", "minAllowed": {"cpu": "2"}}]
+    evicting = vpa("Recreate", cpu="2", policies=least)
+    record = replace(step_for(plan(evicting, pod(), pod("b"))).record, gone_at=int(NOW - 60))
+    the_vpa = vpa(mode, cpu="2", policies=least, annotations={"podfit/last-eviction": format_record(record)})
+    holding = annotated(the_vpa, plan(the_vpa, pod("b"), replicas=2).annotations)
+    assert shapes(born(pod("new"), the_vpa)) == "2 100Mi"
+    assert shapes(born(pod("new"), holding)) == "100m 100Mi"
