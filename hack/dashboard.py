@@ -13,6 +13,7 @@ JOB = 'job=~"$job"'
 VPAS = f'{JOB}, vpa_namespace=~"$namespace", vpa_name=~"$vpa"'
 BY_VPA = "vpa_namespace, vpa_name"
 VPA_LEGEND = "{{vpa_namespace}}/{{vpa_name}}"
+NAMESPACES = f'{JOB}, vpa_namespace=~"$namespace"'
 RATE = "$__rate_interval"
 RANGE = "$__range"
 
@@ -27,6 +28,7 @@ class Panel:
     unit: str = "short"
     worrying: bool = False
     """Any value above 0 needs a look."""
+    signed: bool = False
 
 
 def increase(series: str, by: str = "", *, within: str = VPAS, window: str = RANGE) -> str:
@@ -58,6 +60,54 @@ def sizes(resource: str, title: str, unit: str) -> Panel:
     }
     description = "One average pod of each selected VPA, summed. Needs monitoring.containerMetrics=true."
     return Panel(f"{title}: request, target and usage", description, queries, unit=unit)
+
+
+def savings(resource: str, title: str, unit: str) -> list[Panel]:
+    within, legend = f'{NAMESPACES}, resource="{resource}"', "{{vpa_namespace}}"
+    saved, possible = (
+        f"sum by (vpa_namespace) (podfit_updater_{name}_requests{{{within}}})"
+        for name in ("saved", "savable")
+    )
+    freed, added = (
+        increase(f"podfit_updater_{name}_request_seconds_total", "vpa_namespace", within=within)
+        for name in ("freed", "added")
+    )
+    hours, per_hour = ("Core-hours", 3600) if resource == "cpu" else ("GiB-hours", 3600 * 2**30)
+    return [
+        Panel(
+            f"{title} saved",
+            "Submitted less present requests. Growth counts against it.",
+            {legend: saved},
+            unit=unit,
+            signed=True,
+        ),
+        Panel(
+            f"{title} still to save",
+            "Present requests less their targets.",
+            {legend: possible},
+            unit=unit,
+            signed=True,
+        ),
+        Panel(
+            f"{hours} saved",
+            "In the chosen time range. The 15 namespaces that saved most.",
+            {legend: f"sort_desc(topk(15, ({freed} - {added}) / {per_hour}))"},
+            "bargauge",
+            signed=True,
+        ),
+    ]
+
+
+def harm(kind: str, title: str, description: str) -> Panel:
+    count = increase("podfit_updater_harm_total", "vpa_namespace", within=f'{NAMESPACES}, kind="{kind}"')
+    queries = {"{{vpa_namespace}}": f"sort_desc(topk(15, round({count})))"}
+    return Panel(
+        f"{title} by namespace",
+        f"{description}, in the chosen time range.",
+        queries,
+        "bargauge",
+        worrying=True,
+    )
 
 
 RESIZES = "vpa_updater_in_place_updated_pods_total"
@@ -107,6 +157,11 @@ FLEET = [
             "boosts": per_minute("podfit_admission_boosted_pods_total", within=JOB),
         },
     ),
+]
+HARM = [
+    harm("oom_kill", "OOM kills", "In pods that podfit had sized"),
+    harm("rescue", "Rescues", "Pods whose limits had to be raised"),
+    harm("undone_shrink", "Undone shrinks", "Pods that were given back what they had"),
 ]
 OUTCOMES = [
     Panel(
@@ -240,6 +295,7 @@ COST = [
 ]
 SECTIONS = {
     "Now": [NOW, FLEET],
+    "Savings and harm": [savings("cpu", "CPU cores", "short"), savings("memory", "Memory", "bytes"), HARM],
     "Resizes and evictions": [OUTCOMES, REASONS],
     "Rescues": [RESCUES, SIGNALS],
     "Sizes": [[sizes("cpu", "CPU cores", "short"), sizes("memory", "Memory", "bytes")]],
@@ -258,7 +314,7 @@ _OPTIONS = {
 
 
 def _field_defaults(panel: Panel) -> Json:
-    defaults: Json = {"unit": panel.unit, "min": 0}
+    defaults: Json = {"unit": panel.unit} | ({} if panel.signed else {"min": 0})
     if panel.kind == "timeseries":
         return defaults | {"color": {"mode": "palette-classic"}, "custom": {"fillOpacity": 10}}
     steps = [(None, "blue"), (1, "orange")] if panel.worrying else [(None, "blue")]
@@ -320,7 +376,8 @@ def _variable(name: str, series: str, label: str, *, has_all: bool = True) -> Js
 
 
 def dashboard() -> Json:
-    per_vpa = f'__name__=~"{RESIZES}|{EVICTIONS}|podfit_recommender_container_target", {JOB}'
+    names = f"{RESIZES}|{EVICTIONS}|podfit_recommender_container_target|podfit_updater_harm_total"
+    per_vpa = f'__name__=~"{names}", {JOB}'
     variables = [
         {"type": "datasource", "name": "datasource", "query": "prometheus"},
         _variable("job", "podfit_component_active", "job", has_all=False),

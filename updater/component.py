@@ -26,6 +26,8 @@ from updater.status.conditions import ConditionWriter
 from updater.status.metrics import Metrics
 from updater.status.repeats import Repeats
 from updater.status.reporter import Reporter
+from updater.status.savings import Savings
+from updater.status.savings_store import SavingsStore
 from updater.status.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Key
 from vpa_core.cluster.caches import Extras
@@ -34,6 +36,7 @@ from vpa_core.runtime.component import ComponentSpec, Dependencies
 from vpa_core.runtime.names import CLUSTER_SETTINGS, ELECTIONS
 from vpa_core.runtime.published import publish
 from vpa_core.runtime.settings import own_namespace
+from vpa_core.state.savings import SAVINGS_MAP
 
 log = get_logger(__name__)
 
@@ -56,7 +59,12 @@ class Updater:
         conditions = None if settings.dry_run else self._conditions
         metrics = Metrics(registry, lambda: self._unbooster.boosts, webhook, clock)
         upstream_metrics = UpstreamMetrics(registry, settings.updater_interval, clock)
-        reporter = Reporter(conditions, dependencies.events, metrics, upstream_metrics, Repeats(clock))
+        self._savings = savings = Savings(cluster, policy.sizing, registry, clock)
+        savings_map = Key(own_namespace(), SAVINGS_MAP + settings.shard_suffix)
+        self._store = None if settings.dry_run else SavingsStore(client, savings_map, savings.accounts, clock)
+        reporter = Reporter(
+            conditions, dependencies.events, metrics, upstream_metrics, savings, Repeats(clock)
+        )
         executor: Executor
         if settings.dry_run:
             executor, rate = DryRunExecutor(reporter.report_result, clock), 0.0
@@ -101,6 +109,9 @@ class Updater:
             tasks.create_task(self._guards.run(self._watches.queue.add))
             tasks.create_task(self._pressure.run(self._watches.on_pressure))
             tasks.create_task(self._publish_settings())
+            tasks.create_task(self._savings.run())
+            if self._store:
+                tasks.create_task(self._store.run())
             tasks.create_task(self._beat_unless_stuck())
             if self._webhook:
                 await self._webhook.check_lease()
@@ -108,7 +119,9 @@ class Updater:
             await self._watches.run(settings.updater_interval)
 
     async def drain(self) -> None:
-        """There is nothing to save: all that matters is written before it is acted on."""
+        """Everything else is written before it is acted on."""
+        if self._store:
+            await self._store.save()
 
     async def _beat_unless_stuck(self) -> None:
         """The health check fails once the beats have stopped."""
@@ -135,6 +148,7 @@ class Updater:
             policy=settings.updater_policy(),
             webhook_lease=settings.webhook_lease if self._webhook else None,
             webhook_lease_timeout=settings.admission_controller_status_lease_timeout,
+            followed_levels=tuple(sorted(self._dependencies.followed_levels)),
             only_namespace=settings.scope.only,
             ignored_namespaces=tuple(sorted(settings.scope.ignored)),
         )

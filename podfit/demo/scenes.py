@@ -73,7 +73,7 @@ FALLBACKS = (
     Fallback(
         "refused",
         "A cluster policy forbids resizing this pod, but a new one would be accepted.",
-        "ledger",
+        "orders",
         "InPlaceUpdateRefused",
         resizes_denied=True,
     ),

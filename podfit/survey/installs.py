@@ -18,7 +18,7 @@ from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.kinds import CONFIG_MAP
 from vpa_core.runtime.names import CLUSTER_SETTINGS, DRY_RUN_SUFFIX
 from vpa_core.runtime.published import NAME_LABEL, P, SettingsConfigMap
-from vpa_core.state.savings import LEDGER, Account, read_accounts
+from vpa_core.state.savings import SAVINGS_MAP, Account, read_accounts
 
 OURS = {"labelSelector": f"{NAME_LABEL}=podfit"}
 _USUAL_NAMESPACES = ("podfit", "kube-system")
@@ -89,11 +89,11 @@ async def find_installs(session: Session) -> Installs:
 
 
 def _accounts(maps: list[SettingsConfigMap]) -> dict[tuple[str, str], Account]:
-    """A namespace is in several ledgers once the number of shards has changed."""
+    """A namespace is in several ConfigMaps once the number of shards has changed."""
     accounts: dict[tuple[str, str], Account] = {}
-    for ledger in (found for found in maps if found.metadata.name.startswith(LEDGER)):
-        for namespace, account in read_accounts(ledger.data).items():
-            key = ledger.metadata.namespace, namespace
+    for stored in (found for found in maps if found.metadata.name.startswith(SAVINGS_MAP)):
+        for namespace, account in read_accounts(stored.data).items():
+            key = stored.metadata.namespace, namespace
             accounts[key] = account.plus(accounts.get(key))
     return accounts
 
@@ -105,7 +105,7 @@ async def _read_config_maps(session: Session) -> tuple[list[SettingsConfigMap], 
         return list(await session.read_all(CONFIG_MAP, SettingsConfigMap, given, OURS)), True
     maps = []
     namespaces = dict.fromkeys(filter(None, [given] if given else [session.namespace, *_USUAL_NAMESPACES]))
-    for key in product(namespaces, (*_NAMES, LEDGER)):
+    for key in product(namespaces, (*_NAMES, SAVINGS_MAP)):
         with suppress_status(403, 404):
             maps.append(await session.client.get(CONFIG_MAP.path(*key), SettingsConfigMap))
     return maps, False

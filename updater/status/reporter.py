@@ -10,6 +10,7 @@ from updater.plan.reasons import Reason
 from updater.status.conditions import ConditionWriter
 from updater.status.metrics import Metrics
 from updater.status.repeats import Repeats
+from updater.status.savings import Savings
 from updater.status.states import state_of
 from updater.status.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Condition, Key
@@ -46,6 +47,7 @@ class Reporter:
     """It drops repeats, so an Event may be recorded at every reconcile."""
     metrics: Metrics
     upstream_metrics: UpstreamMetrics
+    savings: Savings
     repeats: Repeats
 
     def report_result(self, result: Result) -> None:
@@ -53,6 +55,7 @@ class Reporter:
         self._record_events(result)
         self.metrics.count_result(result)
         self.upstream_metrics.count_result(result)
+        self.savings.count_result(result)
 
     def report_plan(self, workload: Workload, plan: Plan, conditions: list[Condition]) -> None:
         vpa, states = workload.vpa, tuple(map(state_of, plan.steps))

@@ -150,9 +150,12 @@ class ElectedSettings(CommonSettings):
             raise ValueError("leader election needs retry-period < renew-deadline < lease-duration")
         return self
 
+    @property
+    def shard_suffix(self) -> str:
+        return f"-shard-{self.shard_index}" if self.shard_count > 1 else ""
+
     def lease_key(self, name: str) -> Key:
-        shard = f"-shard-{self.shard_index}" if self.shard_count > 1 else ""
-        return Key(self.leader_elect_resource_namespace, self.own_name(name + shard))
+        return Key(self.leader_elect_resource_namespace, self.own_name(name + self.shard_suffix))
 
 
 class GrowthSettings(CommonSettings):

@@ -8,8 +8,10 @@ from msgspec import Meta, field
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import View, Whole
 
-LEDGER: Final = "podfit-savings"
-"""Each shard appends its number."""
+SAVINGS_MAP: Final = "podfit-savings"
+"""The ConfigMap's name. Each shard appends its number."""
+KEPT_SECONDS: Final = 90 * 86400
+"""How long an account outlives its namespace's last VPA."""
 
 _Hours = Annotated[float, Meta(ge=-1e30, le=1e30)]
 

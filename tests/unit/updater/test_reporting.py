@@ -13,10 +13,12 @@ from updater.plan.reasons import Reason
 from updater.status.metrics import Metrics
 from updater.status.repeats import Repeats
 from updater.status.reporter import Reporter
+from updater.status.savings import Savings
 from updater.status.upstream_metrics import UpstreamMetrics
 from vpa_core.api.meta import Condition
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.store import Store
+from vpa_core.sizing.options import SizingOptions
 
 WORKLOAD = Workload(vpa(), 1)
 RESIZE = Resize(pod("a"), Reason.OUT_OF_RANGE, "cpu 100m to 200m", pod("a"), {})
@@ -40,6 +42,7 @@ def reporter_whose_events_are_all_repeats(clock):
         events=SimpleNamespace(record=lambda *_, **__: False),
         metrics=Metrics(registry, tuple, None, clock),
         upstream_metrics=UpstreamMetrics(registry, 60, clock),
+        savings=Savings(None, SizingOptions(), registry, clock),
         repeats=Repeats(clock),
     )
     return reporter, total
