@@ -10,7 +10,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from podfit.backtest.replay import Requests
-from podfit.backtest.scores import CURRENT, DAY, MEASURES, Results, comparison, scope
+from podfit.backtest.scores import CURRENT, DAY, MEASURES, Results, Score, comparison, scope
 from podfit.backtest.usage import Workload
 from podfit.html_page import render_page
 from recommender.replay import ADAPTIVE, CLASSIC
@@ -18,6 +18,18 @@ from recommender.replay import ADAPTIVE, CLASSIC
 _COLOURS: Final = {CURRENT: "#333333", CLASSIC: "#d55e00", ADAPTIVE: "#0072b2"}
 _USAGE_COLOUR: Final = "#a0a7b0"
 _PANELS: Final = (("cpu", "CPU (millicores)", 1), ("memory", "Memory (MiB)", 2**20))
+_TITLES: Final = {
+    "cpu_reserved": "CPU reserved per core used",
+    "cpu_slack": "Reserved CPU left idle",
+    "cpu_samples_short": "Time above the CPU request",
+    "memory_reserved": "Memory reserved per GiB used",
+    "memory_slack": "Reserved memory left idle",
+    "memory_days_short": "Days above the memory request",
+    "memory_limit_reserved": "Memory limit per GiB used",
+    "memory_days_killed": "Days with a kill at the limit",
+    "resizes_per_day": "Resizes a day",
+    "most_resizes_in_a_day": "Most resizes in 24 hours",
+}
 # Earlier times are taken to count from the start of a recording.
 _EARLIEST_DATE: Final = 10**9
 
@@ -31,23 +43,41 @@ def render(
 ) -> str:
     """Plots the `plots` workloads that use the most CPU, and lists them all."""
     largest = sorted(zip(workloads, replays, strict=True), key=lambda pair: -pair[0].cpu.mean())[:plots]
-    measures = MEASURES[:-1]
     return render_page(
         "backtest.html",
         source=source,
         scope=scope(results),
+        headlines=headlines(results.algorithms),
         comparison=list(comparison(results.algorithms)),
         plots={
             workload.name: base64.b64encode(_plot(workload, replay, results.warm_up_seconds)).decode()
             for workload, replay in largest
         },
         algorithms=results.algorithms,
-        measures=[measure.title for measure in measures],
-        rows=[
-            [name, *(" / ".join(map(measure.text, scores.values())) for measure in measures)]
-            for name, scores in results.by_workload.items()
-        ],
+        titles=[_TITLES[measure.field] for measure in MEASURES],
+        measures=MEASURES[:-1],
+        by_workload=results.by_workload,
     )
+
+
+def headlines(scores: dict[str, Score]) -> list[str]:
+    """How each algorithm compares with the real requests, if those are known."""
+    if (current := scores.get(CURRENT)) is None:
+        return []
+    lines = []
+    for name, score in scores.items():
+        pairs = (
+            ("CPU", current.cpu_reserved, score.cpu_reserved),
+            ("memory", current.memory_reserved, score.memory_reserved),
+        )
+        changes = [
+            f"{abs(after / before - 1):.0%} {'more' if after > before else 'less'} {resource}"
+            for resource, before, after in pairs
+            if before and after
+        ]
+        if changes and name != CURRENT:
+            lines.append(f"For a typical workload, {name} reserves {' and '.join(changes)} than current.")
+    return lines
 
 
 def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> bytes:
@@ -77,7 +107,7 @@ def _plot(workload: Workload, replay: dict[str, Requests], warm_up: int) -> byte
         dates = ConciseDateFormatter(panels[1].xaxis.get_major_locator())  # type: ignore[no-untyped-call]
         panels[1].xaxis.set_major_formatter(dates)
     panels[1].set_xlabel("UTC" if is_dated else "Days")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=5, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper left", ncols=5, frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata={"Date": None})
     return image.getvalue()

@@ -38,6 +38,25 @@ def cells(row: Row, now: datetime) -> list[str]:
 
 def rules(status: Status, *, with_namespaces: bool) -> list[str]:
     """A line for each rule, since on the first day one rule applies to every container."""
+    subjects = _subjects(status, with_namespaces=with_namespaces)
+    return [f"{reason}: {why} ({_listed(names)})" for (reason, why), names in subjects.items()]
+
+
+def rules_in_sentences(status: Status) -> list[str]:
+    """As `rules`, but with one container's whole message in place of the reason's name."""
+    cases: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for row in (row for row in status.items if row.state != "overridden"):
+        for rule in (*row.cpu.rules, *row.memory.rules):
+            cases[rule.reason, _why(rule)].setdefault(f"{row.namespace}/{row.vpa}", rule.message)
+    sentences = []
+    for messages in cases.values():
+        first, *others = messages
+        likewise = f" This also holds for {_listed(others)}." if others else ""
+        sentences.append(f"In {first}, {messages[first]}.{likewise}")
+    return sentences
+
+
+def _subjects(status: Status, *, with_namespaces: bool) -> dict[tuple[str, str], list[str]]:
     subjects: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for row in status.items:
         if row.state == "overridden":
@@ -49,7 +68,7 @@ def rules(status: Status, *, with_namespaces: bool) -> list[str]:
         name = f"{f'{row.namespace}/' if with_namespaces else ''}{row.vpa}/{row.container}"
         for key, which in resources.items():
             subjects[key].append(name if len(which) == len(RESOURCES) else f"{name} {', '.join(which)}")
-    return [f"{reason}: {why} ({_listed(names)})" for (reason, why), names in subjects.items()]
+    return subjects
 
 
 def _why(rule: Remark) -> str:

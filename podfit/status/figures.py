@@ -1,12 +1,13 @@
 """From assessments to the rows and totals that every form of the status shows."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from msgspec.structs import asdict
 
 from podfit.kubectl.output import Data
+from podfit.status.pauses import Paused, pauses_of
 from podfit.status.savings import MONTHLY_COST, Past, Prices, Rollup, cost, past_of
 from podfit.survey.cluster_view import Assessment, Usage
 from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
@@ -27,10 +28,12 @@ _Counted = set[tuple[Key, str, str, str]]
 class Figures(Sizes, frozen=True, kw_only=True):
     usage: int | None
     freed: int = 0
-    """This and the next two are sums over the pods."""
+    """This and the next three are sums over the pods."""
     lacking: int = 0
     saved: int = 0
     """Submitted less present requests."""
+    after_learning: int = 0
+    """How much more could be freed if learning ended now."""
 
     @property
     def possible(self) -> int:
@@ -72,13 +75,16 @@ class Status(Data, frozen=True):
     """What is still possible: by resource, and `monthlyCost` if there are prices."""
     saved: dict[str, float]
     """What has been achieved, with the same keys."""
+    after_learning: dict[str, float]
+    """An early estimate, so it is by resource and never priced."""
     past: Past | None
     namespaces: list[Rollup]
+    pauses: list[Paused]
     notes: list[str]
 
 
 def summarize(
-    assessments: Iterable[Assessment],
+    assessments: Sequence[Assessment],
     usage: Usage,
     prices: Prices,
     notes: list[str],
@@ -104,8 +110,10 @@ def summarize(
         items=rows,
         totals={name: Balance(freed=freed[name], lacking=lacking[name]) for name in freed},
         saved=_sum(rows, lambda figures: figures.saved, prices),
+        after_learning=_sum(rows, lambda figures: figures.after_learning, {}),
         past=past_of(whole, prices),
         namespaces=[_rollup(name, own, accounts[name], prices) for name, own in by_namespace.items()],
+        pauses=pauses_of((assessment.vpa for assessment in assessments), now),
         notes=notes,
     )
 
@@ -127,6 +135,7 @@ def _rollup(namespace: str, rows: Sequence[Row], account: Account | None, prices
         learning=len({row.vpa for row in rows if row.is_learning}),
         saved=_sum(rows, lambda figures: figures.saved, prices),
         possible=_sum(rows, lambda figures: figures.possible, prices),
+        after_learning=_sum(rows, lambda figures: figures.after_learning, {}),
         past=past_of(account, prices),
     )
 
@@ -193,8 +202,8 @@ def _figures(
     counted: _Counted,
 ) -> Figures:
     """Adds to `counted`, so that a pod under two VPAs enters the totals once."""
-    surpluses, achieved = [], 0
-    for goal in assessment.goals.live:
+    surpluses, achieved, later = [], 0, 0
+    for goal, learned in zip(assessment.goals.live, assessment.goals.once_learned, strict=True):
         pod, size = goal.pod, goal.sizes.get((container, resource))
         # A boost is given back anyway, so it is no saving.
         is_boost = resource == CPU and container in boosted_containers(pod)
@@ -208,6 +217,7 @@ def _figures(
         if size and not is_boost and (*key, "possible") not in counted:
             counted.add((*key, "possible"))
             surpluses.append(pod.effective_resources(own).requests.get(resource, 0) - math.ceil(size.target))
+            later += math.ceil(size.target) - math.ceil(learned.sizes.get((container, resource), size).target)
     used = [usage.get(pod.key, {}).get(container) for pod in pods]
     return Figures(
         **asdict(assessment.goals.sizes(container, resource)),
@@ -215,4 +225,5 @@ def _figures(
         freed=sum(surplus for surplus in surpluses if surplus > 0),
         lacking=-sum(surplus for surplus in surpluses if surplus < 0),
         saved=achieved,
+        after_learning=later,
     )

@@ -36,7 +36,7 @@ async def show_once(session: Session, form: Form, html: Path | None) -> int:
     if html:
         place = session.place if session.namespace else "all namespaces"
         with created(html) as file:
-            file.write(report.render(status, place))
+            file.write(report.render(status, place, form.prices))
         remark(f"Wrote {html}")
     return 0
 

@@ -37,6 +37,7 @@ class Rollup(Data, frozen=True):
     saved: dict[str, float]
     possible: dict[str, float]
     """Both by resource, and `monthlyCost` if there are prices."""
+    after_learning: dict[str, float]
     past: Past | None
 
     @property

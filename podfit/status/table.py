@@ -1,4 +1,4 @@
-"""The status as lines for a terminal. The report takes its wording from here too."""
+"""The status as lines for a terminal."""
 
 from datetime import datetime
 
@@ -16,7 +16,7 @@ _HEADINGS = "NAME CONTAINER MODE PODS CPU-REQ CPU-TARGET CPU-USE MEM-REQ MEM-TAR
 _SHORT_NAMES = {CPU: "CPU", MEMORY: "MEM", MONTHLY_COST: "COST"}
 _OF_THE_PAST = ("CORE-HOURS", "GIB-HOURS", "KILLS", "RESCUES", "UNDONE")
 _WITH_REASON = ("held", "evicting", "waiting")
-_WITH_MESSAGE = ("failing", "paused", "infeasible", "held", "overridden", "deferred", "trimmed")
+WITH_MESSAGE = ("failing", "paused", "infeasible", "held", "overridden", "deferred", "trimmed")
 
 
 def lines(status: Status, *, with_namespaces: bool) -> list[Text]:
@@ -24,13 +24,13 @@ def lines(status: Status, *, with_namespaces: bool) -> list[Text]:
     past = [[text(heading, "bold") for heading in ("NAMESPACE", *_HEADINGS[:2], *details.HEADINGS)]]
     for row in status.items:
         names = (row.namespace, row.vpa, row.container or "-")
-        cells = (*names, row.mode, str(row.pods), *amounts(row))
+        cells = (*names, row.mode, str(row.pods), *_amounts(row))
         present.append([*map(text, cells), text(state(row, status.time), STATE_STYLES[row.state])])
         past.append([*map(text, (*names, *details.cells(row, status.time)))])
     first = 0 if with_namespaces else 1
     parts = (
         columns([row[first:] for row in present]),
-        [text(line) for line in obstacles(status, with_namespaces=with_namespaces)],
+        [text(line) for line in _obstacles(status, with_namespaces=with_namespaces)],
         columns([row[first:] for row in past]),
         [text(line) for line in details.rules(status, with_namespaces=with_namespaces)],
         _totals(status),
@@ -38,7 +38,7 @@ def lines(status: Status, *, with_namespaces: bool) -> list[Text]:
     return [line for part in parts if part for line in (Text(), *part)][1:]
 
 
-def amounts(row: Row) -> list[str]:
+def _amounts(row: Row) -> list[str]:
     return [
         amount(resource, value)
         for resource, sizes in ((CPU, row.cpu), (MEMORY, row.memory))
@@ -59,11 +59,11 @@ def state(row: Row, now: datetime) -> str:
     return f"{row.state}{share} ({', '.join(extras)})" if extras else f"{row.state}{share}"
 
 
-def obstacles(status: Status, *, with_namespaces: bool) -> list[str]:
+def _obstacles(status: Status, *, with_namespaces: bool) -> list[str]:
     found = (
         f"{f'{row.namespace}/' if with_namespaces else ''}{row.vpa}: {row.message}"
         for row in status.items
-        if row.state in _WITH_MESSAGE
+        if row.state in WITH_MESSAGE
     )
     return list(dict.fromkeys(found))
 
@@ -80,7 +80,12 @@ def total_over_time(name: str, past: Past) -> str:
     return f"{past.saved[MEMORY] / 2**30:,.2f} GiB-hours" if name == MEMORY else f"{past.saved[COST]:,.2f}"
 
 
-def remarks_on_savings(status: Status) -> list[str]:
+def after_learning(status: Status) -> str:
+    """Empty if learning holds nothing back."""
+    return " and ".join(total(name, figure) for name, figure in status.after_learning.items() if figure > 0)
+
+
+def _remarks_on_savings(status: Status) -> list[str]:
     remarks = []
     if past := status.past:
         counts = (
@@ -90,6 +95,8 @@ def remarks_on_savings(status: Status) -> list[str]:
         )
         since = f" since {past.since:%Y-%m-%d %H:%M} UTC" if past.since else ""
         remarks.append(f"Harm{since}: {', '.join(counted(*count) for count in counts)}.")
+    if later := after_learning(status):
+        remarks.append(f"Once learning ends, about {later} more could be freed, if use stays as it is.")
     if MONTHLY_COST in status.saved and (learning := sum(each.learning for each in status.namespaces)):
         remarks.append(f"Costs leave out {counted(learning, 'workload')} still learning.")
     return remarks
@@ -129,4 +136,4 @@ def _totals(status: Status) -> list[Text]:
         over_time = [total_over_time(name, past) + ("" if name in RESOURCES else " in all")] if past else []
         label = name if name in RESOURCES else "cost a month"
         rows.append([*map(text, (label, total(name, status.saved[name]), *over_time, possible))])
-    return [*columns(rows), *map(text, remarks_on_savings(status))]
+    return [*columns(rows), *map(text, _remarks_on_savings(status))]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -20,7 +21,7 @@ from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, managed_containers, submitted_resources
 from vpa_core.sizing.unboost import boosted_containers
-from vpa_core.state.hints import Hint, read_hints
+from vpa_core.state.hints import SIZING_HINTS, Hint, hints_condition, read_hints, read_loads
 
 _LATEST_TIME = 10**11
 
@@ -54,7 +55,7 @@ class Goals:
     def __init__(
         self, vpa: Vpa, pods: Sequence[Pod], context: SizingContext, options: SizingOptions, now: float
     ) -> None:
-        self._vpa, self._context, self._options = vpa, context, options
+        self._vpa, self._context, self._options, self._now = vpa, context, options, now
         self._hints = read_hints(vpa)
         self.live = [self._of_running(pod, now) for pod in pods if pod.is_live]
         self._shown = self.live or [self._of_new(_next_pod(vpa, pods))]
@@ -81,6 +82,14 @@ class Goals:
             rules=list(dict.fromkeys(rules)),
         )
 
+    @cached_property
+    def once_learned(self) -> list[Goal]:
+        """What `live` would be if learning ended now, under every other rule."""
+        if not any(size.is_learning for goal in self.live for size in goal.sizes.values()):
+            return self.live
+        pods = [goal.pod for goal in self.live]
+        return Goals(_as_learned(self._vpa), pods, self._context, self._options, self._now).live
+
     def _of_running(self, pod: Pod, now: float) -> Goal:
         kills = recent_kills(pod, now)
         sizes = _by_name(desired(as_judged(pod), self._vpa, self._context, self._options, oom_killed=kills))
@@ -104,6 +113,17 @@ def mean(amounts: Iterable[Amount | None]) -> int | None:
 def moment(seconds: float) -> datetime | None:
     """For a time from an annotation or a condition, where anyone may have written any number."""
     return api_time(seconds) if 0 < seconds < _LATEST_TIME else None
+
+
+def _as_learned(vpa: Vpa) -> Vpa:
+    hints = {
+        name: {resource: replace(hint, learning_until=0, raised_at=0) for resource, hint in own.items()}
+        for name, own in read_hints(vpa).items()
+    }
+    targets = {e.container_name: e.target for e in vpa.status.recommendation.container_recommendations}
+    others = (condition for condition in vpa.status.conditions if condition.type != SIZING_HINTS)
+    conditions = (*others, hints_condition(hints, targets, read_loads(vpa).values()))
+    return replace(vpa, status=replace(vpa.status, conditions=conditions))
 
 
 def _next_pod(vpa: Vpa, ended: Sequence[Pod]) -> Pod:

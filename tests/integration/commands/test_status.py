@@ -55,6 +55,7 @@ async def test_rows_totals_and_money(ns, commands, tmp_path):
         "freed": 400,
         "lacking": 0,
         "saved": 0,
+        "afterLearning": 0,
     }
     # Two VPAs see the pods, and each pod still counts once.
     assert status["totals"] == {
@@ -72,8 +73,8 @@ async def test_rows_totals_and_money(ns, commands, tmp_path):
     assert "\x1b" not in answer.out
     assert "default flags" in answer.err
     page = (tmp_path / "report.html").read_text()
-    assert "0.40 cores less" in page
-    assert "1.00 GiB more" in page
+    assert "<b>0.40 cores</b>" in page
+    assert "<b>-1.00 GiB</b>" in page
 
 
 async def test_selection(ns, commands):

@@ -79,7 +79,7 @@ def test_a_target_of_zero_frees_nothing():
 def test_a_message_stays_text():
     message = "<script>x</script> [red]\x1b[2J"
     status = summarize([assessed((Reason.PDB, message))], {}, {}, [message], NOW)
-    assert "<script>" not in report.render(status, message)
+    assert "<script>" not in report.render(status, message, {})
     assert "web: <script>x</script> [red] [2J" in [
         line.plain for line in table.lines(status, with_namespaces=False)
     ]

@@ -109,7 +109,7 @@ def test_a_workload_with_no_pods_still_shows_its_targets():
     [
         ("InPlace", NOW + 7200, "learning (2h left)", "3h"),
         ("InPlace", NOW - 1, "learning (awaiting samples)", "3h"),
-        ("InPlace", 2**40, "learning", "3h"),
+        ("InPlace", 2**37, "learning", "3h"),
         ("Off", NOW + 7200, "advisory", "3h (learning, 2h left)"),
     ],
 )
@@ -132,7 +132,7 @@ def test_submitted_size_limits_restarts_and_the_last_resize():
     annotations = submitted(cpu="100m/200m") | resized(7200, cpu="100m/200m")
     assessment = planned(vpa(), pod(cpu="200m/400m", status=oom(3600, restarts=2), annotations=annotations))
     assert "web app 100m/200m 200m 400m 100Mi 100Mi - - 2h ago 2 (OOMKilled 1h ago)" in printed(assessment)
-    assert "2 (OOMKilled 1h ago)" in report.render(status_of(assessment), "shop")
+    assert "2, out of memory 60 minutes ago" in report.render(status_of(assessment), "shop", {})
     assert {
         "submitted request 100m, limit 200m",
         "now request 200m, limit 400m",
