@@ -18,6 +18,7 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, RESOURCES, Amounts
 from vpa_core.sizing.create import size_replacement
 from vpa_core.sizing.fit.nodes import fits_some_node
+from vpa_core.sizing.groups import place_of
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.state.overrides import (
     OVERRIDES_ANNOTATION,
@@ -37,13 +38,17 @@ _AFTER_THROTTLING = 8 * _DAY
 # Room also frees up with no change of nodes, but may not last, and a wrong guess leaves a pod Pending.
 _CEILING_SECONDS = 3600.0
 _TARGET_CHANGE = 0.1
+# Harm to more groups of pods than this is the workload's.
+_MOST_HELD_GROUPS = 10
 
 
 def plan_overrides(context: PlanContext) -> tuple[Override, ...]:
     """The stored ones that still apply, and new ones. Of two for the same resource, the tighter stays."""
     stored = (o for o in read_overrides(context.snapshot.vpa) if not _has_expired(context, o))
     overrides = {_key(override): override for override in stored}
-    for new in _called_for(context):
+    for called_for in _called_for(context):
+        groups = {o.group for o in overrides.values()} | {called_for.group}
+        new = replace(called_for, group="") if len(groups - {""}) > _MOST_HELD_GROUPS else called_for
         old = overrides.get(_key(new))
         if old is None or _is_tighter(new, old):
             overrides[_key(new)] = new
@@ -71,24 +76,33 @@ def _called_for(context: PlanContext) -> Iterator[Override]:
     verdict, now = context.verdict, context.now
     if verdict.record and verdict.replacement and verdict.outcome is Outcome.HARMED:
         shrunk = (c for c in changes(verdict.record.sizes, Sizes.of(verdict.replacement)) if c.is_shrink)
-        yield from _at(verdict.record.sizes, "floor", shrunk, context)
+        floors = _at(verdict.record.sizes, "floor", shrunk, context)
+        yield from _for_its_group(floors, verdict.replacement, context)
     if verdict.record and verdict.outcome is Outcome.MISSING:
         yield from _at_accepted_size(verdict.record.sizes, context)
     for pod in context.snapshot.pods:
         if harm_to(pod, now):
-            yield from _at_submitted_size(pod, context)
+            floors = _at_submitted_size(pod, context)
+            yield from floors if is_a_limit_to_blame(pod, now) else _for_its_group(floors, pod, context)
     for pod in context.live:
         suspect = context.suspicions.get(pod.metadata.uid)
         if suspect and now >= suspect.blamed_at:
             floors = _at(suspect.shrink.before, "floor", suspect.shrink.changes, context)
+            floors = _for_its_group(floors, pod, context)
             until = int(now) + _AFTER_THROTTLING if suspect.is_throttling else 0
             yield from (replace(floor, until=until) for floor in floors)
         if isinstance(step := unschedulable.step_for(context, pod), Resize):
             nodes = _fingerprint(context)
             ceilings = _at(Sizes.of(step.goal), "ceiling", changes_between(pod, step.goal), context)
-            yield from (replace(ceiling, nodes=nodes) for ceiling in ceilings)
+            yield from (replace(ceiling, nodes=nodes) for ceiling in _for_its_group(ceilings, pod, context))
     for shortage in context.shortages:
         yield from _after_starving_below_submitted(shortage, context)
+
+
+def _for_its_group(overrides: Iterator[Override], pod: Pod, context: PlanContext) -> Iterator[Override]:
+    """Where pods are sized apart, one's request says nothing about another's."""
+    place = place_of(pod, context.snapshot.vpa, context.snapshot.sizing_context)
+    return (replace(override, group=place.key) for override in overrides) if place else overrides
 
 
 def _after_starving_below_submitted(shortage: Shortage, context: PlanContext) -> Iterator[Override]:
@@ -144,7 +158,7 @@ def _floors_at(sizes: Sizes, context: PlanContext) -> Iterator[Override]:
 
 
 def _key(override: Override) -> tuple[object, ...]:
-    return override.container, override.bound, override.is_submitted, *override.requests
+    return override.container, override.bound, override.is_submitted, override.group, *override.requests
 
 
 def _is_tighter(new: Override, old: Override) -> bool:

@@ -97,6 +97,7 @@ def _diff(size: Desired) -> ResourceDiff:
         in_place_only=size.in_place_only,
         skips_budget=size.skips_budget,
         reason=size.reason.reason if size.reason else "",
-        lacks_limit=bool(limit) and limit * 100 < size.lowest_limit * (100 - TOLERANCE_PERCENT),
+        lacks_limit=bool(limit)
+        and limit * 100 < max(size.lowest_limit, size.shared_limit) * (100 - TOLERANCE_PERCENT),
         is_earnable=size.is_earnable,
     )

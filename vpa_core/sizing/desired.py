@@ -10,9 +10,10 @@ from vpa_core.api.vpa import ContainerRecommendation, Vpa
 from vpa_core.policy.fields import LimitRule
 from vpa_core.policy.pause import SHRINKS_PAUSED, pause_of
 from vpa_core.policy.resolve import resolve
-from vpa_core.sizing.constraints import brakes, hpa, limits, overrides, requests, rescues, runtime
+from vpa_core.sizing.constraints import brakes, hpa, limits, overrides, own_size, requests, rescues, runtime
 from vpa_core.sizing.constraints.types import Constraint, Desired, PodFacts, Subject, smaller
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
+from vpa_core.sizing.groups import Place, place_of
 from vpa_core.sizing.hpa_requests import hpa_requests
 from vpa_core.sizing.layout import describe, describe_bound, size_in
 from vpa_core.sizing.options import SizingOptions
@@ -25,6 +26,7 @@ from vpa_core.state.rescues import read_rescues
 from vpa_core.state.shrinks import has_guard_passed
 
 CONSTRAINTS: Final[tuple[Constraint, ...]] = (
+    own_size.follow_the_group,
     requests.template_suits_the_peak,
     requests.no_growth_without_need,
     hpa.suit_the_hpa,
@@ -38,6 +40,7 @@ CONSTRAINTS: Final[tuple[Constraint, ...]] = (
     brakes.hold_back_shrinks,
     rescues.keep_a_rescued_size,
     rescues.stop_runaway_growth,
+    own_size.share_the_limit,
     requests.resource_policy,
     limits.stay_under_the_ceiling,
     limits.no_cut_before_ready,
@@ -68,8 +71,9 @@ def desired(
     For a pod that does not exist yet, `as_new` holds the containers that may be sized. `adjustments` gets
     what is wrong with the recommendation itself.
     """
-    facts = _facts(pod, vpa, context, options, is_new=as_new is not None, is_template=is_template)
     hints = read_hints(vpa)
+    place = place_of(pod, vpa, context) if hints and not is_template else None
+    facts = _facts(pod, vpa, context, options, place, is_new=as_new is not None, is_template=is_template)
     containers = managed_containers(pod, vpa, options) if as_new is None else as_new
     for_hpas = hpa_requests(
         pod, vpa, context.hpas, facts.settings.hpa_conflict, containers, is_new=facts.is_new
@@ -146,7 +150,14 @@ def _fault_in(subject: Subject, target: int) -> Adjustment | None:
 
 
 def _facts(
-    pod: Pod, vpa: Vpa, context: SizingContext, options: SizingOptions, *, is_new: bool, is_template: bool
+    pod: Pod,
+    vpa: Vpa,
+    context: SizingContext,
+    options: SizingOptions,
+    place: Place | None,
+    *,
+    is_new: bool,
+    is_template: bool,
 ) -> PodFacts:
     settings = resolve(vpa)
     is_guaranteed = qos_class(pod) == GUARANTEED and not pod_level_resources(pod)
@@ -156,12 +167,14 @@ def _facts(
     can_resize = options.boost and not is_template and resize_obstacle(pod, context) is None
     pause = pause_of(vpa, context.now, SHRINKS_PAUSED)
     shrink_pause = pause.describe("shrinks are") if pause else context.shrink_pause
+    held = read_overrides(vpa)
     return PodFacts(
         pod=pod,
         siblings=context.pods,
         mode=vpa.mode,
         settings=settings,
-        overrides=read_overrides(vpa),
+        place=place,
+        overrides=[o for o in held if o.group in ("", place.key)] if place else held,
         rescues=() if is_template else read_rescues(vpa),
         is_guarded=bool(settings.shrink_guard) and not has_guard_passed(vpa, settings.shrink_guard),
         shrink_pause="" if is_template else shrink_pause,

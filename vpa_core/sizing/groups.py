@@ -3,18 +3,50 @@
 import base64
 import hashlib
 from functools import lru_cache
-from typing import Final
+from typing import Final, NamedTuple
 
 from vpa_core.api.node import Node
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
+from vpa_core.api.sizing_context import SizingContext
+from vpa_core.api.vpa import Vpa
 from vpa_core.sizing.fit.nodes import pinned_node
+from vpa_core.state.pod_sizes import PodSizes, last_pod_sizes
 
 WORKLOAD_SCOPE: Final = "workload"
 POD_SCOPE: Final = "pod"
 
 _INSTANCE_TYPE: Final = "node.kubernetes.io/instance-type"
 _KEY_LENGTH: Final = 8
+
+
+class Place(NamedTuple):
+    """Where a pod's own sizes are."""
+
+    sizes: PodSizes
+    key: str
+    position: int | None
+    """That of its group, else that of its peers."""
+
+    @property
+    def why(self) -> str:
+        if self.key not in self.sizes.positions:
+            return "a newcomer starts as its peers on the same kind of node"
+        by = "each pod" if self.sizes.scope == POD_SCOPE else f"the pods of each {self.sizes.scope}"
+        return f"podfit/scope sizes {by} apart"
+
+
+def place_of(pod: Pod, vpa: Vpa, context: SizingContext) -> Place | None:
+    """None for a pod that is sized with its workload."""
+    if (sizes := last_pod_sizes(vpa)) is None:
+        return None
+    room = context.nodes.get(node_name_of(pod))
+    if not (key := group_key(group_of(pod, sizes.scope, room.node if room else None))):
+        return None
+    position = sizes.positions.get(key)
+    if position is None and room and follows_nodes(pod, sizes.scope):
+        position = sizes.positions.get(kind_key(room.node))
+    return Place(sizes, key, position)
 
 
 def node_name_of(pod: Pod) -> str:

@@ -44,7 +44,8 @@ def restrain_after_oom(
             continue
         bounds.highest_limit = max(limits_hit[name], bounds.present.limit or 0)
         if name in memory:
-            bounds.highest_limit = min(bounds.highest_limit, memory[name].limit_ceiling)
+            size = memory[name]
+            bounds.highest_limit = min(bounds.highest_limit, size.shared_limit or size.limit_ceiling)
         if problem.budget:
             problem.budget.highest_limit = problem.budget.present.limit or 0
 

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     SIZE_REFUSED = "SizeRefused"
 
     # Why the desired size is not the recommended one
+    OWN_SIZE = "OwnSize"
     LEFT_TO_HPA = "LeftToHPA"
     HPA_AT_MIN = "HPAAtMinReplicas"
     HPA_AT_MAX = "HPAAtMaxReplicas"

@@ -30,6 +30,8 @@ class Override(View, frozen=True):
     """The floor is each pod's submitted size, limit included. `requests` is that of the harmed pod."""
     until: Whole = 0
     """For a floor that lasts longer than a day."""
+    group: str = ""
+    """With `podfit/scope`, the key of the only group of pods that it holds."""
 
     def __post_init__(self) -> None:
         check_not_negative(self.requests, self.target)

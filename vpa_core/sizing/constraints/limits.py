@@ -24,7 +24,8 @@ def keep_submitted_limit(subject: Subject, size: Desired) -> None:
 def stay_above_peak_use(subject: Subject, size: Desired) -> None:
     if subject.hint and subject.present.limit:
         needed, known = size.rounded_up(subject.hint.lowest_limit), subject.highest_known_limit
-        if needed > known and subject.facts.is_new and subject.resource == MEMORY:
+        is_request_too = size.is_own and size.is_tied
+        if needed > known and subject.facts.is_new and subject.resource == MEMORY and not is_request_too:
             known = max(known, _highest_limit_of_siblings(subject))
         if subject.resource == CPU and (rescue := subject.rescue):
             # A rescue can give this again within seconds, so one burst does not keep it for two weeks.
@@ -58,6 +59,7 @@ def stay_under_the_ceiling(subject: Subject, size: Desired) -> None:
     why = f"{LIMIT_CEILING[subject.resource].annotation} keeps its limit from rising further"
     size.cap_request(ceiling, Reason.LIMIT_CEILING, why)
     size.limit_ceiling = ceiling
+    size.shared_limit = min(size.shared_limit, ceiling)
     size.highest_limit = min(size.highest_limit, ceiling)
     size.preferred_limit = min(size.preferred_limit, ceiling)
     if size.lowest_limit > ceiling:

@@ -15,7 +15,7 @@ def template_suits_the_peak(subject: Subject, size: Desired) -> None:
 def no_growth_without_need(subject: Subject, size: Desired) -> None:
     """The recommender's pod minimum does not enlarge a request that covers the container's use."""
     request, hint = subject.present.request, subject.hint
-    if request and hint and 0 < hint.enough <= request:
+    if request and hint and 0 < hint.enough <= request and not size.is_own:
         size.cap_request(request, Reason.ENOUGH, "that covers its use, so the pod minimum does not apply")
 
 

@@ -10,6 +10,7 @@ from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, Amount
 from vpa_core.api.vpa import ContainerPolicy, UpdateMode
 from vpa_core.policy.fields import LimitRule
 from vpa_core.policy.resolve import EffectivePolicy
+from vpa_core.sizing.groups import Place
 from vpa_core.sizing.hpa_requests import HpaRequest
 from vpa_core.sizing.layout import STEP, Size, describe
 from vpa_core.sizing.result import Adjustment, Reason
@@ -29,6 +30,7 @@ class PodFacts(Struct, frozen=True, kw_only=True):
     siblings: Sequence[Pod]
     mode: UpdateMode
     settings: EffectivePolicy
+    place: Place | None
     overrides: Sequence[Override]
     rescues: Sequence[Rescue]
     is_guarded: bool
@@ -127,6 +129,10 @@ class Desired(Struct, kw_only=True):
     """The limit keeps its submitted ratio to the request. Otherwise it stays."""
     is_tied: bool
     """Request and limit are equal and move together, so a floor for the limit holds the request too."""
+    is_own: bool = False
+    """The target is that of the pod's group, and not the workload's."""
+    shared_limit: Amount = 0
+    """For such a target, the limit that the workload's would give."""
     is_learning: bool = False
     is_earnable: bool = False
     """The pod's class holds its CPU above the target, until a step down is seen to be harmless."""
