@@ -32,7 +32,11 @@ MEMBER = {"schedulingGroup": {"podGroupName": "gang"}}
 
 @pytest.mark.parametrize(
     "annotations",
-    [{"karpenter.sh/do-not-disrupt": "true"}, {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}],
+    [
+        {"karpenter.sh/do-not-disrupt": "true"},
+        {"karpenter.sh/do-not-disrupt": "4h"},
+        {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+    ],
 )
 def test_a_protected_pod_is_resized_but_neither_evicted_nor_restarted(annotations):
     assert outcomes(plan(RECREATE, pod(annotations=annotations), settled()))["a"] == "DoNotDisrupt"
@@ -41,6 +45,23 @@ def test_a_protected_pod_is_resized_but_neither_evicted_nor_restarted(annotation
         == "DoNotDisrupt"
     )
     assert outcomes(plan(vpa(), pod(annotations=annotations), settled()))["a"] == "Resize"
+
+
+@pytest.mark.parametrize(
+    ("value", "age", "outcome", "until"),
+    [
+        ("1h30m", 3600, "DoNotDisrupt", NOW + 1800),
+        ("1h", 3600, "Evict", None),
+        ("1s", None, "DoNotDisrupt", None),
+        *((value, None, "Evict", None) for value in ("false", "", "0s", "-4h", "1d", "9999999h")),
+    ],
+)
+def test_karpenters_timed_protection_runs_from_the_pods_start(value, age, outcome, until):
+    marked = pod(annotations={"karpenter.sh/do-not-disrupt": value}, age=age or 3600)
+    if age is None:
+        marked = replace(marked, status=replace(marked.status, start_time=None))
+    found = plan(RECREATE, marked, settled())
+    assert (outcomes(found)["a"], found.review_at) == (outcome, until)
 
 
 @pytest.mark.parametrize(

@@ -8,22 +8,24 @@ from updater.plan.drift import meets_requirement
 from updater.plan.gates.budget import Budget
 from updater.plan.proposals import EvictionProposal, ResizeProposal
 from updater.plan.reasons import Reason
+from vpa_core.api.duration import format_duration, parse_duration
+from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.policy.fields import DISRUPTION_WINDOWS
 from vpa_core.policy.settings import settings_of
 from vpa_core.policy.windows import next_opening, parse_windows
 
-_PROTECTIONS = {
-    "karpenter.sh/do-not-disrupt": "true",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+_PROTECTIONS = {_DO_NOT_DISRUPT: "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+_LONGEST_GO_DURATION = 2**63 / 1e9
 
 
 def is_allowed(proposal: ResizeProposal | EvictionProposal, spent: Budget) -> Wait | None:
     candidate = proposal.candidate
     return (
         _protection(candidate.pod)
+        or _timed_protection(candidate.pod, candidate.context.now)
         or _gang(candidate, spent)
         or _requirements(candidate)
         or _window(candidate)
@@ -39,6 +41,21 @@ def _protection(pod: Pod) -> Wait | None:
         if pod.metadata.annotations.get(annotation, "").lower() == value:
             return Wait(pod, Reason.PROTECTED, f"the pod is marked {annotation}: {value}")
     return None
+
+
+def _timed_protection(pod: Pod, now: float) -> Wait | None:
+    """As in Karpenter, a duration runs from the pod's start, and any other value counts as none."""
+    try:
+        seconds = parse_duration(pod.metadata.annotations.get(_DO_NOT_DISRUPT, "0"))
+    except ValueError:
+        return None
+    if not 0 < seconds < _LONGEST_GO_DURATION:
+        return None
+    ends = unix_time(pod.status.start_time) + seconds if pod.status.start_time else None
+    if ends is not None and now >= ends:
+        return None
+    message = f"the pod is marked {_DO_NOT_DISRUPT} for {format_duration(seconds)} after its start"
+    return Wait(pod, Reason.PROTECTED, message, ends)
 
 
 def _gang(candidate: Candidate, spent: Budget) -> Wait | None:
