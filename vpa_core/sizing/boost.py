@@ -14,7 +14,7 @@ from vpa_core.sizing.fit.solver import ResourceSolver, controls_pod_limit
 from vpa_core.sizing.layout import describe_bound, layout_of
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_running
-from vpa_core.sizing.platform import resize_obstacle, restarted_containers
+from vpa_core.sizing.platform import kubelet_obstacle, resize_obstacle, restarted_containers
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.sizing.steady import NewPod
 
@@ -70,7 +70,7 @@ def _wanted_boosts(new_pod: NewPod, start: Pod, vpa: Vpa, adjustments: list[Adju
     names = {container.name for container in new_pod.containers}
     wanted = {}
     for container in start.long_running:
-        boost = _boost_for(container, vpa) if container.name in names else None
+        boost = _boost_for(container, start, vpa) if container.name in names else None
         try:
             if boost:
                 wanted[container.name] = _boosted_request(container, boost)
@@ -95,10 +95,10 @@ def _with_submitted_cpu(new_pod: NewPod, start: Pod, names: list[str], vpa: Vpa)
     return solver.finish().pod
 
 
-def _boost_for(container: Container, vpa: Vpa) -> CpuBoost | None:
+def _boost_for(container: Container, pod: Pod, vpa: Vpa) -> CpuBoost | None:
     policy = vpa.policy_for(container.name)
     boost = policy.startup_boost
-    if container.restart_policy == "Always":
+    if container in pod.sidecars:
         # Upstream never boosts a sidecar, so a VPA that moves over must not start to.
         boost = boost if policy.container_name == container.name else None
     elif boost is None and not policy.is_off:
@@ -135,13 +135,24 @@ def _capped(
 
 
 def _check_reversible(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> None:
-    if obstacle := resize_obstacle(start, new_pod.context):
+    if obstacle := resize_obstacle(start, new_pod.context) or _obstacle_on_some_node(new_pod, start):
         raise _Skip(f"{obstacle.message}, so the boost could not end")
     if qos_class(start) == GUARANTEED and _may_be_pinned(new_pod, start, wanted, vpa):
         raise _Skip(
             "a static CPU manager would refuse to take the boost back from this Guaranteed pod. If its "
             f"nodes have none, annotate the VPA with {STATIC_CPU_MANAGER.annotation}=false"
         )
+
+
+def _obstacle_on_some_node(new_pod: NewPod, start: Pod) -> Adjustment | None:
+    """The scheduler does not know that the pod will be resized, so every eligible node has to be able to."""
+    if start.spec.resources is None:
+        return None
+    placement = new_pod.placement()
+    for info in placement.candidates():
+        if (obstacle := kubelet_obstacle(start, info.node)) and placement.is_eligible(info):
+            return obstacle
+    return None
 
 
 def _may_be_pinned(new_pod: NewPod, start: Pod, wanted: list[str], vpa: Vpa) -> bool:

@@ -170,6 +170,10 @@ def test_a_sidecar_is_boosted_only_by_name():
     assert shapes(born(submitted, vpa(policies=[own_boost("proxy", 3)]))) == "100m 100Mi, 30m 10Mi"
 
 
+def test_an_ordinary_container_with_a_restart_policy_of_its_own_is_no_sidecar():
+    assert shapes(born(pod(box(restartPolicy="Always")), vpa(boost=2))) == "200m 100Mi"
+
+
 def test_containers_have_their_own_boosts_and_end_them_separately():
     autoscaler = vpa(policies=[own_boost("a", 3, 10), own_boost("b", 2, 60)])
     boosted = born(pod(box("100m", name="a"), box("400m", name="b")), autoscaler)

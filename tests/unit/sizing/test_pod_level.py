@@ -77,3 +77,20 @@ def test_pod_level_resources_are_resized_only_by_a_kubelet_that_can(room, can_re
     for resources, is_resized in ((objects.resources("150m"), can_resize), (None, True)):
         sizing = size_running_pod(running(pod(resources=resources)), vpa(target("300m")), context, OPTIONS)
         assert (sizing.obstacle is None) == is_resized
+
+
+@pytest.mark.parametrize(("room", "can_resize"), KUBELETS)
+def test_pod_level_resources_are_boosted_only_if_every_eligible_kubelet_could_end_that(room, can_resize):
+    others = with_kubelet("v1.36.1", FEATURE, name="new"), with_kubelet("v1.34.3", name="tainted", pool="gpu")
+    context = around(*others, room, server_version=(1, 36))
+    assert born(pod(resources=objects.resources("150m")), vpa(boost=2), context).is_boosted == can_resize
+
+
+@pytest.mark.parametrize(
+    ("cpu", "wanted", "expected"), [(None, "300m", "2/2"), ("2", "300m", "2/2"), ("200m", "5", "1999m/2")]
+)
+def test_a_request_that_the_server_adds_equals_the_limit_only_if_it_would_have(cpu, wanted, expected):
+    autoscaler = vpa(target(wanted), policy={"controlledValues": "RequestsOnly"})
+    created = stored(born(pod(box(cpu), resources={"limits": {"cpu": "2"}}), autoscaler, LATE))
+    assert shape(created.spec.resources).split()[0] == expected
+    assert size_running_pod(created, autoscaler, LATE, OPTIONS).pod is created

@@ -13,8 +13,18 @@ from vpa_core.sizing.fit.problem import Ceiling, ContainerBounds, ResourceProble
 from vpa_core.sizing.fit.qos import BURSTABLE, GUARANTEED, qos_class
 from vpa_core.sizing.fit.quota import quota_ceilings
 from vpa_core.sizing.fit.search import fit
-from vpa_core.sizing.layout import NO_SIZE, POD, REQUEST, STEP, Size, describe, layout_of, with_sizes
-from vpa_core.sizing.platform import POD_LEVEL_RESIZE
+from vpa_core.sizing.layout import (
+    NO_SIZE,
+    POD,
+    REQUEST,
+    STEP,
+    Size,
+    container_total,
+    describe,
+    layout_of,
+    with_sizes,
+)
+from vpa_core.sizing.platform import LATE_POD_LEVEL_DEFAULTS, POD_LEVEL_RESIZE
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
 
 
@@ -55,6 +65,13 @@ class ResourceSolver:
             if present == NO_SIZE or not problem.containers:
                 continue
             most = present.limit if present.request is None else present.request
+            if version >= LATE_POD_LEVEL_DEFAULTS and present.request is None and present.limit:
+                # The server is about to work the request out from the containers. Whether it equals the
+                # limit bears on the QoS class, so that stays as it would have been.
+                if 0 < container_total(self.start, problem.present, REQUEST) < present.limit:
+                    most = present.limit - STEP[problem.resource]
+                else:
+                    present = Size(present.limit, present.limit)
             if version >= POD_LEVEL_RESIZE and present.request is not None:
                 original = problem.original[POD] if problem.original[POD].request else present
                 problem.budget = ContainerBounds(present, original, present.request)
