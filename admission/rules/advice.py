@@ -1,13 +1,12 @@
 """Warnings that `kubectl apply` prints for a VPA that is valid but will not do what it seems to."""
 
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 
 from admission.rules.validation import policies
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.quantity import MEMORY, RESOURCES
 from vpa_core.api.vpa import UpdateMode, Vpa, controlling_vpa
-from vpa_core.policy.fields import FIELDS
+from vpa_core.policy.settings import misspellings
 from vpa_core.sizing.hpa import hpa_conflicts
 
 _SMALLEST_SENSIBLE_MEMORY = 2**20
@@ -76,6 +75,5 @@ def _container_policies(vpa: Vpa) -> Iterator[str]:
 
 
 def _misspelt_annotations(vpa: Vpa) -> Iterator[str]:
-    for name in vpa.metadata.annotations:
-        if name not in FIELDS and (meant := get_close_matches(name.lower(), FIELDS, 1, cutoff=0.85)):
-            yield f"metadata.annotations[{name}] is ignored. Did you mean {meant[0]}?"
+    for name, meant in misspellings(vpa.metadata.annotations).items():
+        yield f"metadata.annotations[{name}] is ignored. Did you mean {meant}?"

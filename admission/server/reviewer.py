@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from admission.metrics import Failure, Metrics
@@ -21,6 +22,7 @@ from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.kube import kinds
 from vpa_core.log import get_logger
 from vpa_core.runtime.component import Dependencies
+from vpa_core.sizing.bulk import excess_in
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
@@ -29,7 +31,6 @@ from vpa_core.state.originals import ORIGINALS_ANNOTATION, is_sized_already
 log = get_logger(__name__)
 
 LARGEST_POD = 2**20
-MOST_CONTAINERS = 100
 
 _REFUSED = Adjustment(
     Reason.SIZE_REFUSED,
@@ -48,6 +49,27 @@ class _NewPod(View, frozen=True):
 
     metadata: Metadata = Metadata()
     spec: PodSpec = PodSpec()
+
+
+class _RawResources(View, frozen=True):
+    requests: dict[str, Raw] | None = None
+    limits: dict[str, Raw] | None = None
+
+
+class _RawContainer(View, frozen=True):
+    resources: _RawResources | None = None
+
+
+class _RawSpec(_RawContainer, frozen=True):
+    containers: tuple[_RawContainer, ...] = ()
+    init_containers: tuple[_RawContainer, ...] = ()
+    overhead: dict[str, Raw] | None = None
+
+
+class _RawPod(View, frozen=True):
+    """Enough to count a pod's quantities, which costs far less than to parse them."""
+
+    spec: _RawSpec = _RawSpec()
 
 
 class Reviewer:
@@ -146,9 +168,9 @@ class Reviewer:
 def _read_pod(request: Request) -> Pod:
     if len(request.object) > LARGEST_POD:
         raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {LARGEST_POD // 2**20} MiB is not sized")
+    if excess := excess_in(decode(request.object, _RawPod).spec):
+        raise Unreviewable(Failure.TOO_LARGE, f"a pod with {excess} is not sized")
     new = decode(request.object, _NewPod)
-    if len(new.spec.containers) + len(new.spec.init_containers) > MOST_CONTAINERS:
-        raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {MOST_CONTAINERS} containers is not sized")
     return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
 
 

@@ -1,8 +1,9 @@
 """Reads the levels' annotations: the narrowest valid value of each setting wins."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from vpa_core.api.levels import SETTING_PREFIX, Level
@@ -32,6 +33,9 @@ class Mistake(NamedTuple):
 
 
 _NO_SETTINGS = Settings({}, {})
+# Comparing names is slow, and anyone who may edit an object can give it thousands.
+_MOST_COMPARED = 50
+_LONGEST_COMPARED = 2 * max(map(len, FIELDS))
 
 
 def settings_of(vpa: Vpa) -> Settings:
@@ -41,12 +45,26 @@ def settings_of(vpa: Vpa) -> Settings:
 
 def mistakes_in(vpa: Vpa) -> list[Mistake]:
     """At any of its levels, also where a narrower one hides them."""
-    return [
-        Mistake(level.holder, annotation, why)
-        for level in vpa.levels
-        for annotation, text in level.annotations.items()
-        if (why := _read(annotation, text)[1] if annotation in FIELDS else _misspelt(annotation))
-    ]
+    mistakes = []
+    for level in vpa.levels:
+        meant = misspellings(level.annotations)
+        for annotation, text in level.annotations.items():
+            if annotation in meant:
+                why = f"there is no such setting; did you mean {meant[annotation]}?"
+                mistakes.append(Mistake(level.holder, annotation, why))
+            elif annotation in FIELDS and (why := _read(annotation, text)[1]):
+                mistakes.append(Mistake(level.holder, annotation, why))
+    return mistakes
+
+
+def misspellings(annotations: Iterable[str]) -> dict[str, str]:
+    """By annotation, the setting that was probably meant."""
+    unknown = (
+        name
+        for name in annotations
+        if name not in FIELDS and name.startswith(SETTING_PREFIX) and len(name) <= _LONGEST_COMPARED
+    )
+    return {name: meant for name in islice(unknown, _MOST_COMPARED) if (meant := _nearest_setting(name))}
 
 
 @lru_cache(maxsize=4096)  # every new pod waits for this, and most VPAs share their wider levels
@@ -78,6 +96,5 @@ def _read(annotation: str, text: str) -> tuple[object, str]:
 
 
 @lru_cache(maxsize=512)
-def _misspelt(annotation: str) -> str:
-    meant = annotation.startswith(SETTING_PREFIX) and get_close_matches(annotation.lower(), FIELDS, 1, 0.85)
-    return f"there is no such setting; did you mean {meant[0]}?" if meant else ""
+def _nearest_setting(annotation: str) -> str:
+    return next(iter(get_close_matches(annotation.lower(), FIELDS, 1, 0.85)), "")

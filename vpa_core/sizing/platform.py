@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from vpa_core.api.node import Node
-from vpa_core.api.pod import Pod, PodSpec
+from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import RESOURCES
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.sizing.layout import NO_SIZE, POD, layout_of
@@ -16,15 +16,9 @@ POD_LEVEL_RESOURCES: Final = (1, 34)
 POD_LEVEL_RESIZE: Final = (1, 36)
 LATE_POD_LEVEL_DEFAULTS: Final = (1, 37)
 """From here on, the server fills in `spec.resources` after the webhooks, from the containers as sized."""
-MOST_CONTAINERS: Final = 100
 
 _POD_LEVEL_FEATURE = "InPlacePodLevelResourcesVerticalScaling"
 _VERSION = re.compile(r"v(\d{1,4})\.(\d{1,4})")
-
-
-def has_too_many_containers(spec: PodSpec) -> bool:
-    """The webhook lets such a pod through as it is."""
-    return len(spec.containers) + len(spec.init_containers) > MOST_CONTAINERS
 
 
 def resize_obstacle(pod: Pod, context: SizingContext) -> Adjustment | None:

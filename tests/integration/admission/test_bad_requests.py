@@ -13,6 +13,7 @@ from admission.server import handler, listener, reviewer
 from podfit.sandbox import objects
 from tests.support.waiting import eventually
 from tests.support.webhook import ca_bundle, is_reached, owned, pod_review, start_webhook, trusting
+from vpa_core.sizing import bulk
 
 ERRORS = "podfit_admission_errors_total"
 
@@ -103,13 +104,15 @@ async def test_a_malformed_review_is_allowed_with_no_patch(ns, direct, podfit):
 
 
 async def test_a_pod_past_the_limits_is_admitted_unsized(ns, direct):
-    crowd = [objects.container(f"c{number}") for number in range(reviewer.MOST_CONTAINERS + 1)]
+    crowd = [objects.container(f"c{number}") for number in range(bulk.MOST_CONTAINERS + 1)]
     huge = [objects.container(args=["x" * reviewer.LARGEST_POD])]
+    # These are counted before they are parsed, or the reason would be Malformed.
+    hoard = [{"name": "app", "resources": {"limits": {f"r{n}": "?" for n in range(bulk.MOST_AMOUNTS + 1)}}}]
 
-    for containers in (crowd, huge):
+    for containers in (crowd, huge, hoard):
         review = pod_review(ns.name, direct.pod | {"spec": {"containers": containers}})
         assert await direct.answer(review) == {"uid": "the-uid", "allowed": True}
-    assert await direct.webhook.metric(ERRORS, reason="TooLarge") == 2
+    assert await direct.webhook.metric(ERRORS, reason="TooLarge") == 3
 
 
 async def test_a_bug_in_sizing_denies_no_pod(ns, direct, monkeypatch):

@@ -221,6 +221,11 @@ def test_a_doubtful_vpa_is_accepted_with_one_warning(manifest, words):
     assert words in warning
 
 
+def test_only_the_first_unknown_annotations_are_compared_with_the_settings():
+    slips = annotated(vpa("web"), **{f"disruption_window{number}": "" for number in range(200)})
+    assert len(review(slips).warnings) == 50
+
+
 def made_in(year, manifest):
     return manifest | {"metadata": manifest["metadata"] | {"creationTimestamp": f"{year}-01-01T00:00:00Z"}}
 

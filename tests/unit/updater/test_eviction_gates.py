@@ -219,6 +219,11 @@ def test_a_pod_that_the_webhook_would_not_size_is_not_evicted(count, outcome):
     assert outcomes(plan(RECREATE, crowd, settled()))["a"] == outcome
 
 
+def test_nor_is_one_with_more_requests_than_the_webhook_reads():
+    hoarder = {"name": "setup", "resources": {"limits": {f"example.com/r{n}": "1" for n in range(1000)}}}
+    assert outcomes(plan(RECREATE, pod(initContainers=[hoarder]), settled()))["a"] == "EvictionWithoutGain"
+
+
 def test_a_replacement_that_lost_the_size_which_its_predecessor_was_given_is_no_success():
     grown = pod(cpu="150m", annotations={"podfit/original-resources": sizes_record()})
     record = format_record(step_for(plan(RECREATE, grown, settled())).record)

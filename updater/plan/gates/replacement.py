@@ -10,8 +10,8 @@ from updater.plan.reasons import Reason
 from updater.plan.sizes import diffs_of, with_more_memory
 from vpa_core.api.meta import unix_time
 from vpa_core.api.quantity import MEMORY
+from vpa_core.sizing.bulk import excess_in
 from vpa_core.sizing.create import as_newborn
-from vpa_core.sizing.platform import MOST_CONTAINERS, has_too_many_containers
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.state.sizes import Sizes
 
@@ -32,10 +32,8 @@ def quota_is_settled(proposal: EvictionProposal, spent: Budget) -> Wait | None:
 
 def is_better(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     pod, replacement = proposal.candidate.pod, proposal.replacement
-    if has_too_many_containers(pod.spec):
-        return Wait(
-            pod, Reason.NO_GAIN, f"the webhook sizes no pod of more than {MOST_CONTAINERS} containers"
-        )
+    if excess := excess_in(pod.spec):
+        return Wait(pod, Reason.NO_GAIN, f"the webhook sizes no pod with {excess}")
     if replacement.obstacle:
         return Wait(pod, Reason.REPLACEMENT_REFUSED, replacement.obstacle.message)
     if proposal.same_size_helps or _comes_nearer(proposal):
