@@ -88,8 +88,6 @@ class Recommender:
             registry=registry,
             events=events,
             metrics=metrics,
-            # Only checkpoints record which kills an earlier process has counted.
-            since=0 if settings.has_checkpoints else int(time.time()),
             on_kill=self._killed.add,
         )
         self._rounds = Rounds(

@@ -50,11 +50,12 @@ def evictions(event: EvictionEvent) -> Iterator[tuple[str, Kill]]:
     details = event.metadata.annotations
     if details is None or not details.offending_containers or event.involved_object.kind != "Pod":
         return
+    if details.starved_resource != MEMORY:
+        return
     time = unix_time(event.metadata.creation_timestamp)
-    lists = (details.offending_containers, details.offending_containers_usage, details.starved_resource)
-    for container, usage, resource in zip(*(text.split(",") for text in lists), strict=True):
-        if resource == MEMORY:
-            yield container, Kill(event.pod.name, event.metadata.uid, time, parse_amount(MEMORY, usage))
+    containers, usages = details.offending_containers, details.offending_containers_usage
+    for container, usage in zip(containers.split(","), usages.split(","), strict=True):
+        yield container, Kill(event.pod.name, event.metadata.uid, time, parse_amount(MEMORY, usage))
 
 
 def _kill(pod: Pod, before: Pod | None, container: Container, ended: Terminated) -> Kill:

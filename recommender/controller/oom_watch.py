@@ -27,7 +27,7 @@ log = get_logger(__name__)
 
 @dataclass(kw_only=True)
 class OomWatch:
-    """Adds each kill to its VPAs' histories, unless it is before `since`. `on_kill` gets the VPA's key."""
+    """Adds each kill to its VPAs' histories. `on_kill` gets the VPA's key."""
 
     defaults: Defaults
     client: KubeClient
@@ -35,7 +35,6 @@ class OomWatch:
     registry: VpaRegistry
     events: EventRecorder
     metrics: Metrics
-    since: float
     on_kill: Callable[[Key], None]
 
     async def run(self) -> None:
@@ -84,10 +83,10 @@ class OomWatch:
         now = time.time()
         names = container_names(pod, sidecars=self.defaults.sidecars)
         # A pod's status shows its last kill for ever, and by now its limit may be another.
-        if container not in names or not max(self.since, now - DAY) <= kill.time <= now + DAY:
+        if container not in names or not now - DAY <= kill.time <= now + DAY:
             return
         tuning = self.defaults.tuning_for(vpa, container)
-        needed = state.history(container, tuning).add_kill(kill, tuning)
+        needed = state.history(container, tuning).add_kill(kill, tuning, now)
         if needed is None:
             return
         # A Job's pod may be gone before the status is written.

@@ -86,7 +86,7 @@ class Publisher:
             *status.oom_conditions(recommendation, histories),
             *explanations,
             *status.hint_conditions(
-                recommendation, hints, (tracker.load for tracker in workload.loads.values())
+                recommendation, hints, (tracker.load for tracker in workload.loads.values()), histories
             ),
         ]
         to_write = status.plan_status(vpa, recommendation, conditions, self.bounds_tolerance, now)

@@ -54,7 +54,8 @@ class VpaState(Struct):
                 return
             if present.kills.last:
                 stored.kills = present.kills
-                stored.floor = present.floor or stored.floor
+            stored.kills.horizon = max(stored.kills.horizon, present.kills.horizon)
+            stored.floor = present.floor or stored.floor
             stored.cpu_peaks = merged(stored.cpu_peaks, present.cpu_peaks)
             stored.memory_peaks = merged(stored.memory_peaks, present.memory_peaks)
         elif self.containers and container not in self.containers:
@@ -96,8 +97,9 @@ class VpaRegistry:
         vpa = self.cluster.vpas.get(key)
         if vpa and self.serves(vpa):
             return None if key in self._states else self._states.setdefault(key, VpaState(key))
-        # One that has become unreadable keeps its history until it is mended.
-        if key not in self.cluster.vpas.unreadable:
+        # One that has become unreadable keeps its history until it is mended. With none, it starts over then.
+        state = self._states.get(key)
+        if key not in self.cluster.vpas.unreadable or not (state and state.is_restored):
             self._states.pop(key, None)
         return None
 

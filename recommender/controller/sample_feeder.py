@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import Final
 
+from msgspec.structs import replace
+
 from recommender.controller.boosts import Boosts
 from recommender.controller.registry import VpaState, container_names
 from recommender.controller.throttling import cpu_needed
 from recommender.estimators.protocol import NewSamples
-from recommender.history.aggregate import History
+from recommender.history.aggregate import CLOCK_SKEW, History
 from recommender.history.tuning import DAY, Tuning
 from recommender.metrics import Metrics
 from recommender.policy import Defaults
@@ -20,7 +22,7 @@ from vpa_core.state.rescues import Rescue, read_rescues
 
 log = get_logger(__name__)
 
-# A sample from far ahead would outweigh all history, and shut out the true samples after it.
+# Within this, a node's clock is wrong and its samples are still of the present.
 _MOST_CLOCK_SKEW: Final = DAY
 
 
@@ -74,7 +76,8 @@ class SampleFeeder:
                 if sample.time > now + _MOST_CLOCK_SKEW:
                     self._metrics.skipped_samples.labels("Future").inc()
                 elif sample.container in names:
-                    found.setdefault(sample.container, []).append((pod, sample))
+                    dated = sample if sample.time <= now + CLOCK_SKEW else replace(sample, time=now)
+                    found.setdefault(sample.container, []).append((pod, dated))
         return found
 
     def _add_samples(

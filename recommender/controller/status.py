@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
+from msgspec.structs import replace
+
 from recommender.estimators import protocol
 from recommender.estimators.adaptive.condition import ADAPTIVE
 from recommender.estimators.protocol import Cap, Estimate
@@ -67,13 +69,20 @@ def oom_conditions(
 
 
 def hint_conditions(
-    recommendation: protocol.Recommendation, hints: ContainerHints, loads: Iterable[Load] = ()
+    recommendation: protocol.Recommendation,
+    hints: ContainerHints,
+    loads: Iterable[Load] = (),
+    histories: Mapping[str, History] | None = None,
 ) -> Iterator[Condition]:
     """The hints for sizing, and for people what they say about learning."""
     if not hints:
         return
     targets = {name: {r: result.target for r, result in own.items()} for name, own in recommendation.items()}
-    yield hints_condition(hints, targets, loads)
+    # Each new peak of usage would otherwise be a write.
+    floors = {
+        name: replace(own.floor, usage_peak=0) for name, own in sorted((histories or {}).items()) if own.floor
+    }
+    yield hints_condition(hints, targets, loads, floors)
     learning = [
         f"{name} {resource} until about {api_time(hint.learning_until):%Y-%m-%d %H:%M} UTC"
         for name in sorted(hints)

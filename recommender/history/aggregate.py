@@ -1,5 +1,6 @@
 """The usage history of one container name under one VPA, over all of its pods."""
 
+import math
 from collections.abc import Container
 from dataclasses import InitVar, dataclass, field
 from typing import Final, Protocol
@@ -9,8 +10,11 @@ import msgspec
 from recommender.history.groups import Groups
 from recommender.history.histogram import CPU_SCALE, MEMORY_SCALE, Histogram
 from recommender.history.oom import Kill, KillLog, OomFloor, bump, raise_floor
-from recommender.history.peaks import Peaks, with_sample
-from recommender.history.tuning import Tuning
+from recommender.history.peaks import Peaks, merged, with_sample
+from recommender.history.tuning import DAY, Tuning
+
+CLOCK_SKEW: Final = 60.0
+"""How far a time may be ahead of our clock, and still be taken as it is."""
 
 _CPU_WEIGHT_PER_MINUTE: Final = 0.1
 
@@ -103,12 +107,13 @@ class History:
             self.floor.usage_peak = used
         return is_new
 
-    def add_kill(self, kill: Kill, tuning: Tuning) -> int | None:
+    def add_kill(self, kill: Kill, tuning: Tuning, now: float = math.inf) -> int | None:
         """Count a kill once. Returns the amount that it added to the histogram, or None if it was ignored."""
-        if not self.kills.is_new(kill):
+        if not self.kills.is_new(kill, now + CLOCK_SKEW):
             return None
+        time = min(kill.time, now)
         replica = self._replica(kill.pod)
-        if not kill.limit and kill.time < replica.memory_at - tuning.peak_interval:
+        if not kill.limit and time < replica.memory_at - tuning.peak_interval:
             return None
         limit = self.kills.limit_hit(kill, replica.used_since_kill)
         self.kills.record(kill, limit)
@@ -116,23 +121,24 @@ class History:
         # Earlier bumps are left out of the base, so that kills at one size do not compound.
         used = max(limit or kill.request, replica.usage_peak)
         needed = bump(used, tuning)
-        self.memory_peaks = with_sample(self.memory_peaks, kill.time, used)
+        self.memory_peaks = with_sample(self.memory_peaks, time, used)
         if limit and needed > used:
             self.floor = raise_floor(
                 self.floor,
-                time=kill.time,
+                time=time,
                 limit=limit,
                 wanted=tuning.with_margin(needed),
                 target=max(self._memory_target(tuning), kill.submitted_limit),
                 tuning=tuning,
             )
             needed = min(needed, self.floor.ceiling)
-        if self._raise_peak(replica, kill.time, needed, tuning):
+        if self._raise_peak(replica, time, needed, tuning):
             replica.oom_peak = needed
         return needed
 
     def age(self, now: float, tuning: Tuning) -> None:
         """Let the OOM floor decay, and drop it once it is old and the percentile covers it."""
+        self._leave_the_future(now, tuning)
         floor = self.floor
         if floor is None or not floor.age(now, tuning):
             return
@@ -143,6 +149,29 @@ class History:
         """Forget every other pod. Their peaks stay in the histogram."""
         for pod in [pod for pod in self.replicas if pod not in pods]:
             del self.replicas[pod]
+
+    def _leave_the_future(self, now: float, tuning: Tuning) -> None:
+        """What lies ahead would outweigh or shut out new samples, until the clock had caught up with it.
+
+        It comes from a clock that was wrong, or from a longer peak interval than today's.
+        """
+        latest = now + CLOCK_SKEW
+        if seconds := self.memory.pull_back(latest + tuning.peak_interval):
+            for replica in self.replicas.values():
+                if replica.window_end is not None:
+                    replica.window_end -= seconds
+        if max(self.active_at, self.kills.horizon) <= latest:
+            return
+        self.cpu.pull_back(latest)
+        self.active_at, self.kills.horizon = min(self.active_at, now), min(self.kills.horizon, now)
+        self.first_sample = self.first_sample and min(self.first_sample, now)
+        self.last_sample = self.last_sample and min(self.last_sample, now)
+        self.cpu_peaks, self.memory_peaks = (
+            merged(tuple((min(day, int(now // DAY)), used) for day, used in peaks), ())
+            for peaks in (self.cpu_peaks, self.memory_peaks)
+        )
+        for replica in self.replicas.values():
+            replica.counted_at, replica.memory_at = min(replica.counted_at, now), min(replica.memory_at, now)
 
     def _replica(self, pod: str) -> Replica:
         if pod not in self.replicas:

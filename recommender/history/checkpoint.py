@@ -67,6 +67,8 @@ class Extras(msgspec.Struct, rename="camel", omit_defaults=True):
     samples: int
     active_at: Seconds = 0.0
     peaks: list[OpenPeak] = []
+    weighed_until: Seconds = 0.0
+    """The end of the latest window in the memory histogram, if that is more than a day ahead."""
     kills: KillLog | None = None
     floor: OomFloor | None = None
     cpu_peaks: tuple[tuple[_Day, _Count], ...] = ()
@@ -97,6 +99,7 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
         samples=history.samples,
         active_at=history.active_at,
         peaks=peaks,
+        weighed_until=history.memory.newest if history.memory.newest > now + DAY else 0.0,
         kills=history.kills if history.kills.last or history.kills.horizon else None,
         floor=history.floor,
         cpu_peaks=history.cpu_peaks,
@@ -106,7 +109,9 @@ def save(history: History, now: float) -> tuple[CheckpointStatus, str]:
     return status, msgspec.json.encode(extras).decode()
 
 
-def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tuning) -> History:
+def load(
+    status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tuning, now: float = math.inf
+) -> History:
     """Rebuild a history from a checkpoint's status and extras annotation. Raises BadCheckpoint."""
     try:
         status = decode(status_json, CheckpointStatus)
@@ -131,9 +136,21 @@ def load(status_json: bytes | msgspec.Raw, annotation: str | None, tuning: Tunin
     else:
         # Upstream wrote this status, and has dealt with the kills before it.
         history.kills.horizon = saved_at
+    _check_dates(history, saved_at, tuning, now)
     history.cpu_peaks = history.cpu_peaks or _top_bucket(history.cpu, history.active_at)
     history.memory_peaks = history.memory_peaks or _top_bucket(history.memory, history.active_at)
     return history
+
+
+def _check_dates(history: History, saved_at: float, tuning: Tuning, now: float) -> None:
+    """Weights from far ahead cannot be told from the rest, and would outweigh every new sample."""
+    cpu, memory = history.cpu, history.memory
+    # A reference is a sample's time, rounded to a half-life. A peak counts at the end of its window.
+    cpu.newest = max(history.last_sample or 0, (cpu.reference or 0) - cpu.half_life)
+    first_window = (memory.reference or 0) - memory.half_life
+    window = max(tuning.peak_interval, memory.newest - saved_at)
+    if (latest := max(saved_at, cpu.newest, first_window - window)) > now + DAY:
+        raise BadCheckpoint(f"it is dated {api_time(latest):%Y-%m-%d}, in the future; check the clocks")
 
 
 def _top_bucket(histogram: Histogram, time: float) -> Peaks:
@@ -155,6 +172,7 @@ def _open_peaks(history: History, now: float) -> list[OpenPeak]:
 
 def _restore_extras(history: History, extras: Extras) -> None:
     history.active_at = max(history.active_at, extras.active_at)
+    history.memory.newest = extras.weighed_until
     history.kills = extras.kills or KillLog()
     history.floor = extras.floor
     history.cpu_peaks = merged(extras.cpu_peaks, ())

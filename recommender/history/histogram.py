@@ -56,7 +56,7 @@ MEMORY_SCALE: Final = Scale(1e7, 1)
 class Histogram:
     """Old weights are never touched: new samples weigh more instead, relative to `reference`."""
 
-    __slots__ = ("_answers", "_asked", "half_life", "reference", "scale", "total", "weights")
+    __slots__ = ("_answers", "_asked", "half_life", "newest", "reference", "scale", "total", "weights")
 
     def __init__(self, scale: Scale, half_life: float) -> None:
         self.scale = scale
@@ -64,6 +64,7 @@ class Histogram:
         self.weights = np.zeros(BUCKETS)
         self.total = 0.0
         self.reference: float | None = None
+        self.newest = 0.0  # the latest time at which a sample was weighed
         # A memory histogram changes a few times a day, and is read every round.
         self._asked: tuple[float, ...] | None = None
         self._answers: tuple[int, ...] = ()
@@ -73,6 +74,17 @@ class Histogram:
         self.weights[self.scale.bucket(sample)] += weight
         self.total += weight
         self._asked = None
+        if time > self.newest:
+            self.newest = time
+
+    def pull_back(self, latest: float) -> float:
+        """Make all samples older, until none is after `latest`. Returns by how many seconds."""
+        if self.newest <= latest or self.reference is None:
+            return 0.0
+        seconds = math.ceil((self.newest - latest) / self.half_life) * self.half_life
+        self.reference -= seconds
+        self.newest -= seconds
+        return seconds
 
     def subtract(self, sample: int, weight: float, time: float) -> None:
         weight *= self._growth(time)

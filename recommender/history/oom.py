@@ -42,8 +42,11 @@ class KillLog(msgspec.Struct, rename="camel", omit_defaults=True):
     last: dict[str, CountedKill] = {}
     horizon: Seconds = 0.0
 
-    def is_new(self, kill: Kill) -> bool:
+    def is_new(self, kill: Kill, latest: float = LATEST_TIME) -> bool:
+        """A kill that was dated after `latest` does not hide those that follow it."""
         last = self.last.get(kill.source)
+        if last and last.time > latest:
+            return kill.time != last.time
         return kill.time > (last.time if last else self.horizon)
 
     def limit_hit(self, kill: Kill, used_since_kill: int) -> int:
@@ -79,6 +82,9 @@ class OomFloor(msgspec.Struct, rename="camel"):
 
     def age(self, now: float, tuning: Tuning) -> bool:
         """Step down once a day, but not into memory that a replica still uses. True if a day has ended."""
+        # A clock may have been ahead.
+        self.killed_at, self.held_since = min(self.killed_at, now), min(self.held_since, now)
+        self.ceiling_until = min(self.ceiling_until, now + DAY)
         if now >= self.ceiling_until:
             self.ceiling = 0
         if now < self.held_since + DAY:

@@ -144,7 +144,7 @@ class CheckpointStorage(Storage):
             container = stored.spec.container_name
             tuning = self.defaults.tuning_for(vpa, container)
             try:
-                state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning))
+                state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning, time.time()))
             except checkpoint.BadCheckpoint as error:
                 log.warning("Skipping a checkpoint", name=stored.key, why=error)
         state.is_restored = True

@@ -6,7 +6,12 @@ import re
 import time
 from dataclasses import dataclass
 
+import msgspec
+
+from recommender.controller.registry import VpaState
 from recommender.history.aggregate import History
+from recommender.history.oom import OomFloor
+from recommender.history.peaks import highest
 from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.selectors import read_selector
@@ -19,6 +24,7 @@ from vpa_core.kube.errors import ApiError
 from vpa_core.log import get_logger
 from vpa_core.pacing import paced
 from vpa_core.prometheus import PrometheusClient, PrometheusError
+from vpa_core.state.hints import last_floors
 
 log = get_logger(__name__)
 
@@ -47,7 +53,8 @@ class PrometheusStorage(Storage):
                 log.error("Cannot load history; recommending from live samples until it can be", error=error)
             for key in batch:
                 self._finish(key)
-            self._wanted.update(filter(self.registry.get, batch))
+            unreadable = self.cluster.vpas.unreadable
+            self._wanted.update(key for key in batch if self.registry.get(key) or key in unreadable)
             self._has_tried.set()
             pause = _RETRY_ROUNDS * self.settings.recommender_interval if self._wanted else None
             with contextlib.suppress(TimeoutError):
@@ -79,9 +86,10 @@ class PrometheusStorage(Storage):
             for namespace, keys in by_namespace.items():
                 usage = await read_usage(client, names, namespace, first_point, end, step)
                 async for key in paced(keys):
-                    await self._fill(key, usage, labels.get(namespace, {}))
-                    batch.discard(key)
-                    self._finish(key)
+                    if entry := self.registry.get(key):
+                        await self._fill(*entry, usage, labels.get(namespace, {}))
+                        batch.discard(key)
+                        self._finish(key)
         loaded = sum(map(len, by_namespace.values()))
         log.info("Loaded history from Prometheus", vpas=loaded, selector=names.selector())
 
@@ -110,11 +118,9 @@ class PrometheusStorage(Storage):
                 labels.setdefault(namespace, {})[pod] = own
         return labels
 
-    async def _fill(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> None:
-        entry = self.registry.get(key)
-        if entry is None:
-            return
-        vpa, state = entry
+    async def _fill(
+        self, vpa: Vpa, state: VpaState, usage: dict[tuple[str, str], PastUsage], labels: PodLabels
+    ) -> None:
         selector = await read_selector(self.client, self.cluster, vpa) if labels else Selector()
         minutes = max(1, round(self.settings.history_resolution / 60))
         histories: dict[str, History] = {}
@@ -139,8 +145,21 @@ class PrometheusStorage(Storage):
     def _finish(self, key: Key) -> None:
         # One that is wanted again was recreated meanwhile, and its history went to its predecessor.
         if key not in self._wanted and (entry := self.registry.get(key)):
-            entry[1].is_restored = True
+            vpa, state = entry
+            if not state.is_restored:
+                self._restore_floors(vpa, state)
+            state.is_restored = True
             self.on_restored(key)
+
+    def _restore_floors(self, vpa: Vpa, state: VpaState) -> None:
+        """No series shows what a killed container wanted, so its floor comes from the VPA's status."""
+        for container, stored in last_floors(vpa).items():
+            with contextlib.suppress(msgspec.ValidationError):
+                floor = msgspec.convert(stored, OomFloor)
+                history = state.history(container, self.defaults.tuning_for(vpa, container))
+                floor.usage_peak = highest(history.memory_peaks)
+                history.floor, history.kills.horizon = floor, floor.killed_at
+                history.active_at = max(history.active_at, floor.held_since)
 
 
 def _series_names(settings: Settings) -> SeriesNames:

@@ -6,9 +6,9 @@ and need no right that upstream's roles lack. Another recommender writes none, a
 
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.meta import Condition, View, Whole, find_condition
@@ -63,6 +63,8 @@ class _Hints(View, frozen=True):
     """A checksum. A recommender that takes the VPA over may leave the condition behind."""
     containers: dict[str, dict[str, Hint]]
     loads: tuple[Load, ...] = ()
+    floors: dict[str, Any] = field(default_factory=dict)
+    """By container, the recommender's OOM floor. Without checkpoints, nothing else outlives a restart."""
 
 
 def read_hints(vpa: Vpa) -> ContainerHints:
@@ -84,6 +86,11 @@ def last_loads(vpa: Vpa) -> dict[tuple[str, str], Load]:
     return {(load.container, load.resource): load for load in hints.loads} if hints else {}
 
 
+def last_floors(vpa: Vpa) -> Mapping[str, object]:
+    hints = _stored(vpa)
+    return hints.floors if hints else {}
+
+
 def last_hints(vpa: Vpa) -> ContainerHints:
     """Whatever targets they were about."""
     hints = _stored(vpa)
@@ -91,10 +98,15 @@ def last_hints(vpa: Vpa) -> ContainerHints:
 
 
 def hints_condition(
-    hints: ContainerHints, targets: Mapping[str, Mapping[str, int]], loads: Iterable[Load] = ()
+    hints: ContainerHints,
+    targets: Mapping[str, Mapping[str, int]],
+    loads: Iterable[Load] = (),
+    floors: Mapping[str, object] | None = None,
 ) -> Condition:
     containers = {name: dict(hints[name]) for name in sorted(hints)}
-    message = encode(_Hints(1, _checksum(targets.items()), containers, tuple(loads))).decode()
+    message = encode(
+        _Hints(1, _checksum(targets.items()), containers, tuple(loads), dict(floors or {}))
+    ).decode()
     return Condition(SIZING_HINTS, "True", "Recorded", message)
 
 

@@ -118,24 +118,25 @@ async def test_an_eviction_for_memory_counts_once(ns, podfit):
     await ns.create(vpa("web"))
     (pod,) = await ns.deploy("web", container(), container("other"), replicas=1)
 
-    def eviction(name, usage):
+    def eviction(name, usage, resource="memory"):
         subject = {"kind": "Pod", "namespace": ns.name, "name": pod.metadata.name}
         event = manifest("v1", "Event", name, reason="Evicted", involvedObject=subject)
         event["metadata"]["annotations"] = {
             "offending_containers": "other,app",
             "offending_containers_usage": usage,
-            "starved_resource": "ephemeral-storage,memory",
+            "starved_resource": resource,
         }
         return event
 
     recommender = await podfit.start("recommender", SLOW)
-    await ns.create(eviction("a-bad-one", "1Gi"), eviction("first", "9Gi,1Gi"))
-    assert (await recommended(ns, "web")).target["memory"] == 1555165137
+    await ns.create(eviction("a-bad-one", "1Gi"), eviction("disk", "9Gi,9Gi", "ephemeral-storage"))
+    await ns.create(eviction("first", "1048576Ki,1Gi"))
+    for name in ("app", "other"):
+        assert (await recommended(ns, "web", container=name)).target["memory"] == 1555165137
     assert "unreadable annotations" in podfit.log
     await recommender.stop()
 
     recommender = await podfit.start("recommender", SLOW)
     await ns.create(eviction("second", "9Gi,2Gi"))
     await recommended(ns, "web", lambda entry: entry.target["memory"] > 2 * GIB)
-    assert await recommender.metric("podfit_recommender_oom_kills_total", cause="Evicted") == 1
-    assert (await ns.vpa("web")).recommendation_for("other") is None
+    assert await recommender.metric("podfit_recommender_oom_kills_total", cause="Evicted") == 2

@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-from podfit.sandbox.objects import deployment, vpa
+from podfit.sandbox.objects import container, deployment, vpa
 from podfit.sandbox.processes import free_port
 from recommender.sources.cadvisor import SeriesNames, discover, read_usage
 from tests.support.cadvisor_history import container_series, prometheus_with, series
 from tests.support.recommender import FAST, listed, recommended, upstream_checkpoint
+from tests.support.waiting import eventually
 from vpa_core.kube import kinds
 from vpa_core.prometheus import PrometheusClient, PrometheusError
 
@@ -75,7 +76,8 @@ async def test_history_loads_with_todays_labels_and_default_flags(ns, podfit):
     }
 
 
-async def test_a_vpa_that_is_recreated_during_its_load_gets_its_history(ns, podfit, proxy):
+@pytest.mark.parametrize("mishap", ["recreated", "unreadable"])
+async def test_a_vpa_that_changes_during_its_load_gets_its_history(ns, podfit, proxy, mishap):
     await ns.create(vpa("web"), labelled_deployment("web"))
     pod = {"kubernetes_namespace": ns.name, "kubernetes_pod_name": "web-7d4b9c6f8d-x2x9z"}
     lines = [
@@ -86,8 +88,14 @@ async def test_a_vpa_that_is_recreated_during_its_load_gets_its_history(ns, podf
 
     async def recreate_once(_):
         if not recreated:
+            recreated.append(mishap)
+            if mishap == "unreadable":
+                policy = {"containerPolicies": [{"containerName": "*", "maxAllowed": {"cpu": "1e99999"}}]}
+                await ns.patch(kinds.VPA, "web", {"spec": {"resourcePolicy": policy}})
+                await eventually(lambda: "Skipping an unreadable object" in podfit.log)
+                return
             await ns.delete(kinds.VPA, "web")
-            recreated.append(await ns.create(vpa("web")))
+            await ns.create(vpa("web"))
             await asyncio.sleep(0.3)  # for the watch; if it is slower, there is no race to lose
 
     # The load reads the Deployment's selector after it has taken the VPA from the cache.
@@ -96,7 +104,24 @@ async def test_a_vpa_that_is_recreated_during_its_load_gets_its_history(ns, podf
         flags = ("--storage=prometheus", f"--prometheus-address={url}")
         await podfit.start("recommender", FAST, *flags, kubeconfig=proxy.kubeconfig)
         assert recreated
+        await ns.patch(kinds.VPA, "web", {"spec": {"resourcePolicy": None}})
         assert dict((await recommended(ns, "web")).target) == HALF_A_CORE
+
+
+async def test_an_oom_floor_survives_a_restart(ns, podfit):
+    leaking = {"usage": "memory=100Gi", "backoff_seconds": 3600}
+    await ns.create(vpa("web"))
+    async with prometheus_with(container_series(cadvisor(ns.name, "web-7d4b9c6f8d-x2x9z"), 0.5, MIB)) as url:
+        flags = ("--storage=prometheus", f"--prometheus-address={url}", "--recommender-interval=1h")
+        recommender = await podfit.start("recommender", *flags)
+        await ns.create(deployment("web", container(memory="100Mi/1Gi"), replicas=1, behaviour=leaking))
+        await recommended(ns, "web", lambda entry: entry.target["memory"] > GIB)
+        await recommender.stop()
+
+        recommender = await podfit.start("recommender", *flags, "--round-cpu-millicores=1000")
+        entry = await recommended(ns, "web", lambda entry: entry.target["cpu"] == 1000)
+        assert entry.target["memory"] == 1481763716
+        assert await recommender.metric("podfit_recommender_oom_kills_total") == 0
 
 
 def labelled_deployment(name):
