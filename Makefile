@@ -9,7 +9,7 @@ E2E ?= tests/e2e
 IMAGE ?= localhost/podfit:$(shell sed -n 's/^appVersion: //p' helm/podfit/Chart.yaml)
 
 .PHONY: demo test lint unit integration demo-test integration-oldest e2e soak soak-short bench
-.PHONY: tools docs demo-picture manifests image chart lock
+.PHONY: tools docs demo-picture status-picture manifests image chart lock
 
 demo: $(VENV)/.demo
 	$(BIN)/podfit demo
@@ -64,6 +64,9 @@ docs: $(VENV)/.dev
 
 demo-picture: $(VENV)/.dev
 	$(BIN)/python -m hack.demo_picture
+
+status-picture: $(VENV)/.dev
+	$(BIN)/python -m hack.status_picture
 
 manifests: $(VENV)/.dev
 	$(BIN)/python -m hack.manifests

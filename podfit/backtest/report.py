@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import Final
 
 import numpy as np
@@ -47,7 +48,7 @@ def render(
         "backtest.html",
         source=source,
         scope=scope(results),
-        headlines=headlines(results.algorithms),
+        headlines=headlines(results.by_workload),
         comparison=list(comparison(results.algorithms)),
         plots={
             workload.name: base64.b64encode(_plot(workload, replay, results.warm_up_seconds)).decode()
@@ -60,22 +61,18 @@ def render(
     )
 
 
-def headlines(scores: dict[str, Score]) -> list[str]:
-    """How each algorithm compares with the real requests, if those are known."""
-    if (current := scores.get(CURRENT)) is None:
-        return []
+def headlines(by_workload: dict[str, dict[str, Score]]) -> list[str]:
+    """How each algorithm compares with the real requests, over the workloads that have those."""
+    known = [scores for scores in by_workload.values() if CURRENT in scores]
     lines = []
-    for name, score in scores.items():
-        pairs = (
-            ("CPU", current.cpu_reserved, score.cpu_reserved),
-            ("memory", current.memory_reserved, score.memory_reserved),
-        )
-        changes = [
-            f"{abs(after / before - 1):.0%} {'more' if after > before else 'less'} {resource}"
-            for resource, before, after in pairs
-            if before and after
-        ]
-        if changes and name != CURRENT:
+    for name in (name for name in (CLASSIC, ADAPTIVE) if known and name in known[0]):
+        changes = []
+        for resource, field in (("CPU", "cpu_reserved"), ("memory", "memory_reserved")):
+            pairs = ((getattr(scores[CURRENT], field), getattr(scores[name], field)) for scores in known)
+            if ratios := [after / before for before, after in pairs if before and after]:
+                change = geometric_mean(ratios) - 1
+                changes.append(f"{abs(change):.0%} {'more' if change > 0 else 'less'} {resource}")
+        if changes:
             lines.append(f"For a typical workload, {name} reserves {' and '.join(changes)} than current.")
     return lines
 
