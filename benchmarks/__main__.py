@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import sys
 
-from benchmarks import bystanders, churn, cost, large_workload, reactions, scale, storm, webhook
+from benchmarks import bystanders, churn, cost, large_workload, reactions, scale, signals, storm, webhook
 from benchmarks.report import Report
 from podfit.sandbox.processes import cancel_on_signals
 
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "reactions": reactions.run,
     "storm": storm.run,
     "scale": scale.run,
+    "signals": signals.run,
     "bystanders": bystanders.run,
     "churn": churn.run,
     "large-workload": large_workload.run,

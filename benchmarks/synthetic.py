@@ -69,6 +69,10 @@ class SyntheticCluster:
             stored, key = self._place_of(manifest)
             self._announce("DELETED", stored.pop(key))
 
+    def forget_events(self) -> None:
+        """Those left from an earlier process. The next one's lists will show the same."""
+        self._watches.clear()
+
     @property
     def unsent_events(self) -> int:
         return sum(watch.qsize() for watches in self._watches.values() for watch in watches)
@@ -93,16 +97,20 @@ class SyntheticCluster:
             watch.put_nowait(encode({"type": change, "object": manifest}) + b"\n")
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        plural, key = _parse(request.path)
+        plural, key = parse_path(request.path)
         if request.path == "/version":
-            return _json({"gitVersion": "v1.34.0"})
+            return json_response({"gitVersion": "v1.34.0"})
         if request.path == kinds.POD_METRICS.path():
             return web.Response(body=self.usage(), content_type="application/json")
         if request.method != "GET":
             return await self._write(request, plural, key)
         if key.name:
             found = self._objects[plural].get(key)
-            return _json(found) if found else _json({"kind": "Status", "reason": "NotFound"}, 404)
+            return (
+                json_response(found)
+                if found
+                else json_response({"kind": "Status", "reason": "NotFound"}, 404)
+            )
         return await self._watch(request, plural) if "watch" in request.query else self._list(request, plural)
 
     def _list(self, request: web.BaseRequest, plural: str) -> web.Response:
@@ -110,7 +118,7 @@ class SyntheticCluster:
         end = start + int(request.query.get("limit", 500))
         stored = self._objects[plural]
         metadata = {"resourceVersion": str(self._version), "continue": str(end) if end < len(stored) else ""}
-        return _json({"metadata": metadata, "items": list(islice(stored.values(), start, end))})
+        return json_response({"metadata": metadata, "items": list(islice(stored.values(), start, end))})
 
     async def _watch(self, request: web.BaseRequest, plural: str) -> web.StreamResponse:
         """It keeps no past events. A watch that ends leaves its queue to the next, so none is lost."""
@@ -142,7 +150,7 @@ class SyntheticCluster:
             changes = decode(body, Json).get("status", {})
             status = {name: value for name, value in (stored["status"] | changes).items() if value}
             self.put(stored := stored | {"status": status})
-        return _json(stored or msgspec.Raw(body or b"{}"))
+        return json_response(stored or msgspec.Raw(body or b"{}"))
 
 
 @asynccontextmanager
@@ -161,7 +169,7 @@ async def serving(cluster: SyntheticCluster) -> AsyncIterator[Launcher]:
         await runner.cleanup()
 
 
-def _parse(path: str) -> tuple[str, Key]:
+def parse_path(path: str) -> tuple[str, Key]:
     parts = path.split("/")[3 if path.startswith("/api/") else 4 :]
     namespace = ""
     if len(parts) > 2 and parts[0] == "namespaces":
@@ -170,5 +178,5 @@ def _parse(path: str) -> tuple[str, Key]:
     return plural, Key(namespace, name)
 
 
-def _json(body: object, status: int = 200) -> web.Response:
+def json_response(body: object, status: int = 200) -> web.Response:
     return web.Response(body=encode(body), status=status, content_type="application/json")

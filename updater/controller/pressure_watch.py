@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 from updater.clock import Clock
 from updater.plan.actions import Plan
 from updater.plan.observed.harm import recent_shrink, suspect_shrink
-from updater.plan.observed.pressure import pressures_on
+from updater.plan.observed.pressure import Pressure, pressures_on
 from updater.plan.policy import Policy
 from vpa_core.api.meta import Key
 from vpa_core.api.pod import Pod
@@ -17,6 +17,8 @@ from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.client import KubeClient
 from vpa_core.runtime.kubelet_settings import KubeletSettings
 from vpa_core.usage.monitor import UsageMonitor
+
+_SELDOM_SECONDS = 300.0
 
 
 class PressureWatch:
@@ -33,6 +35,8 @@ class PressureWatch:
         self._policy = policy
         self._clock = clock
         self._on_pressure: Callable[[Key], None] = lambda _: None
+        self._told: dict[tuple[str, str, int], float] = {}
+        self._forget_at = 0.0
         self.monitor = UsageMonitor(
             client=client,
             cluster=cluster,
@@ -71,8 +75,18 @@ class PressureWatch:
         vpa = controlling_vpa(self._cluster.pods.vpas_of(pod))
         return bool(vpa and vpa.mode.resizes) and any(c.resources.limits for c in pod.long_running)
 
+    def _is_news(self, pod: Pod, pressure: Pressure, now: float) -> bool:
+        """Growth that is far from the limit can only change a condition, so it is planned for seldom."""
+        if pressure.is_imminent:
+            return True
+        if now > self._forget_at:
+            self._told, self._forget_at = {}, now + _SELDOM_SECONDS
+        key = pod.metadata.uid, pressure.container.name, pressure.limit
+        return self._told.setdefault(key, now) == now
+
     def _on_signal(self, pod: Pod, signals: PodSignals) -> None:
         now = self._clock()
-        if any(pressures_on(pod, signals, now)) or suspect_shrink(pod, self._policy, now, signals):
+        is_pressed = [self._is_news(pod, pressure, now) for pressure in pressures_on(pod, signals, now)]
+        if any(is_pressed) or suspect_shrink(pod, self._policy, now, signals):
             for vpa in self._cluster.pods.vpas_of(pod):
                 self._on_pressure(vpa.key)
