@@ -20,8 +20,9 @@ _CFS_PERIOD = 0.1
 # The kernel's counters of cache and of file pages are not read at one instant.
 _SHARED_MEMORY_NOISE = 2**20
 
-# The time; the window in centiseconds; working set and RSS in KiB; millicores; the stall in ten-thousandths.
-_ROW = struct.Struct("<dHIIIH")
+# The time, which wraps around, and the window, in centiseconds; working set and RSS in KiB; millicores;
+# the stall in ten-thousandths.
+_ROW = struct.Struct("<IHIIIH")
 SAMPLE_BYTES: Final = _ROW.size
 _NO_SHORT, _NO_INT = 2**16 - 1, 2**32 - 1
 
@@ -141,7 +142,9 @@ class History:
     def latest(self, count: int, *, with_shared: bool = True) -> list[Sample]:
         shared = self._pages.shared if self._pages and with_shared else None
         samples = []
-        for at, window, working_set, rss, cpu, stall in _ROW.iter_unpack(self._rows[-count * _ROW.size :]):
+        newest = _ticks(self.at)
+        for ticks, window, working_set, rss, cpu, stall in _ROW.iter_unpack(self._rows[-count * _ROW.size :]):
+            at = self.at - ((newest - ticks) & _NO_INT) / 100
             held = None if rss == _NO_INT else rss * 1024
             if held is not None and shared:
                 held = max(min(held + _interpolate(shared, at), working_set * 1024), held)
@@ -168,12 +171,14 @@ class History:
         cpu: int | None,
         stall: float | None,
     ) -> None:
-        rows, first = self._rows, 0
-        while first < len(rows) and _ROW.unpack_from(rows, first)[0] < at - HISTORY_SECONDS:
+        rows, first, ticks = self._rows, 0, _ticks(at)
+        while (
+            first < len(rows) and (ticks - _ROW.unpack_from(rows, first)[0]) & _NO_INT > HISTORY_SECONDS * 100
+        ):
             first += _ROW.size
         self._stamp, self.at = stamp, at
         self._rows = rows[first:] + _ROW.pack(
-            at,
+            ticks,
             round(min(max(window, 0) * 100, _NO_SHORT)),
             min(working_set >> 10, _NO_INT),
             _NO_INT if rss is None else min(rss >> 10, _NO_INT),
@@ -192,6 +197,10 @@ class History:
 
     def _forget(self) -> None:
         self._rows, self.at, self._cpu_total, self._stall_total, self._pages = b"", 0.0, None, None, None
+
+
+def _ticks(at: float) -> int:
+    return round(at * 100) & _NO_INT
 
 
 def _rate(before: int | None, after: int | None, seconds: float) -> float | None:

@@ -1,7 +1,6 @@
 """Reads one node's kubelet. Each node has a task of its own, so that a hung kubelet delays no other."""
 
 import asyncio
-import contextlib
 import random
 from collections.abc import Callable
 
@@ -86,9 +85,11 @@ class NodeReader:
 
     async def _sleep(self, seconds: float) -> None:
         self._woken.clear()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._woken.wait()
+        timer = asyncio.get_running_loop().call_later(seconds, self._woken.set)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
 
     async def _read(self, kubelets: KubeletClient, *, is_summary: bool) -> None:
         with log.surviving("Cannot follow a node", node=self.node.name):

@@ -4,7 +4,7 @@ SAMPLE = 10.0
 """cAdvisor samples a container at least this long after its last sample, and a busy one within twice that."""
 SUMMARY = 18.0
 """Between two summaries of a node where nothing is at risk."""
-URGENT = 0.6
+URGENT = 0.7
 """Between two summaries while a container at risk is due for a sample."""
 STARTING = 2.0
 """The same, for a container that has just started."""
