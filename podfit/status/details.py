@@ -39,7 +39,7 @@ def cells(row: Row, now: datetime) -> list[str]:
 def rules(status: Status, *, with_namespaces: bool) -> list[str]:
     """A line for each rule, since on the first day one rule applies to every container."""
     subjects = _subjects(status, with_namespaces=with_namespaces)
-    return [f"{reason}: {why} ({_listed(names)})" for (reason, why), names in subjects.items()]
+    return [f"{reason}: {why} ({listed(names)})" for (reason, why), names in subjects.items()]
 
 
 def rules_in_sentences(status: Status) -> list[str]:
@@ -51,7 +51,7 @@ def rules_in_sentences(status: Status) -> list[str]:
     sentences = []
     for messages in cases.values():
         first, *others = messages
-        likewise = f" This also holds for {_listed(others)}." if others else ""
+        likewise = f" This also holds for {listed(others)}." if others else ""
         sentences.append(f"In {first}, {messages[first]}.{likewise}")
     return sentences
 
@@ -76,7 +76,7 @@ def _why(rule: Remark) -> str:
     return rule.message.partition(": ")[2] or rule.message
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
 

@@ -1,5 +1,6 @@
 """The status as lines for a terminal."""
 
+from collections import defaultdict
 from datetime import datetime
 
 from rich.text import Text
@@ -60,12 +61,13 @@ def state(row: Row, now: datetime) -> str:
 
 
 def _obstacles(status: Status, *, with_namespaces: bool) -> list[str]:
-    found = (
-        f"{f'{row.namespace}/' if with_namespaces else ''}{row.vpa}: {row.message}"
-        for row in status.items
-        if row.state in WITH_MESSAGE
-    )
-    return list(dict.fromkeys(found))
+    """One pause can hold every VPA, so it gets one line."""
+    names: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for row in status.items:
+        if row.state in WITH_MESSAGE:
+            name = f"{f'{row.namespace}/' if with_namespaces else ''}{row.vpa}"
+            names[row.message, "" if row.state == "paused" else name][name] = None
+    return [f"{details.listed(list(which))}: {message}" for (message, _), which in names.items()]
 
 
 def total(resource: str, figure: float) -> str:

@@ -15,9 +15,10 @@ from vpa_core.kube import kinds
 pytestmark = [pytest.mark.usefixtures("metrics_api"), pytest.mark.timeout(600)]
 
 VALUES = {
-    "profile": "single",
     "attachByLabel": True,
-    "recommender": {"extraArgs": ["--recommender-interval=3s", "--learning-period=0s"]},
+    "admission": {"replicas": 1},
+    "recommender": {"replicas": 1, "extraArgs": ["--recommender-interval=3s", "--learning-period=0s"]},
+    "updater": {"replicas": 1, "extraArgs": ["--in-recommendation-bounds-eviction-lifetime-threshold=0s"]},
 }
 WEB = busybox(REPORT_QUOTA, cpu="300m/600m", memory="400Mi/500Mi")
 VPA = "podfit-deployment-web"
@@ -34,10 +35,13 @@ async def test_shrink_pause_restore_and_uninstall_during_a_boost(client, kubecon
             "web", 2, lambda pod: sizes(pod)[0] < 300 and runs_with(pod, cpu=f"{sizes(pod)[0]}m"), 180
         )
 
+        assert (await commands.data("status"))["saved"]["cpu"] > 0
+
         assert (await commands("pause", "-A", "--reason=a drill")).status == 0
         assert (await condition(ns, "Paused", vpa=VPA)).message == "The cluster is paused: a drill"
         restored = await commands("restore", "--apply")
         assert (restored.status, restored.out.count("restored")) == (0, 2), restored
+        assert (await commands.data("status"))["saved"]["cpu"] == 0
         after = await ns.pods("web")
         assert uids(after) == uids(before)
         for pod, original in zip(
