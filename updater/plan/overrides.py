@@ -96,7 +96,10 @@ def _called_for(context: PlanContext) -> Iterator[Override]:
             ceilings = _at(Sizes.of(step.goal), "ceiling", changes_between(pod, step.goal), context)
             yield from (replace(ceiling, nodes=nodes) for ceiling in _for_its_group(ceilings, pod, context))
     for shortage in context.shortages:
-        yield from _after_starving_below_submitted(shortage, context)
+        suspect = context.suspicions.get(shortage.pod.metadata.uid)
+        # Only the last step is to blame for throttling that it brought.
+        if not (suspect and suspect.is_throttling):
+            yield from _after_starving_below_submitted(shortage, context)
 
 
 def _for_its_group(overrides: Iterator[Override], pod: Pod, context: PlanContext) -> Iterator[Override]:

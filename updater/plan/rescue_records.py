@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from updater.plan.observed.pressure import is_fresh, memory_in_use
 from updater.plan.policy import Policy
-from updater.plan.rescue import Shortage
+from updater.plan.rescue import Cap, Shortage
 from updater.plan.snapshot import Snapshot
+from vpa_core.api.meta import unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.state.rescues import Rescue, read_rescues
@@ -36,7 +37,7 @@ def plan_rescues(
     pressed = set()
     for shortage in shortages:
         key = shortage.pressure.container.name, shortage.pressure.resource
-        if shortage.pressure.is_imminent and (rescue := _after(shortage, rescues.get(key), policy, int(now))):
+        if shortage.pressure.is_imminent and (rescue := _after(shortage, rescues.get(key), int(now))):
             rescues[key] = rescue
             pressed.add(key)
     return tuple(
@@ -51,27 +52,50 @@ def review_time(rescue: Rescue, now: float) -> float:
     return min(now + REVIEW_SECONDS, rescue.until) if now < rescue.until else now + _UNSEEN_SECONDS
 
 
-def _after(shortage: Shortage, old: Rescue | None, policy: Policy, now: int) -> Rescue | None:
-    pressure, cap = shortage.pressure, shortage.cap
-    request, limit = int(shortage.size.request or 0), int(shortage.size.limit or 0)
-    is_throttled = pressure.resource == CPU and not shortage.is_raised
+def _after(shortage: Shortage, old: Rescue | None, now: int) -> Rescue | None:
+    """None if there is nothing to record: memory that was not raised."""
+    is_throttled = shortage.pressure.resource == CPU and not shortage.is_raised
     if old and not old.ended_at:
-        rescue = replace(old, request=max(old.request, request), limit=max(old.limit, limit))
+        rescue = _continued(old, shortage, now)
     elif shortage.is_raised or is_throttled:
-        name, resource, before = pressure.container.name, pressure.resource, pressure.limit
-        rescue = Rescue(name, resource, pressure.reason, now, before, request, limit, 0, is_repeat=bool(old))
-        if old:
-            rescue = replace(rescue, ceiling=old.ceiling, ceiling_until=old.ceiling_until)
+        rescue = _begun(shortage, old, now)
     else:
         return None
-    if old and not old.ended_at and rescue.limit > old.limit:
-        rescue = replace(rescue, at=now, reason=pressure.reason)
-    if pressure.resource == CPU:
-        rescue = replace(rescue, ceiling=cap.amount if cap.is_ceiling else 0)
-    elif cap.is_ceiling and not rescue.ceiling:
-        rescue = replace(rescue, ceiling=cap.amount, ceiling_until=now + _DAY)
     if is_throttled and rescue.throttled_until < now + REVIEW_SECONDS:
         rescue = replace(rescue, throttled_until=now + 2 * REVIEW_SECONDS)
+    return _with_ceiling(rescue, shortage.cap, now)
+
+
+def _begun(shortage: Shortage, ended: Rescue | None, now: int) -> Rescue:
+    pressure = shortage.pressure
+    return Rescue(
+        container=pressure.container.name,
+        resource=pressure.resource,
+        reason=pressure.reason,
+        at=now,
+        before=pressure.limit,
+        request=int(shortage.size.request or 0),
+        limit=int(shortage.size.limit or 0),
+        until=0,
+        is_repeat=ended is not None,
+        ceiling=ended.ceiling if ended else 0,
+        ceiling_until=ended.ceiling_until if ended else 0,
+    )
+
+
+def _continued(rescue: Rescue, shortage: Shortage, now: int) -> Rescue:
+    request, limit = int(shortage.size.request or 0), int(shortage.size.limit or 0)
+    if limit > rescue.limit:
+        rescue = replace(rescue, limit=limit, at=now, reason=shortage.pressure.reason)
+    return replace(rescue, request=max(rescue.request, request))
+
+
+def _with_ceiling(rescue: Rescue, cap: Cap, now: int) -> Rescue:
+    """That of CPU lasts as long as the rescue, and that of memory for a day."""
+    if rescue.resource == CPU:
+        return replace(rescue, ceiling=cap.amount if cap.is_ceiling else 0)
+    if cap.is_ceiling and not rescue.ceiling:
+        return replace(rescue, ceiling=cap.amount, ceiling_until=now + _DAY)
     return rescue
 
 
@@ -94,9 +118,10 @@ def _still_needs(pod: Pod, rescue: Rescue, snapshot: Snapshot, policy: Policy, n
     limit = status.resources.limits.get(rescue.resource, 0) if status and status.resources else 0
     if limit <= rescue.before or not snapshot.vpa.mode.resizes:
         return False
-    signals = snapshot.signals(pod).get(rescue.container)
+    # Where pods come and go, one is always too new to have a history, and must not keep the rescue for ever.
+    age, signals = now - unix_time(pod.status.start_time), snapshot.signals(pod).get(rescue.container)
     if signals is None or not is_fresh(signals, now):
-        return None
+        return False if age < _UNSEEN_SECONDS else None
     period = min(policy.rescue_period, REVIEW_SECONDS)
     recent = [sample for sample in signals.samples if sample.at >= now - period - signals.lag]
     uses = (memory_in_use(s) if rescue.resource == MEMORY else s.cpu or 0 for s in recent)
@@ -104,4 +129,5 @@ def _still_needs(pod: Pod, rescue: Rescue, snapshot: Snapshot, policy: Policy, n
     covered = max(rescue.before, recommended.target.get(rescue.resource, 0) if recommended else 0)
     if max(uses, default=0) * _NEED_MARGIN > covered:
         return True
-    return False if signals.samples[0].at - signals.samples[0].window <= now - period else None
+    seen_for = now - signals.samples[0].at + signals.samples[0].window
+    return False if seen_for >= min(period, age - _UNSEEN_SECONDS) else None

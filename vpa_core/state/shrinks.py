@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from vpa_core.api.codec import decode_or_none, encode
 from vpa_core.api.pod import Pod
-from vpa_core.api.quantity import MAX_AMOUNT
+from vpa_core.api.quantity import CPU, MAX_AMOUNT
 from vpa_core.api.vpa import Vpa
 
 EARNED_ANNOTATION: Final = "podfit/earned-cpu"
@@ -20,7 +20,13 @@ EarnedCpu = dict[str, Annotated[int, Meta(ge=1, le=MAX_AMOUNT)]]
 
 
 def earned_cpu(pod: Pod) -> EarnedCpu:
-    return decode_or_none(pod.metadata.annotations.get(EARNED_ANNOTATION), EarnedCpu) or {}
+    """A limit that has risen again, or whose step was taken back, has to earn its way down anew."""
+    stored = decode_or_none(pod.metadata.annotations.get(EARNED_ANNOTATION), EarnedCpu) or {}
+    return {
+        container.name: max(stored[container.name], container.resources.limits.get(CPU, 0))
+        for container in pod.long_running
+        if container.name in stored
+    }
 
 
 def format_earned_cpu(earned: Mapping[str, int]) -> str:

@@ -73,14 +73,16 @@ async def test_a_raised_cpu_limit_outlives_the_updater_and_is_given_back(ns, pod
 
 async def test_a_guaranteed_pod_steps_down_until_it_is_throttled(ns, podfit, monkeypatch):
     monkeypatch.setattr("updater.plan.strategies.earned_shrink._LOOK_AGAIN_SECONDS", 0.5)
-    await ns.use(cpu="500m", memory="50Mi")
-    await ns.deploy("web", objects.container(cpu="800m/800m", memory="100Mi/100Mi"), replicas=1)
-    await manage(ns, cpu="100m", memory="100Mi")
-    updater = await start_both(podfit, "--cpu-shrink-interval=5s")
+    await ns.use(cpu="50m", memory="50Mi")
+    (pod,) = await ns.deploy("web", objects.container(cpu="800m/800m", memory="100Mi/100Mi"), replicas=1)
+    await manage(ns, cpu="650m", memory="100Mi")
+    updater = await start_both(podfit, "--cpu-shrink-interval=3s")
+    await all_at(ns, 1, cpu="650m")
+    await counted(updater, "podfit_updater_earned_shrinks_total", vpa_name="web")
 
-    assert "app cpu 600m" in (await condition(ns, "SizeHeld", "ShrinkUndone")).message
-    await all_at(ns, 1, cpu="600m")
-    await counted(updater, "podfit_updater_earned_shrinks_total", 2, vpa_name="web")
+    await ns.behave(pod.metadata.name, throttling="0.1")
+    assert "app cpu 800m" in (await condition(ns, "SizeHeld", "ShrinkUndone")).message
+    await all_at(ns, 1, cpu="800m")
     await event_with(ns, "InPlaceResizedByVPA", "a shrink was followed by CPU throttling")
 
 

@@ -10,8 +10,9 @@ from updater.plan.actions import Resize
 from updater.plan.conditions import conditions_of
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
+from updater.plan.reasons import Reason
 from updater.plan.sizes import changes_between
-from updater.plan.snapshot import Snapshot
+from updater.plan.snapshot import Backoff, Snapshot
 from vpa_core.api.codec import convert
 from vpa_core.api.neighbours import Hpa
 from vpa_core.api.signals import Sample, Signals, Throttling
@@ -216,3 +217,10 @@ def test_a_rescue_only_raises_keeps_the_class_and_stays_within_its_bounds(memory
             unit = MIB if change.resource == "memory" else 1
             assert change.old < change.new <= most * unit
             assert change.field == "limit" or change.new - change.old <= free * unit
+
+
+@pytest.mark.parametrize(("reason", "expected"), [(Reason.PDB, "Resize"), (Reason.RETRYING, "Retrying")])
+def test_a_rescue_does_not_wait_out_a_refused_eviction(reason, expected):
+    backoffs = {"a-uid": Backoff(reason, "", NOW + 60, False)}
+    plan = plans.plan(vpa(), pod(**POD), signals=lambda _: {"app": GROWING}, backoffs=backoffs)
+    assert plans.outcomes(plan) == {"a": expected}

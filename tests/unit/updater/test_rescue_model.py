@@ -1,8 +1,10 @@
 """Rescues, earned shrinks and guards in a closed loop: plans change limits, and limits change the signals."""
 
+import dataclasses
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import plans
 from tests.support.loaded_cluster import MIB, LoadedCluster
@@ -275,3 +277,66 @@ def test_bad_health_undoes_a_recent_shrink_but_an_outage_of_prometheus_does_not(
     cluster.guard = GuardAnswer(True)
     cluster.run(HOUR)
     assert request(cluster) == cpu
+
+
+def born(cluster):
+    """The sizes that the webhook gives a new pod now."""
+    cluster._create("new")
+    return cluster.pods["new"].spec.containers[0].resources
+
+
+def test_a_new_pod_is_not_capped_below_a_throttled_sibling_that_has_outgrown_the_template():
+    cluster = LoadedCluster(plans.vpa(cpu="1"), {"cpu": "100m/200m"}, burst=spike(60, HOUR, 9000))
+    cluster.run(300)
+    assert read_rescues(cluster.vpa)[0].ceiling == 800
+    assert (born(cluster).requests["cpu"], born(cluster).limits["cpu"]) == (1000, 2000)
+
+
+def rescued_from_260mi():
+    vpa, need = plans.vpa(cpu="100m", memory="260Mi"), growing(200e6, 300e6, 1e6)
+    cluster = LoadedCluster(vpa, {"memory": "260Mi/260Mi"}, memory=need)
+    cluster.run(300)
+    assert cluster.reasons == ["MemoryGrowing"]
+    return cluster
+
+
+def test_the_growth_cap_does_not_cut_a_template_whose_limit_was_removed():
+    cluster = rescued_from_260mi()
+    cluster.setting = dataclasses.replace(cluster.setting, template={"memory": "4Gi"})
+    cluster.vpa = plans.replace_target(cluster.vpa, cpu="100m", memory="4Gi")
+    assert born(cluster).requests["memory"] == 4096 * MIB
+
+
+def test_a_lower_max_allowed_binds_a_rescue_that_stands():
+    vpa, template = plans.vpa(cpu="100m"), {"cpu": "100m/100m", "memory": "100Mi/100Mi"}
+    cluster = LoadedCluster(vpa, template, cpu=lambda *_: 1000)
+    cluster.run(300)
+    assert cluster.limit("cpu") == 400
+    cluster.vpa = replace(cluster.vpa, spec=plans.vpa(policies=most(cpu="200m")).spec)
+    assert born(cluster).limits["cpu"] == 200
+
+
+def test_a_rescue_ends_although_some_pod_is_always_new():
+    need = lambda name, seconds: 200 if name == "old0" and seconds < 300 else 20  # noqa: E731
+    cluster = LoadedCluster(plans.vpa(cpu="50m"), {"cpu": "50m/100m"}, cpu=need)
+    for number in range(20):
+        cluster.run(240)
+        cluster.pods.pop(f"job{number - 1}", None)
+        cluster._create(f"job{number}")
+        cluster._after(10, cluster._sample, f"job{number}")
+    assert read_rescues(cluster.vpa)[0].ended_at
+    assert cluster.limit("cpu") == 100
+
+
+def test_cpu_that_has_risen_again_has_to_earn_each_step_again():
+    cluster = LoadedCluster(plans.vpa(cpu="200m"), GUARANTEED, cpu=lambda *_: 100)
+    for target, seconds, limit in (("200m", 1800, 200), ("800m", 900, 800), ("200m", 100, 600)):
+        cluster.vpa = plans.replace_target(cluster.vpa, cpu=target, memory="100Mi")
+        cluster.run(seconds)
+        assert cluster.limit("cpu") == limit
+
+
+def test_no_step_goes_below_the_recent_use_whatever_the_target():
+    cluster = LoadedCluster(plans.vpa(cpu="100m"), GUARANTEED, cpu=lambda *_: 400)
+    cluster.run(HOUR)
+    assert (cluster.reasons, cluster.limit("cpu")) == (["EarnedShrink"] * 2, 500)

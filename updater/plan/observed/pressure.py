@@ -105,12 +105,10 @@ def _on_memory(pod: Pod, container: Container, signals: Signals) -> Pressure | N
     if is_stalled(signals, limit, _limit_set_at(pod, container, MEMORY)):
         evidence = "stalls on memory at its limit"
         return Pressure(container, MEMORY, Reason.MEMORY_STALLED, limit, level, evidence, slope, horizon)
-    evidence = f"grows by about {rounded(slope * 60 / 2**20):g}Mi a minute" if slope else ""
-    return (
-        Pressure(container, MEMORY, Reason.MEMORY_GROWING, limit, level, evidence, slope, horizon)
-        if slope
-        else None
-    )
+    if not slope:
+        return None
+    evidence = f"grows by about {rounded(slope * 60 / 2**20):g}Mi a minute"
+    return Pressure(container, MEMORY, Reason.MEMORY_GROWING, limit, level, evidence, slope, horizon)
 
 
 def _slope(samples: Sequence[Sample], limit: int) -> float:

@@ -23,6 +23,7 @@ from vpa_core.state.records import unchanged_since
 from vpa_core.state.shrinks import EARNED_ANNOTATION, earned_cpu, format_earned_cpu
 
 _STEP = 0.75
+_ABOVE_USE = 1.25
 _CALM = 0.01
 # How much of the time before a step has to be known to be calm, and how old that knowledge may be.
 _EVIDENCE_SECONDS = 60.0
@@ -56,9 +57,7 @@ def _step_to(requests: dict[str, int], candidate: Candidate) -> Iterator[Option]
     if not all(_is_calm(context, pod, name) for name in requests) or not _trials_are_seen(context):
         yield _wait_for_calm(candidate)
         return
-    goal = with_requests(
-        pod, {name: {CPU: cpu} for name, cpu in requests.items()}, context.sizing_context(pod)
-    )
+    goal = _with_cpu(requests, candidate)
     if goal is not pod and not known_failure(candidate, goal):
         earned = {EARNED_ANNOTATION: format_earned_cpu(earned_cpu(pod) | requests)}
         sizing = Sizing(goal, annotations=originals_to_record(pod) | earned)
@@ -69,20 +68,31 @@ def _next_step(candidate: Candidate) -> dict[str, int]:
     """By container, for those that only their class keeps from a lower target."""
     pod, context = candidate.pod, candidate.context
     signals = context.snapshot.signals(pod)
-    steps = {
-        container.name: math.ceil(container.resources.limits[CPU] * _STEP)
+    limits = {
+        container.name: container.resources.limits[CPU]
         for container in pod.long_running
         if _is_from_a_kubelet(signals.get(container.name)) and not container.restarts_on(CPU)
     }
-    stepped = annotated(pod, {EARNED_ANNOTATION: format_earned_cpu(steps)})
-    return {
+    steps = {name: _lowest_step(limit, signals[name]) for name, limit in limits.items()}
+    stepped = annotated(_with_cpu(steps, candidate), {EARNED_ANNOTATION: format_earned_cpu(steps)})
+    targets = {
         diff.container: max(diff.target, steps[diff.container])
         for diff in diffs_of(stepped, candidate.vpa, context.sizing_context(pod), context.policy.sizing)
-        if diff.resource == CPU
-        and diff.container in steps
-        and diff.target <= (diff.request or 0) * (1 - context.policy.update_threshold)
-        and diff.target < (diff.request or 0)
+        if diff.resource == CPU and diff.container in steps
     }
+    most = 1 - context.policy.update_threshold
+    return {name: cpu for name, cpu in targets.items() if cpu < limits[name] and cpu <= limits[name] * most}
+
+
+def _lowest_step(limit: int, signals: Signals) -> int:
+    """The target may be older than the load, and a limit under the recent use is sure to throttle."""
+    used = max(sample.cpu or 0 for sample in signals.samples)
+    return min(math.ceil(max(limit * _STEP, used * _ABOVE_USE)), limit)
+
+
+def _with_cpu(requests: dict[str, int], candidate: Candidate) -> Pod:
+    wanted = {name: {CPU: cpu} for name, cpu in requests.items()}
+    return with_requests(candidate.pod, wanted, candidate.context.sizing_context(candidate.pod))
 
 
 def _is_from_a_kubelet(signals: Signals | None) -> bool:

@@ -19,7 +19,10 @@ _OOM_BUMP_SECONDS = 3.0
 
 
 def after_a_failed_request(candidate: Candidate) -> Iterator[Option]:
-    if backoff := candidate.context.snapshot.backoffs.get(candidate.pod.metadata.uid):
+    """An eviction that a PDB has refused is no reason to put off a rescue."""
+    context, uid = candidate.context, candidate.pod.metadata.uid
+    backoff, attempt = context.snapshot.backoffs.get(uid), context.rescue_attempts.get(uid)
+    if backoff and not (backoff.reason is Reason.PDB and attempt and attempt.sizing):
         yield Wait(candidate.pod, backoff.reason, backoff.message, backoff.until)
 
 
