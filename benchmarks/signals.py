@@ -114,12 +114,10 @@ async def run(report: Report, fraction: float) -> None:
         cluster.forget_events()
         updater = await launcher.start("updater", *_FLAGS)
         following_since = time.time()
-        print("DEBUG since", following_since - zero, "pid", updater.process.pid, flush=True)
         await asyncio.sleep(zero + _MEASURED_FROM - time.time())
         asked, seconds = await _asked(launcher, ports), _MEASURED_UNTIL - _MEASURED_FROM
         cores = await _cores(updater, seconds)
         asked, mib = await _asked(launcher, ports) - asked, resident_mib(updater, peak=True)
-        open("/tmp/sig-updater.log", "w").write(updater.log)  # DEBUG
         read = await updater.metric("podfit_updater_signal_nodes", source="kubelet")
         require(read == nodes - 1 and asked["hung"], f"{read:g} kubelets were read:\n{launcher.log_tails()}")
 
@@ -134,7 +132,6 @@ async def run(report: Report, fraction: float) -> None:
     report.figure(
         "The same, with the samples that fill the history added", mib - base_mib + to_come, "MiB", at_most=100
     )
-    print("DEBUG", sorted((round(at - zero), round(cluster.resized.get(u, 0) - at, 2)) for u, at in telling.items()))
     missed, needless = telling.keys() - cluster.resized.keys(), cluster.resized.keys() - telling.keys()
     require(not (missed or needless), f"{len(missed)} pods were not resized, and {len(needless)} needlessly")
     delays = [cluster.resized[uid] - at for uid, at in telling.items()]

@@ -35,7 +35,7 @@ class PressureWatch:
         self._policy = policy
         self._clock = clock
         self._on_pressure: Callable[[Key], None] = lambda _: None
-        self._told: dict[tuple[str, str, int], float] = {}
+        self._told: set[tuple[str, str, int]] = set()
         self._forget_at = 0.0
         self.monitor = UsageMonitor(
             client=client,
@@ -80,9 +80,11 @@ class PressureWatch:
         if pressure.is_imminent:
             return True
         if now > self._forget_at:
-            self._told, self._forget_at = {}, now + _SELDOM_SECONDS
+            self._told, self._forget_at = set(), now + _SELDOM_SECONDS
         key = pod.metadata.uid, pressure.container.name, pressure.limit
-        return self._told.setdefault(key, now) == now
+        is_new = key not in self._told
+        self._told.add(key)
+        return is_new
 
     def _on_signal(self, pod: Pod, signals: PodSignals) -> None:
         now = self._clock()

@@ -139,7 +139,7 @@ class FollowedNode:
                 due = min(due, max(history.at + pace.SAMPLE, last_read + pause))
         return due
 
-    def page_due(self, last_read: float, now: float) -> float:
+    def page_due(self, last_read: float, now: float, rare_page: float) -> float:
         if self.has_new_filling:
             return last_read + pace.SAMPLE / 2
         self._watched = {followed for followed in self._watched if now < followed.watched_until}
@@ -148,7 +148,7 @@ class FollowedNode:
         )
         if is_needed:
             return last_read + pace.PAGE
-        return last_read + pace.RARE_PAGE if self.page_series() else math.inf
+        return last_read + rare_page if self.page_series() else math.inf
 
     def page_series(self) -> frozenset[bytes]:
         """Those that are of use here. The memory series lie much further down the page."""

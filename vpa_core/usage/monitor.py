@@ -121,9 +121,14 @@ class UsageMonitor:
                 self._fallback.discard(left.node)
                 left.wake()
 
+    def _rare_page(self) -> float:
+        return pace.rare_page(len(self._readers))
+
     def _add_reader(self, name: str) -> NodeReader:
         node = FollowedNode(name, self._tell)
-        reader = NodeReader(node, self._cluster.nodes, self._fallback, self._problems, self._clock)
+        reader = NodeReader(
+            node, self._cluster.nodes, self._fallback, self._problems, self._rare_page, self._clock
+        )
         self._readers[name] = reader
         if self._settings.read_kubelets:
             self._unstarted.put_nowait(reader)

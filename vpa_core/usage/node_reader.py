@@ -27,12 +27,14 @@ class NodeReader:
         nodes: Store[Node],
         fallback: Fallback,
         problems: ProblemLog,
+        rare_page: Callable[[], float],
         clock: Callable[[], float],
     ) -> None:
         self.node = node
         self._nodes = nodes
         self._fallback = fallback
         self._problems = problems
+        self._rare_page = rare_page
         self._clock = clock
         self._woken = asyncio.Event()
         self._problem: Problem | None = None
@@ -68,7 +70,7 @@ class NodeReader:
     async def run(self, kubelets: KubeletClient, delay: float) -> None:
         """Until the node has no pods left. `delay` spreads the first reads of many nodes."""
         self._not_before = self._clock() + delay
-        self._page_read = self._clock() + delay * pace.RARE_PAGE / pace.SUMMARY - pace.RARE_PAGE
+        self._page_read = self._clock() + (delay / pace.SUMMARY - 1) * self._rare_page()
         while self.node.pods:
             now, node = self._clock(), self.node
             summary_due = self._not_before
@@ -76,7 +78,7 @@ class NodeReader:
                 summary_due = max(summary_due, node.summary_due(self._summary_read, now))
             page_due = summary_due
             if self._problem == Problem.NONE:
-                page_due = max(self._page_not_before, node.page_due(self._page_read, now))
+                page_due = max(self._page_not_before, node.page_due(self._page_read, now, self._rare_page()))
             if now < (due := min(summary_due, page_due)):
                 await self._sleep(due - now)
             else:

@@ -10,8 +10,8 @@ STARTING = 2.0
 """The same, for a container that has just started."""
 PAGE = 15.0
 """Between two of cAdvisor's pages, where a container needs what only they show."""
-RARE_PAGE = 240.0
-"""The same, elsewhere."""
+RARE_PAGE, RAREST_PAGE = 30.0, 240.0
+"""The same, elsewhere: in a small cluster, and in a large one."""
 RETRY, LONGEST_RETRY = 2.0, 120.0
 """After a kubelet's first failure, and after many."""
 SUMMARY_TIMEOUT, PAGE_TIMEOUT = 5.0, 15.0
@@ -24,3 +24,10 @@ API_PROBE = 1.0
 """Between two looks at one pod after that, to learn when the API has new samples."""
 API_LIST = 65.0
 """The longest between two lists. metrics-server's default resolution is a minute."""
+
+_RARE_PAGES_A_SECOND = 4
+
+
+def rare_page(nodes: int) -> float:
+    """A page is large, so the more nodes are followed, the longer each waits."""
+    return min(max(nodes / _RARE_PAGES_A_SECOND, RARE_PAGE), RAREST_PAGE)

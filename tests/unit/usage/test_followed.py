@@ -82,7 +82,7 @@ class Bench:
         return self.node.summary_due(self.now, self.now) - self.now
 
     def next_page(self):
-        return self.node.page_due(self.now, self.now) - self.now
+        return self.node.page_due(self.now, self.now, pace.RARE_PAGE) - self.now
 
 
 @pytest.mark.parametrize(
@@ -232,3 +232,8 @@ def test_the_metrics_api_is_trusted_only_while_its_samples_change():
     assert bench.reading(115, now=415)  # no, its node's clock is behind
     assert bench.now - bench.signals.samples[-1].at <= bench.signals.lag == 37
     assert Bench().reading(500, now=400)
+
+
+@pytest.mark.parametrize(("nodes", "seconds"), [(1, 30), (120, 30), (400, 100), (1000, 240), (5000, 240)])
+def test_a_small_cluster_is_checked_for_throttling_more_often(nodes, seconds):
+    assert pace.rare_page(nodes) == seconds
