@@ -12,6 +12,7 @@ from hack.tools import ToolError, run_tool
 from podfit.sandbox import objects
 from podfit.sandbox.processes import ProcessGroup
 from tests.support.busybox import REPORT_QUOTA, busybox, cgroup_millicores
+from tests.support.dashboard import OF_RARE_EVENTS
 from tests.support.installation import Installation
 from tests.support.namespace import runs_with, sizes
 from tests.support.prometheus import Prometheus, alert_rules, dashboard_queries, selectors_in
@@ -29,6 +30,7 @@ TIMEOUT = 180
 SUCCESS_RATE = "In-place success rate by VPA: {{vpa_namespace}}/{{vpa_name}}"
 ONLY_AFTER_HARM = {
     'podfit_updater_crash_looping_pods{job="podfit"}',
+    'podfit_updater_leak_seconds_left{job="podfit"}',
     'podfit_updater_undone_shrinks_total{job="podfit"}',
 }
 
@@ -107,7 +109,7 @@ async def assert_monitored(prometheus, ns):
         queries = dashboard_queries()
         queries |= {selector: selector for rule in alert_rules() for selector in selectors_in(rule["expr"])}
         empty = {name for name, query in queries.items() if not await prometheus.query(query)}
-        assert empty == ONLY_AFTER_HARM
+        assert empty == ONLY_AFTER_HARM | OF_RARE_EVENTS
         return True
 
     await eventually(every_query_has_data, TIMEOUT)

@@ -4,6 +4,7 @@ import asyncio
 
 from podfit.sandbox import objects
 from podfit.sandbox.objects import boost, container
+from tests.support import dashboard
 from tests.support.commands import Commands
 from tests.support.hpas import SETTING, hpa, hpa_sees, metric, never_scaled
 from tests.support.namespace import runs_with, sizes
@@ -52,6 +53,7 @@ async def test_requests_change_only_where_the_hpa_can_do_no_more(ns, podfit, kub
         assert await never_scaled(ns, name)
         assert name in ("idle", "full") or {sizes(pod)[0] for pod in after} == {400}
     await counted(everything, "podfit_updater_hpa_resizes_total", 3, reason="HPAAtMaxReplicas")
+    await dashboard.assert_on_dashboard(everything, dashboard.HPA_RESIZES)
     await eventually(lambda: ns.events("HPAAtMinReplicas", "idle"))
 
     commands = Commands(ns, kubeconfig, capsys)

@@ -8,7 +8,7 @@ import yaml
 from hack.tools import run_tool
 from podfit.sandbox import objects
 from podfit.sandbox.objects import container
-from tests.support import hpas
+from tests.support import dashboard, hpas
 from tests.support.commands import Commands, reader_kubeconfig
 from tests.support.hpas import RETARGET, SETTING, hpa, hpa_sees, metric, never_scaled, target_is
 from tests.support.namespace import sizes
@@ -57,6 +57,7 @@ async def test_request_and_target_move_together_and_back(ns, podfit, kubeconfig,
     await all_at(ns, 3, cpu="500m")
     await hpa_sees(ns, None, 80)
     await counted_exactly(updater, WRITES, 1, reason="HPARetargeted")
+    await dashboard.assert_on_dashboard(updater, dashboard.HPA_WRITES)
     await eventually(lambda: ns.events("HPARetargeted", "web"))
     assert "moved its target from 40% to 80%" in (await Commands(ns, kubeconfig, capsys)("status")).out
 

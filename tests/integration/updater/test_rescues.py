@@ -4,12 +4,14 @@ import pytest
 
 from podfit.sandbox import objects
 from podfit.sandbox.processes import ProcessGroup
+from tests.support import dashboard
 from tests.support.commands import Commands
 from tests.support.namespace import sizes
 from tests.support.prometheus import Prometheus
 from tests.support.signals import quicken
 from tests.support.updater import all_at, condition, counted, manage, pod_with, start_both, uids
 from tests.support.waiting import eventually
+from tests.support.webhook import start_webhook
 from updater.controller import guards
 from updater.plan.observed import pressure
 from vpa_core.kube import kinds
@@ -42,7 +44,7 @@ async def test_a_leak_is_followed_to_max_allowed_and_then_reported(ns, podfit, k
     await ns.behave(leaking.metadata.name, growth="10Mi")
 
     assert "because it has reached maxAllowed" in (await condition(ns, "MemoryLeak")).message
-    assert await updater.metric("podfit_updater_leak_seconds_left", vpa_name="web") is not None
+    await dashboard.assert_on_dashboard(updater, dashboard.LEAKS, *dashboard.RESCUES)
     await ns.behave(leaking.metadata.name, growth=None)
     pods = {pod.metadata.uid: pod for pod in await ns.pods("web")}
     assert sizes(pods[leaking.metadata.uid], "memory") == (824 * MIB, 1024 * MIB)
@@ -69,6 +71,7 @@ async def test_a_raised_cpu_limit_outlives_the_updater_and_is_given_back(ns, pod
     assert sizes((await ns.pods("web"))[0])[1] >= 150
     await ns.use(cpu="20m", memory="50Mi")
     assert uids(await ns.wait_pods("web", 1, lambda pod: sizes(pod) == (50, 100))) == uids(before)
+    await dashboard.assert_on_dashboard(second, dashboard.ENDED_RESCUES)
 
 
 async def test_a_guaranteed_pod_steps_down_until_it_is_throttled(ns, podfit, monkeypatch):
@@ -84,6 +87,22 @@ async def test_a_guaranteed_pod_steps_down_until_it_is_throttled(ns, podfit, mon
     assert "app cpu 800m" in (await condition(ns, "SizeHeld", "ShrinkUndone")).message
     await all_at(ns, 1, cpu="800m")
     await event_with(ns, "InPlaceResizedByVPA", "a shrink was followed by CPU throttling")
+    await dashboard.assert_on_dashboard(updater, dashboard.EARNED_SHRINKS, dashboard.UNDONE_SHRINKS)
+
+
+async def test_a_container_that_restarts_is_boosted_again_until_it_is_ready(ns, podfit):
+    await ns.create(objects.vpa("web", "Off", startupBoost=objects.boost(3)))
+    await start_webhook(podfit, ns)
+    (pod,) = await ns.deploy("web", objects.container(cpu="100m/200m", memory="100Mi/100Mi"), replicas=1)
+    updater = await podfit.start("updater")
+    await ns.wait_pods("web", 1, lambda pod: not pod.is_boosted and sizes(pod) == (100, 200))
+
+    await ns.behave(pod.metadata.name, ready_seconds="never", growth="60Mi")
+    await ns.use(cpu="10m", memory="50Mi")
+    await pod_with(ns, lambda pod: sizes(pod) == (300, 600))
+    await ns.behave(pod.metadata.name, ready_seconds=None, growth=None)
+    await ns.wait_pods("web", 1, lambda pod: not pod.is_boosted and sizes(pod) == (100, 200))
+    await dashboard.assert_on_dashboard(updater, dashboard.REBOOSTS)
 
 
 async def test_a_shrink_guard_holds_allows_and_undoes_a_shrink(ns, podfit):

@@ -37,7 +37,7 @@ def give_back(candidate: Candidate) -> Iterator[Option]:
     """A raised limit beside a request that is in range would otherwise stay until the pod next drifts."""
     pod, context = candidate.pod, candidate.context
     ended = [rescue for rescue in context.rescues if unchanged_since(pod, context.now) < rescue.ended_at]
-    if not ended or not context.resizes or outstanding_changes(pod):
+    if not ended or not context.resizes or candidate.is_urgent or outstanding_changes(pod):
         return
     sizing = size_in_place(candidate, may_restart=False)
     raised = {(rescue.container, rescue.resource): rescue.before for rescue in ended}
