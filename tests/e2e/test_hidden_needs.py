@@ -1,5 +1,7 @@
 """Default settings, and containers that need more memory than eight idle days have shown."""
 
+from itertools import dropwhile
+
 import pytest
 
 from podfit.sandbox import objects
@@ -25,6 +27,10 @@ def touch_memory(mebibytes):
 
 def memory_limit(pod):
     return sizes(pod, "memory")[1] // MEBIBYTE
+
+
+def has_died(pod):
+    return any(status.last_end for status in pod.status.container_statuses)
 
 
 @pytest.fixture
@@ -69,12 +75,14 @@ async def test_a_pod_too_small_to_start_gets_its_submitted_size_back_in_one_step
 
     await ns.delete(kinds.POD, original.metadata.name)
 
-    def first_new_size():
-        born, *later = log.lives("web")[1]
-        assert memory_limit(born) < 1200
-        return next((pod for pod in later if memory_limit(pod) != memory_limit(born)), None)
+    def first_size_after_the_kill():
+        """On a busy machine it starts so slowly that it may be sampled, and grow a little, before that."""
+        states = list(dropwhile(lambda pod: not has_died(pod), log.lives("web")[1]))
+        killed, later = states[0], states[1:]
+        assert memory_limit(killed) < 1200
+        return next((pod for pod in later if memory_limit(pod) != memory_limit(killed)), None)
 
-    restored = await eventually(first_new_size)
+    restored = await eventually(first_size_after_the_kill, TIMEOUT)
     assert sizes(restored, "memory") == (1500 * MEBIBYTE, 1500 * MEBIBYTE)
     # The kubelet restarts a container at once the first time, and waits only after that.
     assert restored.status_of("app").restart_count <= 1

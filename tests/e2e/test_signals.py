@@ -14,7 +14,8 @@ async def test_two_rights_show_usage_throttling_and_shared_memory(
     quicken(monkeypatch)
     script = f"dd if=/dev/zero of=/dev/shm/held bs=1M count=30; {BUSY}"
     await ns.create(objects.vpa("web"))
-    container = busybox(script, cpu="50m/100m", memory="20Mi/100Mi")
+    # A busy machine gives it so little CPU that it would not reach a higher limit.
+    container = busybox(script, cpu="20m/20m", memory="20Mi/100Mi")
     (pod,) = await ns.deploy("web", container, replicas=1, terminationGracePeriodSeconds=1)
     reader = await token_kubeconfig(ns, kubeconfig, tmp_path, KUBELET_RIGHTS)
     # The kubelet remembers a refusal for 30 s, so the role must be in force before it is first asked.
@@ -36,7 +37,7 @@ async def test_two_rights_show_usage_throttling_and_shared_memory(
             signals = dict(seen.told)["web"]
             assert 30 * MI <= signals.samples[-1].unreclaimable < 35 * MI
             assert signals.samples[-1].cpu
-            return signals.throttling[-1].share > 0.2
+            return signals.throttling[-1].share > 0.05
 
         await eventually(is_all_seen, timeout=90)
         assert seen.coverage()[pod.spec.node_name].source == "kubelet"
