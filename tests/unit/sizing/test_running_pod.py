@@ -312,3 +312,13 @@ def test_a_kubelet_that_reports_no_resources_cannot_resize():
     statuses = (replace(view.status.container_statuses[0], resources=None),)
     view = replace(view, status=replace(view.status, container_statuses=statuses))
     assert resized(view, USUAL).obstacle.reason == "UnsupportedPlatform"
+
+
+def test_a_default_that_no_resize_may_add_is_named():
+    context, own = around(limit_range(default={"ephemeral-storage": "1Gi"})), box()
+    sizing = resized(pod(own), USUAL, context)
+    assert shapes(sizing.pod) == "100m 100Mi"
+    assert "LimitRange limits would add ephemeral-storage to app" in sizing.obstacle.message
+    own["resources"]["requests"]["ephemeral-storage"] = "1Gi"
+    own["resources"]["limits"] = {"ephemeral-storage": "1Gi"}
+    assert shapes(resized(pod(own), USUAL, context).pod) == "200m 200Mi"
