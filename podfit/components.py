@@ -34,9 +34,14 @@ def specs_of(command: str) -> "list[ComponentSpec]":
 def serve(command: str, arguments: Sequence[str]) -> int:
     import asyncio
 
-    from vpa_core.runtime.flags import read_flags
+    from vpa_core.failure import Fatal
+    from vpa_core.runtime.flags import read_flags, unknown_variables
 
     settings = read_flags(settings_class_of(command), arguments)
+    for variable, meant in unknown_variables(type(settings)).items():
+        # The components may share an environment.
+        if meant and variable in unknown_variables(settings_class_of("run")):
+            raise Fatal(f"unknown variable {variable}; did you mean {meant}?")
 
     from vpa_core.runtime.process import run_until_signalled
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from vpa_core.failure import Fatal, first_of
+from vpa_core.terminal import harmless
 
 
 def exit_status_of(command: str, work: Callable[[], int | None]) -> int:
@@ -12,7 +13,8 @@ def exit_status_of(command: str, work: Callable[[], int | None]) -> int:
     try:
         status = work() or 0
     except* Fatal as failures:
-        print(f"podfit {command}: {first_of(failures)}", file=sys.stderr)
+        lines = f"podfit {command}: {first_of(failures)}".split("\n")
+        print(*map(harmless, lines), sep="\n", file=sys.stderr)
     except* KeyboardInterrupt:
         status = 130
     except* BrokenPipeError:

@@ -7,6 +7,8 @@ import sys
 from datetime import UTC, datetime
 from types import TracebackType
 
+from vpa_core.terminal import harmless
+
 _OUR_PACKAGES = ("admission", "podfit", "recommender", "updater", "vpa_core")
 _BARE_VALUE = re.compile(r"[\w./:@+,-]+")
 
@@ -72,7 +74,7 @@ class LineFormatter(logging.Formatter):
             head = {"time": moment, "level": record.levelname.lower(), "logger": record.name}
             return json.dumps({**fields, **head, "message": record.getMessage()})
         pairs = (f"{name}={_quoted(str(value))}" for name, value in fields.items())
-        return " ".join((moment, f"{record.levelname:<7}", *record.getMessage().split(), *pairs))
+        return " ".join((moment, f"{record.levelname:<7}", *harmless(record.getMessage()).split(), *pairs))
 
 
 def _quoted(value: str) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -17,8 +16,8 @@ from rich.text import Text
 from vpa_core.api.duration import format_duration
 from vpa_core.api.quantity import describe_amount
 from vpa_core.failure import Fatal
+from vpa_core.terminal import harmless
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _GUTTER = "  "
 
 
@@ -28,7 +27,7 @@ class Data(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
 
 def text(words: str, style: str = "") -> Text:
     """Messages come from the cluster. They are never markup, and cannot steer the terminal."""
-    return Text(_CONTROL_CHARACTERS.sub(" ", words), style)
+    return Text(harmless(words), style)
 
 
 def columns(rows: Sequence[Sequence[Text]]) -> list[Text]:

@@ -1,6 +1,8 @@
 """Reads Go-style flags into a settings class, and describes them."""
 
 import difflib
+import os
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +17,9 @@ from vpa_core.api.quantity import CPU, MEMORY, parse_amount
 from vpa_core.failure import Fatal
 
 S = TypeVar("S", bound=BaseSettings)
+
+# Kubernetes sets these in every pod, for each Service whose name starts with podfit.
+_SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port_\d+_(tcp|udp|sctp).*)")
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,18 @@ def read_flags(settings_class: type[S], arguments: Sequence[str]) -> S:
         return settings_class(**values)
     except ValidationError as error:
         raise Fatal("; ".join(_complaint(problem, values) for problem in error.errors())) from None
+
+
+def unknown_variables(settings_class: type[BaseSettings]) -> dict[str, str]:
+    """The `PODFIT_*` variables that name no flag, each with the one that it may be a slip for, or nothing."""
+    unknown, fields = {}, settings_class.model_fields
+    for variable, value in os.environ.items():
+        name = variable.lower().removeprefix("podfit_")
+        is_link = _SERVICE_LINK.fullmatch(name) or (name.endswith("port") and "://" in value)
+        if variable.upper().startswith("PODFIT_") and value and name not in fields and not is_link:
+            near = difflib.get_close_matches(name, fields, n=1, cutoff=0.85)
+            unknown[variable] = f"PODFIT_{near[0].upper()}" if near else ""
+    return unknown
 
 
 def _split(settings_class: type[BaseSettings], arguments: Sequence[str]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from vpa_core.kube.leader import LeaderElector, LeaseTiming
 from vpa_core.kube.ratelimit import Throttle
 from vpa_core.log import configure_logging, get_logger
 from vpa_core.runtime.component import DRAIN_SECONDS, Component, ComponentSpec, Dependencies, Heartbeat
-from vpa_core.runtime.flags import inert_flags_in_use
+from vpa_core.runtime.flags import inert_flags_in_use, unknown_variables
 from vpa_core.runtime.names import CLUSTER_SETTINGS
 from vpa_core.runtime.probes import serve_probes
 from vpa_core.runtime.settings import CommonSettings, ElectedSettings, own_namespace
@@ -176,6 +176,8 @@ async def run_until_signalled(settings: CommonSettings, specs: Sequence[Componen
     configure_logging(settings.log_level, as_json=settings.log_format == "json")
     for flag in inert_flags_in_use(settings):
         log.info("This flag has no effect in podfit", flag=flag.name, why=flag.description)
+    for variable in unknown_variables(type(settings)):
+        log.info("This variable names no flag of this component, and is ignored", variable=variable)
     if settings.dry_run:
         log.info("Dry run: no pod, status or checkpoint will be changed")
     process = Process(settings, specs)

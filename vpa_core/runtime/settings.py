@@ -2,11 +2,12 @@
 
 import logging
 import os
+import re
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from vpa_core.api.meta import Key
@@ -92,6 +93,20 @@ class CommonSettings(BaseSettings):
     @classmethod
     def _check_gates(cls, text: str) -> str:
         parse_gates(text)
+        return text
+
+    @field_validator(
+        "vpa_object_namespace",
+        "ignored_vpa_object_namespaces",
+        "leader_elect_resource_namespace",
+        check_fields=False,
+    )
+    @classmethod
+    def _check_namespaces(cls, text: str, info: ValidationInfo) -> str:
+        is_list = info.field_name == "ignored_vpa_object_namespaces"
+        for name in filter(None, map(str.strip, text.split(",")) if is_list else [text]):
+            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+                raise ValueError(f"{name!r} is not the name of one namespace")
         return text
 
     @field_validator("address")

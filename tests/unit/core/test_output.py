@@ -7,6 +7,9 @@ import logging
 import pytest
 from prometheus_client import CollectorRegistry
 
+from podfit.exit_status import exit_status_of
+from podfit.kubectl.output import text
+from vpa_core.failure import Fatal
 from vpa_core.log import LineFormatter, get_logger
 from vpa_core.runtime.metrics import Exposition, Tally, render, size_label
 
@@ -45,6 +48,18 @@ def test_a_survived_bug_is_one_line_with_its_traceback(caplog, as_json):
     (only,) = line(caplog, as_json=as_json).splitlines()
     assert "KeyError: 'the cause'" in only
     assert caplog.records[0].levelno == logging.ERROR
+
+
+def test_no_text_from_outside_steers_the_terminal(caplog, capsys):
+    steering = "a\x1b[2J\u202eb\x9b"
+
+    def fail():
+        raise Fatal(steering)
+
+    log.warning(steering)
+    exit_status_of("status", fail)
+    for shown in (line(caplog, as_json=False), capsys.readouterr().err, text(steering).plain):
+        assert shown.rstrip().endswith("a [2J b")
 
 
 def test_cancellation_is_not_survived():
