@@ -116,9 +116,9 @@ async def read_past_usage(
     settings = read_flags(Settings, []).model_copy(update={"prometheus_address": address})
     try:
         async with settings.prometheus_client(settings.prometheus_query_timeout) as client:
-            names = await discover(client, SeriesNames(), start, end)
+            names = await discover(client, SeriesNames(matchers=settings.prometheus_matchers), start, end)
             usage = await read_usage(client, names, namespace, start, end, step)
-            return usage, await read_requests(client, namespace, start, end, step)
+            return usage, await read_requests(client, names, namespace, start, end, step)
     except PrometheusError as error:
         raise Fatal(str(error)) from error
 

@@ -125,6 +125,11 @@ class Settings(ElectedSettings, GrowthSettings, PrometheusSettings):
         "kubernetes-cadvisor",
         "The `job` label of usage series. Empty, or this default with no series: any job.",
     )
+    prometheus_matchers: str = flag(
+        "",
+        'Label matchers that pick this cluster from a store of several, such as `cluster="prod"`.',
+        ours=True,
+    )
     history_length: PrometheusDuration = flag(8 * DAY, "How much history to read from Prometheus.")
     history_resolution: PrometheusDuration = flag(3600.0, "The step at which it is read.", ge=1)
     history_cpu_metric: str = flag("container_cpu_usage_seconds_total", "The counter of CPU seconds used.")
@@ -165,6 +170,14 @@ class Settings(ElectedSettings, GrowthSettings, PrometheusSettings):
         if not re.fullmatch(r"[A-Za-z_:][A-Za-z0-9_:]*", metric):
             raise ValueError(f"{metric!r} is not a metric name")
         return metric
+
+    @field_validator("prometheus_matchers")
+    @classmethod
+    def _check_matchers(cls, matchers: str) -> str:
+        matcher = r'\s*[A-Za-z_]\w*\s*(=|!=|=~|!~)\s*"([^"\\]|\\.)*"\s*'
+        if matchers and not re.fullmatch(f"{matcher}(,{matcher})*", matchers):
+            raise ValueError(f'{matchers!r} is not a list of matchers such as cluster="prod",region=~"eu-.*"')
+        return matchers
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:

@@ -40,8 +40,8 @@ async def fetch_usage(address: str, namespace: str, period: float, step: int) ->
 
 
 def _workload_name(pod: str) -> str:
-    for generated_parts in (2, 1):
-        name = pod.rsplit("-", generated_parts)[0]
+    # The last is for a long name, which is cut right before the five random characters.
+    for name in (pod.rsplit("-", 2)[0], pod.rsplit("-", 1)[0], pod[:-5]):
         if any(is_named_after(pod, Ref("", kind, name)) for kind in _KINDS):
             return name
     return pod

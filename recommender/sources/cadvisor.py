@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from recommender.history.tuning import amount
+from vpa_core.pacing import paced
 from vpa_core.prometheus import PrometheusClient, PrometheusError, Series, quote
 
 
@@ -19,6 +20,7 @@ class SeriesNames:
     namespace_label: str = "namespace"
     pod_label: str = "pod_name"
     container_label: str = "name"
+    matchers: str = ""
 
     def selector(self, namespace: str | None = None) -> str:
         terms = [f'{self.pod_label}!=""', f'{self.container_label}!=""', f'{self.container_label}!="POD"']
@@ -26,7 +28,10 @@ class SeriesNames:
             terms.append(f"job={quote(self.job)}")
         if namespace is not None:
             terms.append(f"{self.namespace_label}={quote(namespace)}")
-        return "{" + ", ".join(terms) + "}"
+        return self.within_cluster(*terms)
+
+    def within_cluster(self, *terms: str) -> str:
+        return "{" + ", ".join(filter(None, (*terms, self.matchers))) + "}"
 
     def candidates(self) -> Iterator["SeriesNames"]:
         """A name that was set is used as it is. For one left at its default, today's is tried too."""
@@ -46,6 +51,8 @@ class PastUsage:
 
     cpu: list[tuple[float, int]] = field(default_factory=list)
     memory: list[tuple[float, int]] = field(default_factory=list)
+    shares: dict[float, float] = field(default_factory=dict)
+    """By time, the share of a step in which it ran, where that is not all of it."""
 
 
 async def discover(client: PrometheusClient, names: SeriesNames, start: float, end: float) -> SeriesNames:
@@ -53,6 +60,12 @@ async def discover(client: PrometheusClient, names: SeriesNames, start: float, e
     for candidate in names.candidates():
         selector = candidate.memory_metric + candidate.selector()
         if await client.label_values(candidate.namespace_label, selector, start, end):
+            clusters = [] if names.matchers else await client.label_values("cluster", selector, start, end)
+            if len(clusters) > 1:
+                raise PrometheusError(
+                    f"Prometheus holds the clusters {', '.join(clusters[:5])}; "
+                    f"choose one, as with PODFIT_PROMETHEUS_MATCHERS='cluster={quote(clusters[0])}'"
+                )
             return candidate
     raise PrometheusError(f"Prometheus has no series like {names.memory_metric}{names.selector()}")
 
@@ -60,32 +73,51 @@ async def discover(client: PrometheusClient, names: SeriesNames, start: float, e
 async def read_usage(
     client: PrometheusClient, names: SeriesNames, namespace: str, start: float, end: float, step: int
 ) -> dict[tuple[str, str], PastUsage]:
-    """By pod and container: the mean CPU and the peak memory of each `step` seconds."""
+    """By pod and container: for each `step` seconds, the mean CPU while it ran, and the peak memory."""
     window = f"{names.selector(namespace)}[{step}s]"
-    # A restart or a second scrape job gives one container several series.
-    merge = f"max by ({names.pod_label}, {names.container_label})"
-    cpu_query = f"{merge} (rate({names.cpu_metric}{window}))"
-    memory_query = f"{merge} (max_over_time({names.memory_metric}{window}))"
-
+    # A second scrape job gives one container several series. So does a restart, which has a new `id`.
+    by = f"{names.pod_label}, {names.container_label}"
     usage: dict[tuple[str, str], PastUsage] = {}
 
-    def entry(series: Series) -> PastUsage:
-        key = series.labels.get(names.pod_label, ""), series.labels.get(names.container_label, "")
-        return usage.setdefault(key, PastUsage())
+    def key_of(series: Series) -> tuple[str, str]:
+        return series.labels.get(names.pod_label, ""), series.labels.get(names.container_label, "")
 
-    for series in await client.query_range(cpu_query, start, end, step):
-        entry(series).cpu = _amounts(series, 1000)
-    for series in await client.query_range(memory_query, start, end, step):
-        entry(series).memory = _amounts(series, 1)
+    async def runs(function: str) -> dict[tuple[tuple[str, str], str], list[tuple[float, int]]]:
+        query = f"max by ({by}, id) ({function}({names.cpu_metric}{window}))"
+        found = await client.query_range(query, start, end, step)
+        return {
+            (key_of(series), series.labels.get("id", "")): _amounts(series, 1000)
+            async for series in paced(found)
+        }
+
+    rates, slopes = await runs("rate"), await runs("deriv")
+    async for (key, run), points in paced(rates.items()):
+        _add_run(usage.setdefault(key, PastUsage()), points, dict(slopes.get((key, run), ())), step)
+    memory_query = f"max by ({by}) (max_over_time({names.memory_metric}{window}))"
+    async for series in paced(await client.query_range(memory_query, start, end, step)):
+        usage.setdefault(key_of(series), PastUsage()).memory = _amounts(series, 1)
     return usage
 
 
+def _add_run(past: PastUsage, rates: list[tuple[float, int]], slopes: dict[float, int], step: int) -> None:
+    """A rate is spread over the whole step. Where a run starts or ends, its slope is the true use."""
+    cpu, times = dict(past.cpu), [-math.inf, *(time for time, _ in rates), math.inf]
+    for before, (time, rate), after in zip(times, rates, times[2:], strict=False):
+        used = max(rate, slopes.get(time, 0)) if after - before > 2.5 * step else rate
+        share = max(rate, 1) / max(used, 1) + (past.shares.pop(time, 1) if time in cpu else 0)
+        if share < 1:
+            past.shares[time] = share
+        cpu[time] = max(used, cpu.get(time, 0))
+    past.cpu = sorted(cpu.items())
+
+
 async def read_requests(
-    client: PrometheusClient, namespace: str, start: float, end: float, step: int
+    client: PrometheusClient, names: SeriesNames, namespace: str, start: float, end: float, step: int
 ) -> dict[tuple[str, str], PastUsage]:
     """From kube-state-metrics, by pod and container. Empty if Prometheus does not have those."""
     requests: dict[tuple[str, str], PastUsage] = {}
-    selector = f'kube_pod_container_resource_requests{{namespace={quote(namespace)}, resource=~"cpu|memory"}}'
+    terms = names.within_cluster(f"namespace={quote(namespace)}", 'resource=~"cpu|memory"')
+    selector = f"kube_pod_container_resource_requests{terms}"
     query = f"max by (pod, container, resource) (max_over_time({selector}[{step}s]))"
     for series in await client.query_range(query, start, end, step):
         key = series.labels.get("pod", ""), series.labels.get("container", "")
@@ -98,5 +130,8 @@ async def read_requests(
 
 
 def _amounts(series: Series, unit: int) -> list[tuple[float, int]]:
-    values = ((time, float(text)) for time, text in series.points)
+    try:
+        values = [(time, float(text)) for time, text in series.points]
+    except ValueError as error:
+        raise PrometheusError(f"Prometheus gave a sample that is not a number: {error}", 200) from None
     return [(time, amount(value * unit)) for time, value in values if 0 <= value < math.inf]

@@ -22,14 +22,32 @@ _SUFFIXES = {
     "Rollout": _THROUGH_REPLICA_SET,
     "StatefulSet": r"\d+",
 }
+# The API server cuts a name to this length before it adds the random part.
+LONGEST_PREFIX = 58
+_CUT_SUFFIXES = {"CronJob": r"\d*", "Deployment": f"{_GENERATED}{{0,10}}", "Rollout": f"{_GENERATED}{{0,10}}"}
 
 
 def is_named_after(pod: str, workload: Ref) -> bool:
     """Whether the workload's controller names its pods like this."""
     suffix = _SUFFIXES.get(workload.kind)
-    if suffix is None or not pod.startswith(f"{workload.name}-"):
+    if suffix is None:
         return False
-    return re.fullmatch(suffix, pod[len(workload.name) + 1 :]) is not None
+    own = f"{workload.name}-"
+    if pod.startswith(own) and re.fullmatch(suffix, pod[len(own) :]):
+        return True
+    if (
+        len(pod) <= LONGEST_PREFIX
+        or workload.kind == "StatefulSet"
+        or not re.fullmatch(_RANDOM, pod[LONGEST_PREFIX:])
+    ):
+        return False
+    prefix = pod[:LONGEST_PREFIX]
+    if workload.kind in ("Job", "CronJob") and not own.startswith(prefix):
+        # An indexed Job cuts its name further, to keep the index.
+        prefix = re.sub(r"-\d{1,6}-$", "", prefix)
+    if not prefix.startswith(own):
+        return own.startswith(prefix)
+    return re.fullmatch(_CUT_SUFFIXES.get(workload.kind, ""), prefix[len(own) :]) is not None
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:

@@ -16,7 +16,7 @@ from recommender.settings import Settings
 from recommender.sources.cadvisor import PastUsage, SeriesNames, discover, read_usage
 from recommender.sources.selectors import read_selector
 from recommender.storage import Storage
-from recommender.storage.past_pods import is_named_after, selects
+from recommender.storage.past_pods import LONGEST_PREFIX, is_named_after, selects
 from vpa_core.api.meta import Key
 from vpa_core.api.selector import Selector
 from vpa_core.api.vpa import Vpa
@@ -34,6 +34,7 @@ PodLabels = dict[str, dict[str, str]]
 # VPAs are often created in a batch, and each load reads whole namespaces.
 _BATCH_SECONDS = 1.0
 _RETRY_ROUNDS = 5
+_CANNOT_LOAD = "Cannot load history; recommending from live samples until it can be"
 
 
 @dataclass
@@ -49,13 +50,11 @@ class PrometheusStorage(Storage):
             batch, self._wanted = self._wanted, set()
             try:
                 await self._load(batch)
-            except (PrometheusError, ApiError) as error:
-                log.error("Cannot load history; recommending from live samples until it can be", error=error)
-            for key in batch:
-                self._finish(key)
+            except PrometheusError as error:
+                log.error(_CANNOT_LOAD, error=error)
+            self._release(batch)
             unreadable = self.cluster.vpas.unreadable
             self._wanted.update(key for key in batch if self.registry.get(key) or key in unreadable)
-            self._has_tried.set()
             pause = _RETRY_ROUNDS * self.settings.recommender_interval if self._wanted else None
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._has_work.wait(), pause)
@@ -70,28 +69,51 @@ class PrometheusStorage(Storage):
 
     async def _load(self, batch: set[Key]) -> None:
         """Takes each VPA out of `batch` once it is loaded."""
-        if not batch:
+        by_namespace: dict[str, list[Key]] = {}
+        for key in filter(self.registry.get, batch):
+            by_namespace.setdefault(key.namespace, []).append(key)
+        if not by_namespace:
             return
         settings, end = self.settings, time.time()
         start, step = end - settings.history_length, int(settings.history_resolution)
         # The last point falls on the present, whatever the step.
         first_point = end - (end - start) // step * step
-        by_namespace: dict[str, list[Key]] = {}
-        for key in batch:
-            by_namespace.setdefault(key.namespace, []).append(key)
+        wanted = len(batch)
         on_response = self.metrics.upstream.record_prometheus_response
         async with settings.prometheus_client(settings.prometheus_query_timeout, on_response) as client:
             names = await discover(client, _series_names(settings), start, end)
             labels = await self._read_pod_labels(client, end)
             for namespace, keys in by_namespace.items():
-                usage = await read_usage(client, names, namespace, first_point, end, step)
+                try:
+                    usage = await read_usage(client, names, namespace, first_point, end, step)
+                except PrometheusError as error:
+                    log.error(_CANNOT_LOAD, namespace=namespace, error=error)
+                    if not error.status:
+                        # Each of the other namespaces may take as long to fail.
+                        self._release(batch)
+                    continue
                 async for key in paced(keys):
-                    if entry := self.registry.get(key):
-                        await self._fill(*entry, usage, labels.get(namespace, {}))
+                    if await self._load_one(key, usage, labels.get(namespace, {})):
                         batch.discard(key)
                         self._finish(key)
-        loaded = sum(map(len, by_namespace.values()))
-        log.info("Loaded history from Prometheus", vpas=loaded, selector=names.selector())
+        if loaded := wanted - len(batch):
+            log.info("Loaded history from Prometheus", vpas=loaded, selector=names.selector())
+
+    async def _load_one(self, key: Key, usage: dict[tuple[str, str], PastUsage], labels: PodLabels) -> bool:
+        entry = self.registry.get(key)
+        try:
+            if entry:
+                await self._fill(*entry, usage, labels)
+        except ApiError as error:
+            log.error(_CANNOT_LOAD, vpa=key, error=error)
+            return False
+        return entry is not None
+
+    def _release(self, batch: set[Key]) -> None:
+        """Has these VPAs served without their history."""
+        for key in batch:
+            self._finish(key)
+        self._has_tried.set()
 
     async def _read_pod_labels(self, client: PrometheusClient, now: float) -> dict[str, PodLabels]:
         """By namespace. Without them, past pods are still recognised by name."""
@@ -122,25 +144,33 @@ class PrometheusStorage(Storage):
         self, vpa: Vpa, state: VpaState, usage: dict[tuple[str, str], PastUsage], labels: PodLabels
     ) -> None:
         selector = await read_selector(self.client, self.cluster, vpa) if labels else Selector()
-        minutes = max(1, round(self.settings.history_resolution / 60))
+        minutes = self.settings.history_resolution / 60
+        own = await self._own_pods(vpa, {pod for pod, _ in usage}, selector, labels)
         histories: dict[str, History] = {}
         async for (pod, container), past in paced(usage.items()):
-            if not self._belongs(pod, vpa, selector, labels):
+            if pod not in own:
                 continue
             tuning = self.defaults.tuning_for(vpa, container)
             history = histories.get(container) or histories.setdefault(container, History(tuning))
             for moment, millicores in past.cpu:
-                history.add_cpu(pod, moment, millicores, minutes)
+                history.add_cpu(pod, moment, millicores, max(1, round(minutes * past.shares.get(moment, 1))))
             for moment, used in past.memory:
                 history.add_memory(pod, moment, used, tuning)
         for container, history in histories.items():
             state.adopt(container, history)
 
-    def _belongs(self, pod: str, vpa: Vpa, selector: Selector, labels: PodLabels) -> bool:
-        pods = self.cluster.pods
-        if live := pods.get(Key(vpa.metadata.namespace, pod)):
-            return any(owner.key == vpa.key for owner in pods.vpas_of(live))
-        return is_named_after(pod, vpa.target) or (pod in labels and selects(selector, labels[pod]))
+    async def _own_pods(self, vpa: Vpa, names: set[str], selector: Selector, labels: PodLabels) -> set[str]:
+        pods, by_name, is_ambiguous = self.cluster.pods, set(), False
+        own = {pod.metadata.name for pod in pods.pods_of(vpa)}
+        async for name in paced(names - own):
+            if pods.exists(Key(vpa.metadata.namespace, name)):
+                # Long names are cut, and so may be another workload's too.
+                is_ambiguous |= len(name) > LONGEST_PREFIX and is_named_after(name, vpa.target)
+            elif name in labels and selects(selector, labels[name]):
+                own.add(name)
+            elif is_named_after(name, vpa.target):
+                by_name.add(name)
+        return own if is_ambiguous else own | by_name
 
     def _finish(self, key: Key) -> None:
         # One that is wanted again was recreated meanwhile, and its history went to its predecessor.
@@ -170,4 +200,5 @@ def _series_names(settings: Settings) -> SeriesNames:
         namespace_label=settings.container_namespace_label,
         pod_label=settings.container_pod_name_label,
         container_label=settings.container_name_label,
+        matchers=settings.prometheus_matchers,
     )

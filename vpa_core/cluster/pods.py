@@ -58,6 +58,10 @@ class PodIndex:
         pod = family.pods[key.name] if family else None
         return pod if isinstance(pod, Pod) else None
 
+    def exists(self, key: Key) -> bool:
+        """Whether or not it is of interest."""
+        return self._find_family(key) is not None
+
     def __iter__(self) -> Iterator[Pod]:
         return iter([pod for family in self._families.values() for pod in _unpacked(family)])
 

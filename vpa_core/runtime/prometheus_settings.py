@@ -17,6 +17,9 @@ class PrometheusSettings(CommonSettings):
         "http://prometheus.monitoring.svc", "The server for --storage=prometheus, and for shrink guards."
     )
     prometheus_insecure: bool = flag(False, "Do not verify Prometheus's certificate.")
+    prometheus_tenant: str = flag(
+        "", "The tenant in Mimir or Cortex, sent as `X-Scope-OrgID`.", ours=True, pattern=r"^[!-~]*$"
+    )
     username: str = flag("", "User for Prometheus's basic authentication. Else $PROMETHEUS_USERNAME.")
     password: SecretStr = flag(SecretStr(""), "That user's password. Else $PROMETHEUS_PASSWORD.")
     prometheus_bearer_token: SecretStr = flag(SecretStr(""), "A bearer token for Prometheus.")
@@ -37,6 +40,7 @@ class PrometheusSettings(CommonSettings):
             self.prometheus_address,
             timeout=timeout,
             authorization=self.prometheus_authorization(),
+            tenant=self.prometheus_tenant,
             verify=not self.prometheus_insecure,
             on_response=on_response,
         )

@@ -1,7 +1,10 @@
 """--storage=prometheus, against a real Prometheus."""
 
 import asyncio
+import itertools
+import re
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -9,8 +12,10 @@ from podfit.sandbox.objects import container, deployment, vpa
 from podfit.sandbox.processes import free_port
 from recommender.sources.cadvisor import SeriesNames, discover, read_usage
 from tests.support.cadvisor_history import container_series, prometheus_with, series
-from tests.support.recommender import FAST, listed, recommended, upstream_checkpoint
+from tests.support.namespace import Scratch
+from tests.support.recommender import FAST, condition, listed, recommended, upstream_checkpoint
 from tests.support.waiting import eventually
+from vpa_core.api.scope import Scope
 from vpa_core.kube import kinds
 from vpa_core.prometheus import PrometheusClient, PrometheusError
 
@@ -122,6 +127,85 @@ async def test_an_oom_floor_survives_a_restart(ns, podfit):
         entry = await recommended(ns, "web", lambda entry: entry.target["cpu"] == 1000)
         assert entry.target["memory"] == 1481763716
         assert await recommender.metric("podfit_recommender_oom_kills_total") == 0
+
+
+async def test_history_is_of_one_cluster_and_workload(ns, podfit):
+    long = "a-name-that-kubernetes-cuts-" * 2 + "for-"
+    await ns.create(vpa("job", kind="CronJob"), vpa("long", target=f"{long}web"), vpa("cut", target="b" * 55))
+    (other,) = await ns.deploy(f"{long}api", replicas=1)
+    prod, staging = {"cluster": "prod"}, {"cluster": "staging"}
+    lines = [
+        *container_series(cadvisor(ns.name, "job-29453760-x2x9z") | prod, 0.5, 512 * MIB, (1.6, 1.5), 30),
+        *container_series(cadvisor(ns.name, "job-29453760-k7k2b") | staging, 8, 8 * GIB),
+        *container_series(cadvisor(ns.name, "b" * 55 + "-7dx2x9z") | prod, 0.5, 512 * MIB),
+        *container_series(cadvisor(ns.name, other.metadata.name) | prod, 8, 8 * GIB),
+        *container_series(cadvisor(ns.name, long[:58] + "x2x9z") | prod, 8, 8 * GIB),
+    ]
+    async with prometheus_with(lines) as url:
+        flags = (
+            "--storage=prometheus",
+            f"--prometheus-address={url}",
+            '--prometheus-matchers=cluster="prod"',
+        )
+        await podfit.start("recommender", FAST, *flags)
+        for name in ("job", "cut"):
+            assert dict((await recommended(ns, name)).target) == HALF_A_CORE
+        assert (await eventually(lambda: condition(ns, "long", "RecommendationProvided"))).status == "False"
+
+        async with PrometheusClient(url) as client:
+            with pytest.raises(PrometheusError, match="holds the clusters prod, staging"):
+                await discover(client, SeriesNames(), time.time() - 7200, time.time())
+
+
+async def test_a_namespace_that_is_too_large_holds_up_no_other(ns, podfit):
+    # A shard that holds these two keeps the recommender out of other tests' namespaces.
+    index = next(index for index in range(5000) if ns.name in Scope("", frozenset(), index, 5000))
+    names, large = (f"{ns.name}-{number}" for number in itertools.count()), Scratch(ns.client)
+    large.name = next(name for name in names if name in Scope("", frozenset(), index, 5000))
+    async with large:
+        for namespace in (ns, large):
+            await namespace.create(vpa("db", kind="StatefulSet"))
+        # These fit the limit in parts, and the others do not at all.
+        lines = [line for n in range(4) for line in container_series(cadvisor(ns.name, f"db-{n}"), 0.5, MIB)]
+        for number in range(120):
+            lines += container_series(cadvisor(large.name, f"db-{number}"), 1, GIB, (1, 0))
+        async with prometheus_with(lines, flags=["--query.max-samples=100"]) as url:
+            flags = ("--storage=prometheus", f"--prometheus-address={url}", "--vpa-object-namespace=")
+            await podfit.start(
+                "recommender", "--dry-run", "--shard-count=5000", f"--shard-index={index}", *flags
+            )
+            await eventually(lambda: re.search(f"New target vpa={ns.name}/db .*cpu=587m", podfit.log))
+            assert re.search(f"Cannot load history.*namespace={large.name} .*too many samples", podfit.log)
+
+
+async def test_short_runs_long_ranges_and_partial_answers():
+    pod = cadvisor("shop", "job")
+    lines = [
+        *container_series(pod | {"id": "/first"}, 1, GIB, (2.9, 2.8), 30),
+        *container_series(pod | {"id": "/restarted"}, 1, GIB, (2.4, 2.2), 30),
+        *container_series(cadvisor("shop", "web"), 0.5, GIB, (200, 0), 1800),
+    ]
+    # Prometheus asks its long-term store only about this job.
+    dead_store = {"url": f"http://127.0.0.1:{free_port()}", "required_matchers": {"job": "archived"}}
+    async with (
+        prometheus_with(lines, remote_read=[dead_store | {"read_recent": True}]) as url,
+        PrometheusClient(url) as client,
+    ):
+        end = time.time()
+        names = await discover(client, SeriesNames(), end - 8 * 86400, end)
+        usage = await read_usage(client, names, "shop", end - 4 * 3600, end, 3600)
+        ((moment, millicores),) = usage["job", "app"].cpu
+        assert millicores == pytest.approx(1000, abs=1)
+        assert usage["job", "app"].shares[moment] == pytest.approx(0.3, abs=0.03)
+
+        query = 'max_over_time(container_memory_working_set_bytes{pod="web"}[1h])'
+        (web,) = await client.query_range(query, end - 8 * 86400, end, 60)
+        assert [round(end - at) for at, _ in web.points] == list(range(8 * 86400, -1, -60))
+        with pytest.raises(PrometheusError, match="more than 100,000 steps"):
+            await client.query_range(query, end - 8 * 86400, end, 1)
+
+        with pytest.raises(PrometheusError, match=r"only a partial answer: .*refused"):
+            await read_usage(client, replace(names, job="archived"), "shop", end - 3600, end, 3600)
 
 
 def labelled_deployment(name):

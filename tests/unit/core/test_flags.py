@@ -1,6 +1,9 @@
 import base64
 import json
 import logging
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +13,7 @@ from vpa_core.api.meta import Key
 from vpa_core.failure import Fatal
 from vpa_core.kube.credentials import load_credentials
 from vpa_core.kube.errors import ApiError
-from vpa_core.runtime.flags import format_help, inert_flags_in_use, read_flags
+from vpa_core.runtime.flags import format_help, inert_flags_in_use, read_flags, unknown_variables
 from vpa_core.runtime.settings import Gate
 
 SECRET = "hunter2"
@@ -58,6 +61,9 @@ def test_go_syntax(text, name, value):
         ("--updater-interval=0s", "--updater-interval: .* greater than 0"),
         ("--eviction-tolerance=nan", "--eviction-tolerance"),
         ("--kube-api-qps=inf", "--kube-api-qps"),
+        ("--vpa-object-namespace=a,b", "'a,b' is not the name of one namespace"),
+        ("--ignored-vpa-object-namespaces=a,kube-*", "'kube-.' is not the name of one namespace"),
+        ("--prometheus-matchers=cluster=prod", "not a list of matchers"),
         ("--address=8942", "--address: .* such as :8942"),
         ("--address=:70000", "--address"),
         ("--vpa-object-namespace=a --ignored-vpa-object-namespaces=b", "exclude each other"),
@@ -128,6 +134,39 @@ def test_every_namespace_is_in_exactly_one_shard():
     owners = [[f"team-{number}" in scope for scope in scopes] for number in range(300)]
     assert {sum(row) for row in owners} == {1}
     assert min(map(sum, zip(*owners, strict=True))) > 70
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "complaint"),
+    [
+        ("PODFIT_DRYRUN", "true", "unknown variable PODFIT_DRYRUN; did you mean PODFIT_DRY_RUN?"),
+        ("PODFIT_VERSION", "1", "ignored variable=PODFIT_VERSION"),
+    ],
+)
+def test_a_misspelt_variable_is_refused_and_any_other_is_named(variable, value, complaint, tmp_path):
+    command = [sys.executable, "-m", "podfit", "recommender", f"--kubeconfig={tmp_path}/absent"]
+    ended = subprocess.run(
+        command, env=os.environ | {variable: value}, capture_output=True, text=True, check=False
+    )
+    assert ended.returncode == 1
+    assert complaint in ended.stderr
+
+
+def test_the_variables_of_a_service_are_no_slips(monkeypatch):
+    links = (
+        "SERVICE_HOST",
+        "SERVICE_PORT",
+        "SERVICE_PORT_HTTPS",
+        "PORT",
+        "PORT_443_TCP",
+        "PORT_443_TCP_ADDR",
+    )
+    monkeypatch.setattr(
+        os,
+        "environ",
+        {f"PODFIT_{service}{name}": "tcp://x" for name in links for service in ("", "WEBHOOK_", "UPDATER_")},
+    )
+    assert unknown_variables(settings_class_of("run")) == {}
 
 
 def test_verbosity():

@@ -35,6 +35,30 @@ def test_past_pods_are_recognised_by_name(kind, own, foreign):
     assert not is_named_after(own, Ref("", "SomeOperator", "web"))
 
 
+@pytest.mark.parametrize("length", range(40, 64))
+@pytest.mark.parametrize(
+    ("kind", "middle", "index"),
+    [
+        ("Deployment", "-7d4b9c6f8d", "-"),
+        ("DaemonSet", "", "-"),
+        ("CronJob", "-29453760", "-"),
+        ("CronJob", "-29453760", "-12-"),
+        ("Job", "", "-12-"),
+    ],
+)
+def test_long_names_are_cut_as_kubernetes_cuts_them(kind, middle, index, length):
+    def pod_of(name):
+        kept = "" if index == "-" else index
+        prefix = name + middle + index
+        return (prefix if len(prefix) <= 58 else prefix[: 58 - len(kept)] + kept) + "x2x9z"
+
+    workload = Ref("", kind, ("payments-" * 8)[: length - 1] + "a")
+    assert is_named_after(pod_of(workload.name), workload)
+    assert not is_named_after(pod_of("x" + workload.name[1:]), workload)
+    if length < 52:
+        assert not is_named_after(pod_of(workload.name + "-api"), workload)
+
+
 def test_selectors_match_the_keys_as_prometheus_rewrites_them():
     labels = {"app_kubernetes_io_name": "web", "my_tier": "b"}
     assert selects(SELECTOR, labels)
