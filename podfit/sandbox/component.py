@@ -46,13 +46,14 @@ class Endpoint:
         async with aiohttp.request("GET", self.url + path, timeout=timeout, raise_for_status=True) as answer:
             return await answer.text()
 
-    async def samples(self) -> list[Sample]:
-        families = text_string_to_metric_families(await self.fetch("/metrics"))
+    async def samples(self, prefix: str = "") -> list[Sample]:
+        lines = (await self.fetch("/metrics")).splitlines(keepends=True)
+        families = text_string_to_metric_families("".join(line for line in lines if line.startswith(prefix)))
         return [sample for family in families for sample in family.samples]
 
     async def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the series of this name that have these labels; 0 if there are none."""
-        samples = await self.samples()
+        samples = await self.samples(name)
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 

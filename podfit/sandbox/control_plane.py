@@ -96,7 +96,7 @@ class ControlPlane:
     def _start(self, program: str, flags: Mapping[str, object]) -> None:
         command = [str(self._binaries / program), *(f"--{name}={value}" for name, value in flags.items())]
         # A lazier garbage collector saves CPU; etcd 3.4 wants to be told that Arm is meant.
-        environment = {"GOGC": "200"}
+        environment = {"GOGC": os.environ.get("GOGC", "200")}
         if os.uname().machine in ("aarch64", "arm64"):
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         self._running[program] = self._processes.start(program, command, environment)

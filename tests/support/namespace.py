@@ -17,7 +17,7 @@ from vpa_core.kube.errors import ApiError
 class Scratch(Namespace):
     def __init__(self, client):
         super().__init__(client, f"test-{uuid.uuid4().hex[:8]}")
-        self._cluster_objects = []
+        self._to_delete = []
         self.has_resized = False
 
     async def __aenter__(self):
@@ -25,16 +25,19 @@ class Scratch(Namespace):
         return self
 
     async def __aexit__(self, *_):
-        for kind, name in self._cluster_objects:
+        """Deleting a namespace is costly, so only what would go on working is stopped."""
+        with ignoring_absence():
+            await self.behave(frozen="true")
+        for kind, name in self._to_delete:
             with ignoring_absence():
                 await self.delete(kind, name)
 
     async def create(self, *manifests):
-        """Cluster-scoped objects made here are deleted after the test too."""
+        """Cluster-scoped objects, HPAs and CronJobs made here are deleted after the test."""
         for manifest in manifests:
             created = await super().create(manifest)
-            if not kind_of(manifest).namespaced:
-                self._cluster_objects.append((kind_of(manifest), created["metadata"]["name"]))
+            if not kind_of(manifest).namespaced or manifest["kind"] in ("HorizontalPodAutoscaler", "CronJob"):
+                self._to_delete.append((kind_of(manifest), created["metadata"]["name"]))
         return created
 
     async def resize(self, *arguments, **options):

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import time
 
-POLL_SECONDS = 0.2
+POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.2, 0.5
 
 
 async def eventually(check, timeout=60):
@@ -13,7 +13,7 @@ async def eventually(check, timeout=60):
     A check that only asserts must end with `return True`: None is false.
     """
     __tracebackhide__ = True
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         failure = None
         try:
@@ -21,9 +21,9 @@ async def eventually(check, timeout=60):
                 return result
         except (AssertionError, LookupError) as error:
             failure, result = error, error
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise AssertionError(f"not true within {timeout} s: {_name(check)} gave {result!r}") from failure
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.sleep(min(POLL_SECONDS + waited / 30, SLOWEST_POLL_SECONDS))
 
 
 async def stays(check, seconds=2):
