@@ -4,7 +4,18 @@ import argparse
 import asyncio
 import sys
 
-from benchmarks import bystanders, churn, cost, large_workload, reactions, scale, signals, storm, webhook
+from benchmarks import (
+    bystanders,
+    churn,
+    cost,
+    large_workload,
+    pod_sizes,
+    reactions,
+    scale,
+    signals,
+    storm,
+    webhook,
+)
 from benchmarks.report import Report
 from podfit.sandbox.processes import cancel_on_signals
 
@@ -18,6 +29,7 @@ BENCHMARKS = {
     "bystanders": bystanders.run,
     "churn": churn.run,
     "large-workload": large_workload.run,
+    "pod-sizes": pod_sizes.run,
 }
 
 

@@ -5,6 +5,7 @@ import gc
 import time
 
 from recommender.autovpa.controller import Attacher
+from recommender.controller.groups import Grouper
 from recommender.controller.mistakes import MistakeReporter
 from recommender.controller.oom_watch import OomWatch
 from recommender.controller.publisher import Publisher
@@ -57,7 +58,8 @@ class Recommender:
         self._heartbeat = dependencies.heartbeat
         self._registry = registry
         self._killed = WorkQueue[Key]("oom-kills")
-        self._feeder = SampleFeeder(defaults=defaults, metrics=metrics)
+        self._grouper = Grouper(client, cluster)
+        self._feeder = SampleFeeder(defaults=defaults, grouper=self._grouper, metrics=metrics)
         self._attacher = Attacher(
             client=client, writer=writer, cluster=cluster, registry=registry, events=events
         )
@@ -75,6 +77,7 @@ class Recommender:
         self._publisher = Publisher(
             registry=registry,
             estimators=estimators,
+            grouper=self._grouper,
             owners=cluster.owners,
             writer=writer,
             events=events,
@@ -82,6 +85,7 @@ class Recommender:
             bounds_tolerance=settings.bounds_tolerance,
         )
         self._ooms = OomWatch(
+            grouper=self._grouper,
             defaults=defaults,
             client=client,
             cluster=cluster,
@@ -129,6 +133,8 @@ class Recommender:
             tasks.create_task(self._publish_settings())
             if settings.attach_by_label:
                 tasks.create_task(self._attacher.run())
+            tasks.create_task(self._grouper.run())
+            await self._grouper.prepare(cluster.vpas)
             tasks.create_task(self._storage.run())
             tasks.create_task(self._killed.run(self._publish_kills, workers))
             await self._storage.settle()

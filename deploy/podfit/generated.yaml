@@ -301,6 +301,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - events
   verbs:
   - list

@@ -1,5 +1,6 @@
 """Everything that `explain` has to say about one VPA, as data."""
 
+import math
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -12,12 +13,13 @@ from podfit.survey.cluster_view import Assessment
 from podfit.survey.past import Happening, Restarts, last_evicted, resizes_of, restarts_of
 from podfit.survey.pod_state import PodState, pod_state_of
 from podfit.survey.rules import Remark
-from podfit.survey.sizes import Sizes
+from podfit.survey.sizes import Goal, Sizes
 from recommender.explain import ADAPTIVE, Calculation, History, Rules, calculate
 from updater.explain import Annotate, CancelResize, Evict, Resize, Step, Unboost
 from vpa_core.api.meta import api_time
 from vpa_core.api.quantity import RESOURCES, Amounts
 from vpa_core.state.hints import SIZING_HINTS, Hint, read_hints
+from vpa_core.state.pod_sizes import POD_SIZES
 
 _ACTIONS: dict[type[Step], str] = {
     Resize: "resize",
@@ -45,6 +47,8 @@ class PodPlan(PodState, frozen=True, kw_only=True):
     requests: dict[str, dict[str, int]]
     """In force, by container."""
     limits: dict[str, dict[str, int]]
+    own_targets: dict[str, dict[str, int]]
+    """Those that it has apart from its workload, by container."""
     restarts: dict[str, Restarts]
     resizes: list[Happening]
     action: str
@@ -91,7 +95,11 @@ def derive(
 
 def explain(assessment: Assessment, targets: list[Derivation], notes: list[str], now: float) -> Explanation:
     vpa = assessment.vpa
-    pods = [_pod_plan(step, pod_state_of(step, assessment.updater, now)) for step in assessment.steps]
+    goals = {goal.pod.key: goal for goal in assessment.goals.live}
+    pods = [
+        _pod_plan(step, pod_state_of(step, assessment.updater, now), goals.get(step.pod.key))
+        for step in assessment.steps
+    ]
     return Explanation(
         time=api_time(now),
         namespace=vpa.metadata.namespace,
@@ -108,14 +116,19 @@ def explain(assessment: Assessment, targets: list[Derivation], notes: list[str],
     )
 
 
-def _pod_plan(step: Step, pod_state: PodState) -> PodPlan:
+def _pod_plan(step: Step, pod_state: PodState, goal: Goal | None) -> PodPlan:
     pod = step.pod
+    own_targets: dict[str, dict[str, int]] = {}
+    for (container, resource), size in goal.sizes.items() if goal else ():
+        if size.is_own:
+            own_targets.setdefault(container, {})[resource] = math.ceil(size.target)
     in_force = {container.name: pod.effective_resources(container) for container in pod.long_running}
     return PodPlan(
         name=pod.metadata.name,
         node=pod.spec.node_name,
         requests={name: _cpu_and_memory(own.requests) for name, own in in_force.items()},
         limits={name: _cpu_and_memory(own.limits) for name, own in in_force.items()},
+        own_targets=own_targets,
         restarts={name: restarts_of([pod], name) for name in in_force},
         resizes=resizes_of(pod),
         action=_ACTIONS.get(type(step), "wait"),
@@ -137,7 +150,8 @@ def _conditions(assessment: Assessment, pods: list[PodPlan]) -> list[Remark]:
         found["Overridden"] = f"VPA {winner.metadata.name} controls these pods, so this one changes none"
     for condition in (*assessment.conditions, *assessment.vpa.status.conditions):
         is_for_people = condition.message and condition.type != SIZING_HINTS
-        if is_for_people and (condition.is_true or condition.type == ADAPTIVE):
+        is_shown = not condition.is_true if condition.type == POD_SIZES else condition.is_true
+        if is_for_people and (is_shown or condition.type == ADAPTIVE):
             name = condition.type if condition.type == ADAPTIVE else condition.reason or condition.type
             found.setdefault(str(name), condition.message)
     said = {pod.reason for pod in pods} | {each.reason for pod in pods for each in pod.adjustments}

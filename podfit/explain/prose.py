@@ -70,7 +70,8 @@ def lines(explanation: Explanation) -> Iterator[Text]:
 def _heading(derivation: Derivation) -> Text:
     heading = text(f"Container {derivation.container}, {derivation.resource}: ", "bold")
     if derivation.target is not None:
-        return heading + text(f"target {amount(derivation.resource, derivation.target)}", "bold cyan")
+        what = "mean target" if derivation.spread else "target"
+        return heading + text(f"{what} {amount(derivation.resource, derivation.target)}", "bold cyan")
     return heading + text("no target yet" if derivation.recommended is None else "not sized")
 
 
@@ -89,6 +90,8 @@ def _sizes(derivation: Derivation, now: datetime) -> Iterator[Text]:
         lower, upper = derivation.lower_bound or 0, derivation.upper_bound
         bounds = f"{size(lower)} to {size(upper) if upper and upper < MAX_AMOUNT else 'any'}"
         rows.append(["recommended", f"{size(derivation.recommended)}, range {bounds}"])
+    if derivation.spread:
+        rows.append(["by pod", derivation.spread.describe(derivation.resource)])
     if since := derivation.history_since:
         until = derivation.learning_until
         learning = f"; learning, {learning_left(until, now)}" if until else ""
@@ -168,6 +171,9 @@ def _pod(pod: PodPlan, now: datetime) -> Iterator[Text]:
         phrase = _AT_THE_DEADLINE.get(pod.state, "looked at again in")
         when = f"; {phrase} {time_between(now, pod.until)} ({pod.until:%H:%M:%S} UTC)"
     yield _verdict(verdict, STATE_STYLES[pod.state], pod.reason, pod.message + when)
+    for name, targets in pod.own_targets.items():
+        own = ", ".join(f"{resource} {amount(resource, target)}" for resource, target in targets.items())
+        yield text(f"    {name} has its own target: {own}")
     for adjustment in pod.adjustments:
         if adjustment.message not in pod.message:
             yield _verdict("trimmed", "yellow", adjustment.reason, adjustment.message)

@@ -13,9 +13,13 @@ from podfit.survey.cluster_view import Assessment, Usage
 from podfit.survey.past import Happening, Restarts, resizes_of, restarts_of
 from podfit.survey.pod_state import STATE_STYLES, PodState, pod_state_of
 from podfit.survey.sizes import Sizes, mean
+from podfit.survey.spread import gain_by_pod
 from vpa_core.api.meta import Key, api_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY, RESOURCES
+from vpa_core.policy.fields import POD_SCOPE, WORKLOAD_SCOPE
+from vpa_core.policy.resolve import resolve
+from vpa_core.sizing.groups import group_of
 from vpa_core.sizing.savings import is_learning, saved
 from vpa_core.sizing.unboost import boosted_containers
 from vpa_core.state.savings import Account
@@ -34,6 +38,8 @@ class Figures(Sizes, frozen=True, kw_only=True):
     """Submitted less present requests."""
     after_learning: int = 0
     """How much more could be freed if learning ended now."""
+    gain_by_pod: int = 0
+    """About how much a size for each pod would free, if that is worth it."""
 
     @property
     def possible(self) -> int:
@@ -226,4 +232,17 @@ def _figures(
         lacking=-sum(surplus for surplus in surpluses if surplus < 0),
         saved=achieved,
         after_learning=later,
+        gain_by_pod=_gain_by_pod(assessment, container, resource, usage),
     )
+
+
+def _gain_by_pod(assessment: Assessment, container: str, resource: str, usage: Usage) -> int:
+    if resolve(assessment.vpa).scope != WORKLOAD_SCOPE:
+        return 0
+    replicas = []
+    for goal in assessment.goals.live:
+        pod, size = goal.pod, goal.sizes.get((container, resource))
+        if size and pod.is_ready and group_of(pod, POD_SCOPE, None):
+            used = usage.get(pod.key, {}).get(container)
+            replicas += [(size, used[resource])] if used and resource in used else []
+    return gain_by_pod(replicas)

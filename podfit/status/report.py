@@ -5,7 +5,7 @@ from typing import Final
 
 from podfit.html_page import render_page
 from podfit.kubectl.output import counted
-from podfit.status import details, plain_words
+from podfit.status import details, plain_words, spreads
 from podfit.status.figures import Row, Status
 from podfit.status.savings import HOURS_A_MONTH, Prices
 from podfit.status.table import WITH_MESSAGE, after_learning, total, total_over_time
@@ -35,7 +35,7 @@ def render(status: Status, place: str, prices: Prices) -> str:
         killed_pods=sum(row.restarts.oom_killed for row in rows if row.state != "overridden"),
         charts={resource: _chart(rows, resource) for resource in RESOURCES},
         obstacles=list(dict.fromkeys(f"{row.namespace}/{row.vpa}: {row.message}" for row in obstacles)),
-        rules=details.rules_in_sentences(status),
+        rules=details.rules_in_sentences(status) + spreads.lines(status, with_namespaces=True),
         hours_a_month=HOURS_A_MONTH,
         name=name,
         counted=counted,

@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.text import Text
 
 from podfit.kubectl.output import amount, columns, counted, text, time_between
-from podfit.status import details
+from podfit.status import details, spreads
 from podfit.status.figures import Row, Status
 from podfit.status.savings import COST, MONTHLY_COST, Past
 from podfit.survey.pod_state import STATE_STYLES
@@ -34,6 +34,7 @@ def lines(status: Status, *, with_namespaces: bool) -> list[Text]:
         [text(line) for line in _obstacles(status, with_namespaces=with_namespaces)],
         columns([row[first:] for row in past]),
         [text(line) for line in details.rules(status, with_namespaces=with_namespaces)],
+        [text(line) for line in spreads.lines(status, with_namespaces=with_namespaces)],
         _totals(status),
     )
     return [line for part in parts if part for line in (Text(), *part)][1:]

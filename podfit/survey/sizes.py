@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from podfit.kubectl.output import Data
 from podfit.survey.rules import Remark, hpa_rule, rules_behind
+from podfit.survey.spread import Spread, spread_of
 from updater.explain import as_judged, recent_kills
 from vpa_core.api.meta import api_time, unix_time
 from vpa_core.api.pod import Container, Pod, PodSpec, PodStatus, Resources
@@ -40,6 +41,7 @@ class Sizes(Data, frozen=True, kw_only=True):
     history_since: datetime | None
     learning_until: datetime | None
     rules: list[Remark]
+    spread: Spread | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Goals:
             history_since=moment(hint.since),
             learning_until=moment(hint.learning_until),
             rules=list(dict.fromkeys(rules)),
+            spread=spread_of([size for size, _ in wanted]),
         )
 
     @cached_property

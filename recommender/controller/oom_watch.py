@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from recommender.controller.groups import Grouper
 from recommender.controller.kills import EvictionEvent, evictions, oom_kills
 from recommender.controller.registry import VpaRegistry, VpaState, container_names
 from recommender.history.oom import Kill
@@ -21,6 +22,7 @@ from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.informer import Informer
 from vpa_core.kube.store import Store
 from vpa_core.log import get_logger
+from vpa_core.policy.resolve import resolve
 
 log = get_logger(__name__)
 
@@ -33,6 +35,7 @@ class OomWatch:
     client: KubeClient
     cluster: Cluster
     registry: VpaRegistry
+    grouper: Grouper
     events: EventRecorder
     metrics: Metrics
     on_kill: Callable[[Key], None]
@@ -89,6 +92,7 @@ class OomWatch:
         needed = state.history(container, tuning).add_kill(kill, tuning, now)
         if needed is None:
             return
+        self.grouper.add_kill(state.histories[container], resolve(vpa).scope, pod, needed, tuning, now)
         # A Job's pod may be gone before the status is written.
         state.containers = tuple({*state.containers, *names})
         state.kills[container] = state.kills.get(container, 0) + 1

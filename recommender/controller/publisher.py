@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from recommender.controller import status
+from recommender.controller.groups import Grouper
 from recommender.controller.registry import VpaRegistry
 from recommender.estimators.hints import plan_hints, templates_of
 from recommender.estimators.protocol import Estimator, Recommendation, Workload
@@ -22,6 +23,7 @@ from vpa_core.kube.errors import suppress_status
 from vpa_core.kube.events import EventRecorder
 from vpa_core.kube.queue import WorkQueue
 from vpa_core.log import get_logger
+from vpa_core.policy.fields import WORKLOAD_SCOPE
 from vpa_core.state.hints import last_hints
 
 log = get_logger(__name__)
@@ -40,6 +42,7 @@ class _Review(Struct, frozen=True):
 class Publisher:
     registry: VpaRegistry
     estimators: Mapping[str, Estimator]
+    grouper: Grouper
     owners: Owners
     writer: Writer
     events: EventRecorder
@@ -89,6 +92,8 @@ class Publisher:
                 recommendation, hints, (tracker.load for tracker in workload.loads.values()), histories
             ),
         ]
+        if workload.policy.scope != WORKLOAD_SCOPE and is_provided and (entry := self.registry.get(vpa.key)):
+            conditions.append(self.grouper.condition(workload, entry[1], recommendation, now))
         to_write = status.plan_status(vpa, recommendation, conditions, self.bounds_tolerance, now)
         return _Review(recommendation, started, bool(problem), to_write)
 

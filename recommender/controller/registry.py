@@ -12,12 +12,19 @@ from recommender.history.aggregate import History
 from recommender.history.peaks import merged
 from recommender.history.tuning import Tuning
 from recommender.policy import Defaults
-from vpa_core.api.meta import Key, unix_time
+from vpa_core.api.meta import Condition, Key, unix_time
 from vpa_core.api.pod import Pod
 from vpa_core.api.vpa import Vpa, VpaStatus
 from vpa_core.cluster.caches import Cluster
 from vpa_core.policy.resolve import EffectivePolicy, resolve
 from vpa_core.state.hints import last_loads
+
+
+class Planned(Struct, frozen=True):
+    """The sizes of a VPA's groups of pods, and what they were planned from."""
+
+    condition: Condition
+    inputs: object
 
 
 class VpaState(Struct):
@@ -37,6 +44,7 @@ class VpaState(Struct):
     """By container, the kills that this process has counted, and how many of them are saved."""
     unsent_status: VpaStatus | None = None
     """What a dry run would have written, so that it reports each change once."""
+    pod_sizes: Planned | None = None
 
     def has_unsaved_kill(self, container: str) -> bool:
         return self.kills.get(container) != self.saved_kills.get(container)

@@ -103,12 +103,12 @@ class Rounds:
         return batch
 
     def _learn(self, usage: Usage, vpa: Vpa, state: VpaState, workload: Workload, now: float) -> None:
-        samples = self.feeder.add(vpa, state, workload.pods, usage, now)
+        samples = self.feeder.add(vpa, state, workload.pods, usage, workload.policy.scope, now)
         if self.estimators[workload.policy.algorithm].observe(workload, samples, now):
             for container in workload.rules.keys() & state.histories.keys():
                 self.storage.save_soon(state.key, container)
         feed_loads(workload, usage, now)
-        self.feeder.age(vpa, state, workload.pods, now)
+        self.feeder.age(vpa, state, workload.pods, workload.policy.scope, now)
 
     def _review(
         self, usage: Usage, totals: _Totals, vpa: Vpa, state: VpaState, workload: Workload, now: float

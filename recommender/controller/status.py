@@ -15,6 +15,7 @@ from vpa_core.api.quantity import MEMORY, Amounts, describe_amount, format_amoun
 from vpa_core.api.vpa import ContainerPolicy, ContainerRecommendation, Recommendation, Vpa, VpaStatus
 from vpa_core.state.hints import SIZING_HINTS, ContainerHints, hints_condition
 from vpa_core.state.loads import Load
+from vpa_core.state.pod_sizes import POD_SIZES
 
 PROVIDED: Final = "RecommendationProvided"
 NO_PODS: Final = "NoPodsMatched"
@@ -23,7 +24,7 @@ OOM_GROWTH_CAPPED: Final = "OOMGrowthCapped"
 OOM_FLOOR: Final = "OOMFloor"
 LOW_CONFIDENCE: Final = "LowConfidence"
 _UPSTREAMS: Final = (PROVIDED, NO_PODS, UNSUPPORTED, LOW_CONFIDENCE, "ConfigDeprecated")
-_OWNED: Final = frozenset((*_UPSTREAMS, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, SIZING_HINTS))
+_OWNED: Final = frozenset((*_UPSTREAMS, OOM_GROWTH_CAPPED, OOM_FLOOR, ADAPTIVE, SIZING_HINTS, POD_SIZES))
 
 _NO_PODS_MESSAGE: Final = "No pods match this VPA object"
 _IS_PROVIDED: Final = Condition(PROVIDED, "True")

@@ -75,6 +75,10 @@ class _Plan:
         self.without_kills = 0
 
     def size(self, groups: Mapping[str, Group], learning_period: float, without_kills: int) -> None:
+        if not groups:
+            # Without checkpoints, a restart leaves only what was published.
+            self.needs, self.without_kills = dict(self.published), without_kills
+            return
         by_use = {key: need for key, group in groups.items() if (need := self._by_use(group))}
         floors = {key: g.floor for key, g in groups.items() if g.floor} if self.resource == MEMORY else {}
         if floors:

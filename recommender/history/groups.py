@@ -1,5 +1,7 @@
 """The use of one container in each group of a workload's pods: an ordinal, a node, or a label's value."""
 
+import heapq
+import math
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -13,6 +15,7 @@ MOST_GROUPS: Final = 6000
 GROUP_CPU_SCALE: Final = Scale(0.004, 1000)
 
 _LONGEST_SAMPLE: Final = 3600.0
+_SWEEP_SECONDS: Final = 600.0
 # Finding a percentile costs more than the rest of a round, and this little new weight hardly moves it.
 _STALE_WEIGHT: Final = 1.005
 # Use of this many times the percentile, for this long, is a change of role and not a burst.
@@ -72,6 +75,12 @@ class Group(msgspec.Struct, gc=False):
         return self.percentile
 
     @property
+    def cpu_minutes(self) -> float:
+        """The weight of all CPU samples, where one of `seen_at` counts for a minute."""
+        reference = self.seen_at if self.cpu.reference is None else self.cpu.reference
+        return self.cpu.total * math.exp2(min((reference - self.seen_at) / self.cpu.half_life, 1))
+
+    @property
     def highest_memory(self) -> int:
         return max(self.peak, self.last_peak)
 
@@ -99,6 +108,11 @@ class Group(msgspec.Struct, gc=False):
 class Groups:
     scope: str
     by_key: dict[str, Group] = field(default_factory=dict)
+    rounds: int = 0
+    saved: str = ""
+    saved_in: int = 0
+    """The stored form, and the round in which it was made."""
+    swept_at: float = 0.0
 
     def get(self, key: str, time: float, tuning: Tuning) -> Group | None:
         """A new one if need be. None if there is no room for it."""
@@ -106,3 +120,24 @@ class Groups:
         if group is None and len(self.by_key) < MOST_GROUPS:
             group = self.by_key[key] = Group(Histogram(GROUP_CPU_SCALE, tuning.cpu.half_life), time)
         return group
+
+    def end_round(self, latest: float, retention: float) -> None:
+        """Forgets groups that have long gone. Counted from the `latest` sample, so an outage forgets none."""
+        self.rounds += 1
+        if abs(latest - self.swept_at) < min(retention, _SWEEP_SECONDS):
+            return
+        self.swept_at, groups = latest, self.by_key
+        for group in groups.values():
+            if group.seen_at > latest + _SWEEP_SECONDS:  # a clock was wrong
+                group.cpu.pull_back(latest)
+                group.seen_at, group.surge_until = latest, 0.0
+        gone = [
+            key for key, group in groups.items() if latest - group.seen_at > min(retention, _LONGEST_SAMPLE)
+        ]
+        # Where nodes come and go all day, room is kept for those to come.
+        oldest = set(
+            heapq.nsmallest(len(groups) - MOST_GROUPS * 9 // 10, gone, key=lambda k: groups[k].seen_at)
+        )
+        for key in gone:
+            if key in oldest or latest - groups[key].seen_at > retention:
+                del groups[key]

@@ -4,6 +4,7 @@ import msgspec
 
 from recommender.history import checkpoint
 from recommender.history.aggregate import History
+from recommender.history.stored_groups import GROUPS_ANNOTATION
 from recommender.names import LONGEST_NAME, hashed_name
 from recommender.writer import Writer
 from vpa_core.api.meta import NO_ANNOTATIONS, Annotations, Identity, Key, Object, View
@@ -41,6 +42,10 @@ class Checkpoint(Object, frozen=True):
     def extras(self) -> str | None:
         return self.metadata.annotations.get(checkpoint.EXTRAS_ANNOTATION)
 
+    @property
+    def groups(self) -> str | None:
+        return self.metadata.annotations.get(GROUPS_ANNOTATION)
+
 
 class Checkpoints:
     """Checkpoints by the VPA and container in their spec. Their names are only a convention."""
@@ -53,10 +58,18 @@ class Checkpoints:
         matching = [stored for stored in self.by_vpa[vpa] if stored.spec.container_name == container]
         return min(matching, key=lambda stored: stored.metadata.name, default=None)
 
-    async def save(self, writer: Writer, vpa: Key, container: str, history: History, now: float) -> None:
+    async def save(
+        self,
+        writer: Writer,
+        vpa: Key,
+        container: str,
+        history: History,
+        now: float,
+        groups: str | None = None,
+    ) -> None:
         """Takes its snapshot of `history` before it first waits."""
         status, extras = checkpoint.save(history, now)
-        annotations = {checkpoint.EXTRAS_ANNOTATION: extras}
+        annotations = {checkpoint.EXTRAS_ANNOTATION: extras} | ({GROUPS_ANNOTATION: groups} if groups else {})
         spec = _Spec(vpa.name, container)
         stored = self.find(vpa, container)
         if stored is None:
@@ -78,6 +91,11 @@ class Checkpoints:
             {"op": "add", "path": "/status", "value": status},
             annotate,
         ]
+        if groups != stored.groups and stored.metadata.annotations is not NO_ANNOTATIONS:
+            path = f"/metadata/annotations/{GROUPS_ANNOTATION.replace('/', '~1')}"
+            patch.append(
+                {"op": "add", "path": path, "value": groups} if groups else {"op": "remove", "path": path}
+            )
         await writer.send("PATCH", kinds.CHECKPOINT.path(*stored.key), patch, JSON_PATCH)
 
     async def delete(self, writer: Writer, stored: Checkpoint) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from recommender.history import checkpoint
+from recommender.history import checkpoint, stored_groups
 from recommender.storage import Storage
 from recommender.storage.checkpoint_objects import Checkpoint, Checkpoints
 from recommender.writer import Writer
@@ -144,7 +144,9 @@ class CheckpointStorage(Storage):
             container = stored.spec.container_name
             tuning = self.defaults.tuning_for(vpa, container)
             try:
-                state.adopt(container, checkpoint.load(stored.status, stored.extras, tuning, time.time()))
+                history = checkpoint.load(stored.status, stored.extras, tuning, time.time())
+                history.groups = stored_groups.load(stored.groups, tuning)
+                state.adopt(container, history)
             except checkpoint.BadCheckpoint as error:
                 log.warning("Skipping a checkpoint", name=stored.key, why=error)
         state.is_restored = True
@@ -159,7 +161,10 @@ class CheckpointStorage(Storage):
         kills = state.kills.get(container)
         try:
             if history := state.histories.get(container):
-                await self._objects.save(writer, key, container, history, time.time())
+                groups = None
+                if history.groups and history.groups.by_key:
+                    groups = stored_groups.save(history.groups, self.defaults.tuning_for(entry[0], container))
+                await self._objects.save(writer, key, container, history, time.time(), groups)
             elif stored := self._objects.find(key, container):
                 # A history that has expired takes its checkpoint with it.
                 await self._objects.delete(writer, stored)

@@ -48,6 +48,7 @@ class Cluster:
         self._client = client
         self._extras = extras
         self.scope = scope
+        self.watches_nodes = Extras.SIZING_CONTEXT in extras
         self.synced = asyncio.Event()
         self.server_version = (0, 0)
         self.vpas = Store[Vpa](self._is_in_scope)

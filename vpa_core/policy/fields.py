@@ -1,5 +1,6 @@
 """Every setting that a VPA takes or inherits. This table drives resolving, validation and the reference."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,10 +14,15 @@ from vpa_core.policy.windows import parse_windows
 
 ALGORITHMS: Final = ("classic", "adaptive")
 ANY_CONTAINER: Final = "*"
+WORKLOAD_SCOPE: Final = "workload"
+POD_SCOPE: Final = "pod"
 DEFAULT_RESIZE_BUDGET: Final = 24
 LONGEST_LEARNING_PERIOD: Final = 365 * 86400.0
 
 _LONGEST_VALUE = 1000
+_LABEL_KEY = re.compile(
+    r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+)
 
 
 class LimitRule(StrEnum):
@@ -69,6 +75,16 @@ def _runtimes(text: str) -> dict[str, Runtime]:
     return runtimes
 
 
+def _scope(text: str) -> str:
+    if text.lower() in (WORKLOAD_SCOPE, POD_SCOPE):
+        return text.lower()
+    if not _LABEL_KEY.fullmatch(text):
+        raise ValueError(
+            f"must be {WORKLOAD_SCOPE}, {POD_SCOPE} or the key of a node label, not {text[:64]!r}"
+        )
+    return text
+
+
 LEARNING_PERIOD: Final = Field(
     "podfit/learning-period",
     "learning_period",
@@ -101,6 +117,14 @@ HPA_CONFLICT: Final = Field(
 )
 ALGORITHM: Final = Field(
     "podfit/algorithm", "algorithm", "How targets are worked out.", "`--default-algorithm`", ALGORITHMS
+)
+SCOPE: Final = Field(
+    "podfit/scope",
+    "scope",
+    "What gets [a size of its own](../guides/pod-sizes.md): the `workload`, each `pod`, or the pods on nodes "
+    "with the same value of the label that it names.",
+    "`workload`",
+    parse=_scope,
 )
 STATIC_CPU_MANAGER: Final = Field(
     "podfit/static-cpu-manager",
@@ -202,6 +226,7 @@ FIELDS: Final = {
         GROWTH,
         HPA_CONFLICT,
         ALGORITHM,
+        SCOPE,
         STATIC_CPU_MANAGER,
         DISRUPTION_WINDOWS,
         SHRINK_GUARD,

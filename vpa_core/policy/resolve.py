@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from vpa_core.api.quantity import CPU, Amount
 from vpa_core.api.runtimes import Runtime
 from vpa_core.api.vpa import ContainerPolicy, Vpa
-from vpa_core.policy.fields import FIELDS, LimitRule
+from vpa_core.policy.fields import FIELDS, WORKLOAD_SCOPE, LimitRule
 from vpa_core.policy.settings import settings_of
 
 _RULES = {"RequestsOnly": LimitRule.KEEP, "RequestsAndLimits": LimitRule.RATIO}
@@ -23,6 +23,7 @@ class EffectivePolicy(Struct, frozen=True, kw_only=True):
     growth: str = "no-preemption"
     hpa_conflict: str = "cooperate"
     algorithm: str = "classic"
+    scope: str = WORKLOAD_SCOPE
     static_cpu_manager: bool | None = None
     disruption_windows: str = ""
     shrink_guard: str = ""

@@ -10,11 +10,9 @@ from vpa_core.api.pod import Pod
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.sizing_context import SizingContext
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.fields import POD_SCOPE
 from vpa_core.sizing.fit.nodes import pinned_node
 from vpa_core.state.pod_sizes import PodSizes, last_pod_sizes
-
-WORKLOAD_SCOPE: Final = "workload"
-POD_SCOPE: Final = "pod"
 
 _INSTANCE_TYPE: Final = "node.kubernetes.io/instance-type"
 _KEY_LENGTH: Final = 8

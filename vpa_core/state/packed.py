@@ -14,7 +14,7 @@ _MOST_UNPACKED: Final = 8 * 2**20
 
 def pack(value: object) -> str:
     plain = encode(value)
-    return (plain if len(plain) <= LONGEST_PLAIN else base64.b64encode(zlib.compress(plain, 1))).decode()
+    return (plain if len(plain) <= LONGEST_PLAIN else base64.b64encode(zlib.compress(plain, 4))).decode()
 
 
 def unpack(text: str, model: type[T]) -> T | None:

@@ -75,6 +75,7 @@ watched:
   {{- end }}
   {{- end }}
 cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   {{- if .Values.attachByLabel }}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- end }}

@@ -56,6 +56,8 @@ async def test_rows_totals_and_money(ns, commands, tmp_path):
         "lacking": 0,
         "saved": 0,
         "afterLearning": 0,
+        "gainByPod": 0,
+        "spread": None,
     }
     # Two VPAs see the pods, and each pod still counts once.
     assert status["totals"] == {

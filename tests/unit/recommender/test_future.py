@@ -56,12 +56,12 @@ def test_history_from_a_clock_that_was_ahead_gives_way(ahead):
 
 
 def test_samples_of_a_node_whose_clock_is_ahead_count_as_of_now():
-    feeder = SampleFeeder(defaults=Defaults(), metrics=Metrics(CollectorRegistry()))
+    feeder = SampleFeeder(defaults=Defaults(), grouper=None, metrics=Metrics(CollectorRegistry()))
     vpa, pod = Vpa(), plans.pod()
     state = VpaState(vpa.key)
     for now, ahead in ((NOW, DAY / 2), (NOW + 60, 0)):
         usage = {pod.key: [Sample("app", now + ahead, 15, 100, GIB)]}
-        assert feeder.add(vpa, state, [pod], usage, now)["app"].cpu == [100]
+        assert feeder.add(vpa, state, [pod], usage, "workload", now)["app"].cpu == [100]
         assert state.histories["app"].last_sample == now
 
 

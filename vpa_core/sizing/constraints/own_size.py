@@ -38,7 +38,8 @@ def share_the_limit(subject: Subject, size: Desired) -> None:
     (request, limit), column = subject.submitted, _column(subject)
     if not (size.is_own and column and request and limit and size.limit_follows) or size.is_tied:
         return
-    shared = min(limit * _shared_request(subject, size, column, request) // request, size.highest_limit)
+    in_ratio = limit * _shared_request(subject, size, column, request) // request
+    shared = min(max(in_ratio, size.preferred_limit), size.highest_limit)
     is_after_oom = column.without_kills or (subject.hint and subject.hint.is_oom_floor)
     if subject.resource == MEMORY and (is_after_oom or subject.is_oom_killed):
         # The ratio would let a leak multiply its limit with every kill.
