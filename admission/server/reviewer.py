@@ -22,15 +22,13 @@ from vpa_core.api.vpa import Vpa, controlling_vpa
 from vpa_core.kube import kinds
 from vpa_core.log import get_logger
 from vpa_core.runtime.component import Dependencies
-from vpa_core.sizing.bulk import excess_in
+from vpa_core.sizing.bulk import excess_in, excess_of_node_rules
 from vpa_core.sizing.create import size_new_pod
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.result import Adjustment, Reason, Sizing
 from vpa_core.state.originals import ORIGINALS_ANNOTATION, is_sized_already
 
 log = get_logger(__name__)
-
-LARGEST_POD = 2**20
 
 _REFUSED = Adjustment(
     Reason.SIZE_REFUSED,
@@ -166,12 +164,16 @@ class Reviewer:
 
 
 def _read_pod(request: Request) -> Pod:
-    if len(request.object) > LARGEST_POD:
-        raise Unreviewable(Failure.TOO_LARGE, f"a pod of more than {LARGEST_POD // 2**20} MiB is not sized")
-    if excess := excess_in(decode(request.object, _RawPod).spec):
-        raise Unreviewable(Failure.TOO_LARGE, f"a pod with {excess} is not sized")
+    """The updater has to see every limit here, or it would evict a pod whose replacement is not sized."""
+    _refuse(excess_in(decode(request.object, _RawPod).spec))
     new = decode(request.object, _NewPod)
+    _refuse(excess_of_node_rules(new.spec))
     return Pod(replace(new.metadata, namespace=request.namespace), new.spec)
+
+
+def _refuse(excess: str) -> None:
+    if excess:
+        raise Unreviewable(Failure.TOO_LARGE, f"a pod with {excess} is not sized")
 
 
 def _name(pod: Pod) -> Key:

@@ -3,8 +3,12 @@
 from collections.abc import Sequence, Sized
 from typing import Final, Protocol
 
+from vpa_core.api.pod import PodSpec
+
 MOST_CONTAINERS: Final = 100
 MOST_AMOUNTS: Final = 1000
+MOST_NODE_RULES: Final = 200
+MOST_NODE_VALUES: Final = 10_000
 
 
 class _Resources(Protocol):
@@ -40,3 +44,16 @@ def excess_in(spec: _Spec) -> str:
         if resources := holder.resources:
             amounts += len(resources.requests or ()) + len(resources.limits or ())
     return f"more than {MOST_AMOUNTS} requests and limits" if amounts > MOST_AMOUNTS else ""
+
+
+def excess_of_node_rules(spec: PodSpec) -> str:
+    """As `excess_in`, for what may have to be compared with every node."""
+    required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    rules, values = len(spec.tolerations), 0
+    for term in required.node_selector_terms if required else ():
+        requirements = term.match_expressions + term.match_fields
+        rules += len(requirements) or 1
+        values += sum(len(requirement.values) for requirement in requirements)
+    if rules > MOST_NODE_RULES:
+        return f"more than {MOST_NODE_RULES} tolerations and node affinity requirements"
+    return f"more than {MOST_NODE_VALUES} node affinity values" if values > MOST_NODE_VALUES else ""

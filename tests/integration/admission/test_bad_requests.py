@@ -105,14 +105,18 @@ async def test_a_malformed_review_is_allowed_with_no_patch(ns, direct, podfit):
 
 async def test_a_pod_past_the_limits_is_admitted_unsized(ns, direct):
     crowd = [objects.container(f"c{number}") for number in range(bulk.MOST_CONTAINERS + 1)]
-    huge = [objects.container(args=["x" * reviewer.LARGEST_POD])]
+    tolerant = direct.pod["spec"] | {"tolerations": [{"key": "spot"}] * (bulk.MOST_NODE_RULES + 1)}
     # These are counted before they are parsed, or the reason would be Malformed.
     hoard = [{"name": "app", "resources": {"limits": {f"r{n}": "?" for n in range(bulk.MOST_AMOUNTS + 1)}}}]
 
-    for containers in (crowd, huge, hoard):
-        review = pod_review(ns.name, direct.pod | {"spec": {"containers": containers}})
+    for spec in ({"containers": crowd}, tolerant, {"containers": hoard}):
+        review = pod_review(ns.name, direct.pod | {"spec": spec})
         assert await direct.answer(review) == {"uid": "the-uid", "allowed": True}
     assert await direct.webhook.metric(ERRORS, reason="TooLarge") == 3
+
+    # The updater cannot see a pod's length, so any that the API server takes is sized.
+    long = {"containers": [objects.container(args=["x" * 3 * 2**20])]}
+    assert "patch" in await direct.answer(pod_review(ns.name, direct.pod | {"spec": long}))
 
 
 async def test_a_bug_in_sizing_denies_no_pod(ns, direct, monkeypatch):

@@ -224,6 +224,17 @@ def test_nor_is_one_with_more_requests_than_the_webhook_reads():
     assert outcomes(plan(RECREATE, pod(initContainers=[hoarder]), settled()))["a"] == "EvictionWithoutGain"
 
 
+@pytest.mark.parametrize(
+    ("tolerations", "terms", "values", "is_spared"),
+    [(100, 100, 100, False), (200, 1, 1, True), (0, 201, 1, True), (0, 1, 10_001, True)],
+)
+def test_nor_is_one_with_too_much_to_compare_with_each_node(tolerations, terms, values, is_spared):
+    term = {"matchExpressions": [{"key": "zone", "operator": "NotIn", "values": ["far"] * values}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term] * terms}}
+    choosy = pod(tolerations=[{"key": "spot"}] * tolerations, affinity={"nodeAffinity": required})
+    assert (outcomes(plan(RECREATE, choosy, settled()))["a"] == "EvictionWithoutGain") == is_spared
+
+
 def test_a_replacement_that_lost_the_size_which_its_predecessor_was_given_is_no_success():
     grown = pod(cpu="150m", annotations={"podfit/original-resources": sizes_record()})
     record = format_record(step_for(plan(RECREATE, grown, settled())).record)

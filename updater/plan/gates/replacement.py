@@ -10,7 +10,7 @@ from updater.plan.reasons import Reason
 from updater.plan.sizes import diffs_of, with_more_memory
 from vpa_core.api.meta import unix_time
 from vpa_core.api.quantity import MEMORY
-from vpa_core.sizing.bulk import excess_in
+from vpa_core.sizing.bulk import excess_in, excess_of_node_rules
 from vpa_core.sizing.create import as_newborn
 from vpa_core.sizing.result import Reason as SizingReason
 from vpa_core.state.sizes import Sizes
@@ -32,7 +32,7 @@ def quota_is_settled(proposal: EvictionProposal, spent: Budget) -> Wait | None:
 
 def is_better(proposal: EvictionProposal, spent: Budget) -> Wait | None:
     pod, replacement = proposal.candidate.pod, proposal.replacement
-    if excess := excess_in(pod.spec):
+    if excess := excess_in(pod.spec) or excess_of_node_rules(pod.spec):
         return Wait(pod, Reason.NO_GAIN, f"the webhook sizes no pod with {excess}")
     if replacement.obstacle:
         return Wait(pod, Reason.REPLACEMENT_REFUSED, replacement.obstacle.message)
