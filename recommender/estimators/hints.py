@@ -52,7 +52,8 @@ def plan_hints(
         for resource, result in estimates.items():
             before = previous.get(name, {}).get(resource, _NO_HINT)
             template = templates.get((name, resource), before.template)
-            raised_at = int(now) if template and before.is_raised_by(*template) else before.raised_at
+            is_raised = template and before.is_raised_by(*template)
+            raised_at = int(now) if is_raised else min(before.raised_at, int(now))
             relearning = raised_at + learning_period - max(history.last_sample or 0, raised_at)
             is_relearning = raised_at > 0 and relearning > 0
             left = max(learning_period - observed_seconds(history), relearning if is_relearning else 0)

@@ -58,7 +58,10 @@ class LoadTracker:
     def note_peaks(self, at_fewest: float, per_pod: float, now: float) -> None:
         """Days without samples push none out, so a pause forgets nothing."""
         days, number = self.load.days, int(now // DAY)
-        today = days[-1] if days and days[-1].number >= number else None
+        if days and days[-1].number > number:  # a clock was ahead
+            days = tuple(replace(day, number=min(day.number, number)) for day in days)
+            self.load = replace(self.load, days=days)
+        today = days[-1] if days and days[-1].number == number else None
         if today and today.at_fewest >= at_fewest and today.per_pod >= per_pod:
             return
         earlier, was = (days[:-1], today) if today else (days[-PEAK_DAYS:], Day(number, 0, 0))

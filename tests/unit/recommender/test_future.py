@@ -8,7 +8,9 @@ from prometheus_client import CollectorRegistry
 
 from recommender.controller.registry import VpaState
 from recommender.controller.sample_feeder import SampleFeeder
-from recommender.estimators.percentile import estimate
+from recommender.estimators.hints import plan_hints
+from recommender.estimators.hpa_load import LoadTracker
+from recommender.estimators.percentile import estimate, recommend
 from recommender.history import checkpoint
 from recommender.history.aggregate import History
 from recommender.history.oom import Kill
@@ -20,6 +22,8 @@ from recommender.sources.usage import Sample
 from tests.support import plans
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.api.vpa import Vpa
+from vpa_core.state.hints import Hint
+from vpa_core.state.loads import Load
 
 NOW = 1767225600
 GIB = 1024 * MIB
@@ -96,3 +100,18 @@ def test_a_kill_dated_ahead_counts_once_and_hides_nothing():
     assert history.add_kill(early, TUNING, NOW + 1) is None
     assert history.add_memory("old", NOW + 60, GIB, TUNING)
     assert history.add_kill(Kill("old", "uid", NOW + 700, limit=2 * GIB, ran_for=700), TUNING, NOW + 700)
+
+
+def test_a_template_that_was_raised_next_year_is_learnt_in_a_day():
+    histories, rules = {"app": small(NOW)}, {"app": Rules()}
+    before = {"app": {CPU: Hint(raised_at=NOW + 365 * DAY)}}
+    hints = plan_hints(recommend(histories, rules), histories, rules, {}, before, DAY, NOW)
+    assert hints["app"][CPU].raised_at == NOW
+
+
+def test_an_hpas_peak_from_next_year_is_forgotten_like_any_other():
+    tracker = LoadTracker(Load(CPU))
+    tracker.note_peaks(5000, 5000, NOW + 365 * DAY)
+    for day in range(16):
+        tracker.note_peaks(100, 100, NOW + day * DAY)
+    assert max(day.at_fewest for day in tracker.load.days) < 110
