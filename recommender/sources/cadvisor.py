@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -60,7 +61,8 @@ async def discover(client: PrometheusClient, names: SeriesNames, start: float, e
     for candidate in names.candidates():
         selector = candidate.memory_metric + candidate.selector()
         if await client.label_values(candidate.namespace_label, selector, start, end):
-            clusters = [] if names.matchers else await client.label_values("cluster", selector, start, end)
+            is_chosen = re.search(r"(^|,)\s*cluster\s*[=!]", names.matchers)
+            clusters = [] if is_chosen else await client.label_values("cluster", selector, start, end)
             if len(clusters) > 1:
                 raise PrometheusError(
                     f"Prometheus holds the clusters {', '.join(clusters[:5])}; "

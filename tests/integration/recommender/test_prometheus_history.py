@@ -153,8 +153,9 @@ async def test_history_is_of_one_cluster_and_workload(ns, podfit):
         assert (await eventually(lambda: condition(ns, "long", "RecommendationProvided"))).status == "False"
 
         async with PrometheusClient(url) as client:
-            with pytest.raises(PrometheusError, match="holds the clusters prod, staging"):
-                await discover(client, SeriesNames(), time.time() - 7200, time.time())
+            for matchers in ("", 'region!="eu"'):
+                with pytest.raises(PrometheusError, match="holds the clusters prod, staging"):
+                    await discover(client, SeriesNames(matchers=matchers), time.time() - 7200, time.time())
 
 
 async def test_a_namespace_that_is_too_large_holds_up_no_other(ns, podfit):
