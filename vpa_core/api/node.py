@@ -73,7 +73,7 @@ class Node(Object, frozen=True):
         port = self.status.daemon_endpoints.kubelet_endpoint.port
         for kind in ("InternalIP", "ExternalIP", "Hostname"):
             for found in self.status.addresses:
-                if found.type == kind and found.address and 0 < port < 2**16:
+                if found.type == kind and found.address and port:
                     return found.address, port
         return None
 

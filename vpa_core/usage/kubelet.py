@@ -3,26 +3,32 @@
 import asyncio
 import math
 import resource
-import ssl
 import zlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
+from typing import Self
+
+import aiohttp
+from yarl import URL
 
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.kube.credentials import Credentials
 from vpa_core.kube.errors import ApiError
+from vpa_core.patches import set_tls_buffer_size
 from vpa_core.runtime.kubelet_settings import KubeletSettings
 from vpa_core.usage import cadvisor, pace, summary
-from vpa_core.usage.connection import Address, Connection
 from vpa_core.usage.coverage import Problem
 from vpa_core.usage.skew import Skew
+
+Address = tuple[str, int]
 
 LARGEST_SUMMARY = 8 * 2**20
 LARGEST_PAGE = 128 * 2**20
 _INFLATED_AT_ONCE = 2**16
 # There is a connection to every node.
+_TLS_BUFFER = 32 * 2**10
 _OPEN_FILES = 2**16
 # A kubelet closes a connection after 90 idle seconds.
 _KEEP_ALIVE_SECONDS = 60
@@ -35,46 +41,47 @@ class KubeletError(Exception):
 
 
 class KubeletClient:
-    """It follows no redirect and uses no proxy, so the credentials go only to the given address."""
-
     def __init__(
-        self, credentials: Credentials, settings: KubeletSettings, clock: Callable[[], float]
+        self, credentials: Credentials, session: aiohttp.ClientSession, clock: Callable[[], float]
     ) -> None:
+        self._credentials = credentials
+        self._session = session
+        self._clock = clock
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls, credentials: Credentials, settings: KubeletSettings, clock: Callable[[], float]
+    ) -> AsyncIterator[Self]:
+        set_tls_buffer_size(_TLS_BUFFER)
         _allow_many_connections()
         verify = not settings.kubelet_insecure_tls
-        self._tls = credentials.kubelet_tls(settings.kubelet_certificate_authority, verify=verify)
-        self._credentials = credentials
-        self._clock = clock
-        self._idle: dict[Address, tuple[Connection, float]] = {}
-
-    async def run(self) -> None:
-        """Closes the connections that have fallen out of use, and all of them when it is cancelled."""
-        try:
-            while True:
-                await asyncio.sleep(_KEEP_ALIVE_SECONDS)
-                self.close(unused_since=self._clock() - _KEEP_ALIVE_SECONDS)
-        finally:
-            self.close()
-
-    def close(self, unused_since: float = math.inf) -> None:
-        for address in [address for address, (_, used) in self._idle.items() if used < unused_since]:
-            self._idle.pop(address)[0].close()
+        tls = credentials.kubelet_tls(settings.kubelet_certificate_authority, verify=verify)
+        # With a limit on connections, hung kubelets could take them all.
+        connector = aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
+        async with aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            timeout=aiohttp.ClientTimeout(),
+        ) as session:
+            yield cls(credentials, session, clock)
 
     async def summary(self, address: Address, skew: Skew) -> summary.Summary:
         body = bytearray()
-        async with self._get(address, summary.PATH, "identity", pace.SUMMARY_TIMEOUT, skew) as (_, chunks):
-            async for chunk in chunks:
+        async with self._get(address, summary.PATH, "identity", pace.SUMMARY_TIMEOUT, skew) as response:
+            while chunk := await response.content.readany():
                 body += chunk
                 _check_size(len(body), LARGEST_SUMMARY)
             return decode(body, summary.Summary)
 
     async def page(self, address: Address, skew: Skew, series: frozenset[bytes]) -> list[cadvisor.Cgroup]:
         parser, is_of_use, received, inflated = cadvisor.PageParser(series), True, 0, 0
-        async with self._get(address, cadvisor.PATH, "gzip", pace.PAGE_TIMEOUT, skew) as (headers, chunks):
-            is_packed = headers.get("content-encoding") == "gzip"
+        async with self._get(address, cadvisor.PATH, "gzip", pace.PAGE_TIMEOUT, skew) as response:
+            is_packed = response.headers.get("Content-Encoding") == "gzip"
             inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
             # What follows the wanted series is received, to keep the connection, but not unpacked.
-            async for chunk in chunks:
+            while chunk := await response.content.readany():
                 _check_size(received := received + len(chunk), LARGEST_PAGE)
                 if is_of_use and not is_packed:
                     is_of_use = parser.feed(chunk)
@@ -83,51 +90,35 @@ class KubeletClient:
                     is_of_use, chunk = parser.feed(text), inflater.unconsumed_tail
         return parser.cgroups
 
-    async def _headers(self, encoding: str) -> dict[str, str]:
-        headers = {"User-Agent": "podfit", "Accept-Encoding": encoding}
-        if authorization := await self._credentials.authorization():
-            headers["Authorization"] = authorization
-        return headers
-
     @asynccontextmanager
     async def _get(
         self, address: Address, path: str, encoding: str, timeout: float, skew: Skew
-    ) -> AsyncIterator[tuple[Mapping[str, str], AsyncIterator[bytes]]]:
-        """The caller has to read the whole body."""
-        answer = None
-        connection, _ = self._idle.pop(address, (None, 0))
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {"User-Agent": "podfit", "Accept-Encoding": encoding}
         try:
             async with asyncio.timeout(timeout):
-                asked, sent = await self._headers(encoding), self._clock()
-                if connection:
-                    try:
-                        answer = await connection.get(path, asked)
-                    except OSError:
-                        connection.close()  # the kubelet has closed it meanwhile
-                if not (connection and answer):
-                    connection = await Connection.open(address, self._tls)
-                    answer = await connection.get(path, asked)
-                status, headers = answer
-                if not math.isnan(date := _parse_date(headers.get("date", "")[:40])):
-                    # The node wrote this date, in whole seconds, while we waited.
-                    skew.confine(sent - date - 1, self._clock() - date)
-                if status != 200:
-                    problem = Problem.REFUSED if status in (401, 403) else Problem.FAILING
-                    raise KubeletError(problem, f"{path} answered {status}")
-                yield headers, connection.body(headers)
-            if address not in self._idle:
-                self._idle[address], connection = (connection, self._clock()), None
+                if authorization := await self._credentials.authorization():
+                    headers["Authorization"] = authorization
+                sent, url = self._clock(), _url(address, path)
+                async with self._session.get(url, headers=headers, allow_redirects=False) as response:
+                    if not math.isnan(date := _parse_date(response.headers.get("Date", ""))):
+                        # The node wrote this date, in whole seconds, while we waited.
+                        skew.confine(sent - date - 1, self._clock() - date)
+                    if response.status != 200:
+                        problem = Problem.REFUSED if response.status in (401, 403) else Problem.FAILING
+                        raise KubeletError(problem, f"{url.path} answered {response.status}")
+                    yield response
         except TimeoutError as error:
             raise KubeletError(Problem.UNREACHABLE, f"no answer within {timeout:g}s") from error
-        except ssl.SSLCertVerificationError as error:
-            raise KubeletError(Problem.UNVERIFIED, error.verify_message) from error
-        except (OSError, ApiError) as error:
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise KubeletError(Problem.UNVERIFIED, str(error.certificate_error)) from error
+        except aiohttp.ClientResponseError as error:
+            # Its own text could quote our request's headers.
+            raise KubeletError(Problem.FAILING, "the answer is not HTTP") from error
+        except (aiohttp.ClientError, OSError, ApiError) as error:
             raise KubeletError(Problem.UNREACHABLE, str(error)) from error
         except (Malformed, ValueError, zlib.error) as error:
             raise KubeletError(Problem.FAILING, f"cannot read {path}: {error}") from error
-        finally:
-            if connection:
-                connection.close()
 
 
 def _allow_many_connections() -> None:
@@ -143,6 +134,11 @@ def _allow_many_connections() -> None:
 def _check_size(size: int, most: int) -> None:
     if size > most:
         raise ValueError(f"it is larger than {most // 2**20} MiB")
+
+
+@lru_cache(maxsize=2**14)
+def _url(address: Address, path: str) -> URL:
+    return URL.build(scheme="https", host=address[0], port=address[1]).join(URL(path))
 
 
 @lru_cache(maxsize=64)

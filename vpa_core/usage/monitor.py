@@ -87,9 +87,10 @@ class UsageMonitor:
         async for pod in paced(cluster.pods):
             with log.surviving("Cannot follow a pod", pod=pod.key):
                 self._on_pod(None, cluster.pods.get(pod.key))
-        kubelets = KubeletClient(self._client.credentials, self._settings, self._clock)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(kubelets.run())
+        async with (
+            KubeletClient.connect(self._client.credentials, self._settings, self._clock) as kubelets,
+            asyncio.TaskGroup() as tasks,
+        ):
             tasks.create_task(self._fallback.run())
             tasks.create_task(self._publish_coverage())
             while True:

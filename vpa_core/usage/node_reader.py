@@ -8,11 +8,10 @@ from vpa_core.api.node import Node
 from vpa_core.kube.store import Store
 from vpa_core.log import get_logger
 from vpa_core.usage import pace
-from vpa_core.usage.connection import Address
 from vpa_core.usage.coverage import Coverage, Problem, ProblemLog
 from vpa_core.usage.fallback import Fallback
 from vpa_core.usage.followed import FollowedNode
-from vpa_core.usage.kubelet import KubeletClient, KubeletError
+from vpa_core.usage.kubelet import Address, KubeletClient, KubeletError
 
 log = get_logger(__name__)
 

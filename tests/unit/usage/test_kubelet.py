@@ -1,7 +1,5 @@
 """Reading a kubelet's pages, from a server of the test's own."""
 
-import asyncio
-import contextlib
 import gzip
 import time
 
@@ -70,7 +68,7 @@ async def read(tmp_path):
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=files.server_context()).start()
     address = runner.addresses[0]
     credentials = await load_credentials(str(files.admin_kubeconfig(f"https://127.0.0.1:{address[1]}")))
-    with contextlib.closing(kubelet.KubeletClient(credentials, KubeletSettings(), time.time)) as client:
+    async with kubelet.KubeletClient.connect(credentials, KubeletSettings(), time.time) as client:
 
         async def read(what, skew=None, **response):
             responses.append(response)
@@ -114,55 +112,6 @@ async def test_a_bad_answer_is_a_failing_kubelet(read, monkeypatch, what, respon
     with pytest.raises(kubelet.KubeletError, match=complaint) as raised:
         await read(what, **response)
     assert raised.value.problem == "Failing"
-
-
-OK = b"HTTP/1.1 200 OK\r\n"
-CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-WHOLE = CHUNKED + b'4;a=b\r\n{"no\r\n8\r\nde": {}}\r\n0\r\nTrailer: 1\r\n\r\n'
-
-
-@contextlib.asynccontextmanager
-async def raw_kubelet(directory, *connections, step=2**20):
-    """Each connection gives its answers, `step` bytes at a time, and then closes."""
-    files, waiting = Credentials(directory), list(connections)
-
-    async def serve(reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
-            for answer in waiting.pop(0):
-                await reader.readuntil(b"\r\n\r\n")
-                for start in range(0, len(answer), step):
-                    writer.write(answer[start : start + step])
-
-    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=files.server_context()) as server:
-        address = server.sockets[0].getsockname()
-        credentials = await load_credentials(str(files.admin_kubeconfig(f"https://127.0.0.1:{address[1]}")))
-        with contextlib.closing(kubelet.KubeletClient(credentials, KubeletSettings(), time.time)) as client:
-            yield lambda: client.summary(address, Skew())
-
-
-@pytest.mark.parametrize("step", [1, 5, 1000])
-async def test_a_connection_is_used_again_and_replaced_once_the_kubelet_has_closed_it(tmp_path, step):
-    async with raw_kubelet(tmp_path, [WHOLE, WHOLE], [WHOLE], step=step) as summary:
-        assert [(await summary()).pods for _ in range(3)] == [None] * 3
-
-
-@pytest.mark.parametrize(
-    ("answer", "complaint"),
-    [
-        (b"SSH-2.0\r\n\r\n", "not HTTP"),
-        (OK + b"x" * 2**17, "too long"),
-        (OK + b"\r\n{}", "does not give its length"),
-        (OK + b"Content-Length: -1\r\n\r\n", "does not give its length"),
-        (OK + b"Content-Length: 9\r\n\r\n{}", "was closed"),
-        (CHUNKED + b"-4\r\n", "no size"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-async def test_broken_http_costs_only_that_request(tmp_path, answer, complaint):
-    async with raw_kubelet(tmp_path, [answer], [WHOLE]) as summary:
-        with pytest.raises(kubelet.KubeletError, match=complaint):
-            await summary()
-        assert await summary()
 
 
 def test_bad_flags_are_refused(tmp_path):
