@@ -15,7 +15,8 @@ def with_policy(**fields):
 
 async def warnings_on_create(ns, manifest):
     url = URL(ns.client.credentials.configuration.host).with_path(kinds.VPA.path(ns.name))
-    async with ns.client.session.post(url, json=manifest, params={"dryRun": "All"}) as answer:
+    tls = ns.client.credentials.tls
+    async with ns.client.session.post(url, json=manifest, params={"dryRun": "All"}, ssl=tls) as answer:
         assert answer.status == 201, await answer.text()
         return answer.headers.getall("Warning", [])
 

@@ -196,6 +196,13 @@ def test_room_that_a_resize_under_way_takes_is_not_given_out_again():
     assert outcomes(found)["a"] == "NodeContended"
 
 
+def test_replicas_that_are_cut_to_the_free_room_do_not_each_get_all_of_it():
+    the_vpa, pods = vpa(cpu="3", annotations={"podfit/growth": "free-room"}), (pod("a"), pod("b"))
+    neighbours = [Neighbour(each, the_vpa) for each in pods]
+    found = plan(the_vpa, *pods, policy=SKIP, nodes=room(free_cpu="1"), neighbours=lambda _: neighbours)
+    assert sorted(outcomes(found).values()) == ["NodeContended", "Resize"]
+
+
 def test_a_memory_limit_that_was_spared_is_reported_and_lowered_once_the_working_set_is_known():
     the_vpa = vpa(cpu="100m", memory="200Mi", policies=LIMITS_TOO)
 

@@ -1,7 +1,7 @@
 """How many of a workload's pods may be disturbed at once, and how many of them a plan has used up."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from updater.plan.context import PlanContext
 from updater.plan.observed.progress import outstanding_changes
 from updater.plan.proposals import EvictionProposal, ResizeProposal
 from updater.plan.reasons import Reason
+from updater.plan.sizes import growth_of
 from vpa_core.api.meta import Ref
 from vpa_core.api.pod import Pod
 from vpa_core.sizing.originals import as_running
@@ -44,6 +45,8 @@ class Budget:
         self.evictions: list[Pod] = []
         self.disrupted: list[Pod] = []
         """Evicted or restarted."""
+        self.growth: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By node and resource, what the admitted resizes add to the requests."""
         self.has_canary = False
         """A pod is getting a lower limit."""
 
@@ -52,6 +55,7 @@ class Budget:
         if isinstance(proposal, ResizeProposal):
             disrupts = proposal.disrupts
             self.has_canary |= bool(proposal.lowered_limits)
+            self.growth[pod.spec.node_name].update(growth_of(pod, proposal.sizing.pod))
         else:
             self.evictions.append(pod)
         if disrupts:

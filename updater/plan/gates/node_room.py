@@ -33,6 +33,9 @@ def has_its_turn(proposal: ResizeProposal, spent: Budget) -> Wait | None:
     neighbours = [n for n in context.snapshot.neighbours(name) if n.pod.metadata.uid != pod.metadata.uid]
     contenders = _contenders(context, neighbours, node.free)
     for resource, amount in growth.items():
+        if (taken := spent.growth[name][resource]) and amount + taken > node.free[resource]:
+            message = f"node {name} is short of {resource}, and another replica grows first"
+            return Wait(pod, Reason.NODE_CONTENDED, message, ends)
         claims = [(other, claim[resource]) for other, claim in contenders if claim.get(resource)]
         ahead = [
             (other.pod, claim)
