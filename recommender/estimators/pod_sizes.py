@@ -81,7 +81,8 @@ class _Plan:
             return
         by_use = {key: need for key, group in groups.items() if (need := self._by_use(group))}
         floors = {key: g.floor for key, g in groups.items() if g.floor} if self.resource == MEMORY else {}
-        if floors:
+        # The workload's floor can outlast the group's, and then still belongs to that group.
+        if floors or (without_kills and self.workload.is_oom_floor):
             usual = self._steadied(without_kills, _most_of(list(by_use.values())))
             self.without_kills = min(usual, self.workload.target)
 

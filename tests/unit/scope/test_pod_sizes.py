@@ -8,6 +8,7 @@ from recommender.estimators.percentile import recommend
 from recommender.estimators.pod_sizes import plan_pod_sizes
 from recommender.history.aggregate import History
 from recommender.history.groups import MOST_GROUPS, Groups
+from recommender.history.oom import Kill
 from recommender.history.tuning import DAY, MIB, Rules, Tuning
 from vpa_core.api.quantity import CPU, MEMORY
 from vpa_core.state.pod_sizes import PodSizes
@@ -124,6 +125,18 @@ def test_the_floor_after_a_kill_steps_down_and_goes():
     replicas.run(16 * DAY, use, minutes=60)
     assert replicas.need("1", MEMORY) < 500 * MIB
     assert replicas.sizes.column("app", MEMORY).killed == ()
+
+
+def test_a_replica_that_goes_on_using_more_after_its_kill_never_enlarges_the_others():
+    replicas, use = Replicas(), dict.fromkeys(map(str, range(20)), SMALL)
+    replicas.run(DAY, use, minutes=360)
+    needed = replicas.history.add_kill(Kill("0", "uid", replicas.now, limit=1000 * MIB), TUNING)
+    replicas.groups.by_key["0"].add_kill(replicas.now, TUNING.with_margin(needed), TUNING)
+    replicas.run(9 * DAY, use | {"0": (100, 1200 * MIB)}, minutes=360)
+    column = replicas.sizes.column("app", MEMORY)
+    assert replicas.workload["app"][MEMORY].is_oom_floor
+    assert (column.killed, replicas.groups.by_key["0"].floor) == ((), 0)
+    assert 0 < column.without_kills < 500 * MIB < replicas.need("0", MEMORY)
 
 
 def test_the_recommenders_maximum_and_rounding_hold_for_each_group():

@@ -44,7 +44,8 @@ def share_the_limit(subject: Subject, size: Desired) -> None:
     if subject.resource == MEMORY and (is_after_oom or subject.is_oom_killed):
         # The ratio would let a leak multiply its limit with every kill.
         shared = min(shared, subject.highest_known_limit)
-    size.keep_limit(min(shared, subject.highest_known_limit), Reason.OWN_SIZE, "limits are the workload's")
+    # More than the submitted limit gets only the room that requests leave, or it would crowd them out.
+    size.keep_limit(min(shared, limit), Reason.OWN_SIZE, "limits are the workload's")
     size.shared_limit = size.highest_limit = size.preferred_limit = shared
 
 
