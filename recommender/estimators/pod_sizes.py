@@ -79,6 +79,8 @@ class _Plan:
             # Without checkpoints, a restart leaves only what was published.
             self.needs, self.without_kills = dict(self.published), without_kills
             return
+        if len(groups) == 1:
+            return  # it is the workload, whose algorithm knows more
         by_use = {key: need for key, group in groups.items() if (need := self._by_use(group))}
         floors = {key: g.floor for key, g in groups.items() if g.floor} if self.resource == MEMORY else {}
         # The workload's floor can outlast the group's, and then still belongs to that group.

@@ -83,6 +83,12 @@ def test_a_newcomer_starts_from_the_groups_on_its_kind_of_node(kind, least, most
     assert 30 < replicas.need(f"{kind}/2") < 45
 
 
+def test_a_lone_replica_keeps_the_workloads_target():
+    replicas = Replicas()
+    replicas.run(2 * DAY, {"big/1": LARGE}, minutes=60)
+    assert replicas.sizes.groups == ()
+
+
 def test_a_newcomer_grows_while_it_learns():
     replicas = Replicas()
     replicas.run(2 * DAY, {"tiny/1": SMALL}, minutes=60)
