@@ -10,6 +10,8 @@ from vpa_core.cluster.caches import Cluster
 from vpa_core.kube.errors import ApiError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
+# A crash-looping pod changes all the time, so a conflict says nothing about the next try.
+_LONGEST_URGENT_PAUSE = 1.0
 
 
 class Backoffs:
@@ -42,11 +44,11 @@ class Backoffs:
     def begin_request(self, pod: Pod) -> None:
         self._current[pod.metadata.uid] = Backoff(Reason.RESIZING, "a request is under way", None, True)
 
-    def end_request(self, pod: Pod, error: ApiError | None) -> None:
+    def end_request(self, pod: Pod, error: ApiError | None, *, is_urgent: bool = False) -> None:
         if error is None:
             self._forget(pod)
         elif error.is_conflict or error.is_not_found:
-            self.mark_stale(pod)
+            self.mark_stale(pod, is_urgent=is_urgent)
         elif budget := error.cause("DisruptionBudget"):
             self._pause(pod, Reason.PDB, budget.message)
         elif error.is_transient:
@@ -55,8 +57,10 @@ class Backoffs:
             advice = " Grant the updater this permission." if error.is_unauthorized else ""
             self._pause(pod, Reason.REQUEST_DENIED, error.message[:500] + advice)
 
-    def mark_stale(self, pod: Pod) -> None:
+    def mark_stale(self, pod: Pod, *, is_urgent: bool) -> None:
         """The pod has to be read again: at once, unless that keeps happening."""
+        if is_urgent and pod.metadata.uid in self._next_pauses:
+            self._next_pauses[pod.metadata.uid] = _LONGEST_URGENT_PAUSE
         self._pause(pod, Reason.RETRYING, "the pod has changed", may_be_disrupted=True, first_pause=0.0)
 
     def lift(self, pod: Pod) -> None:

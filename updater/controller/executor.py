@@ -126,7 +126,7 @@ class ApiExecutor:
                     tasks.create_task(self._take(workload, step, vpa_records))
         except Exception:
             for step in steps:
-                self.backoffs.mark_stale(step.pod)
+                self.backoffs.mark_stale(step.pod, is_urgent=step.is_urgent)
             raise
         return bool(steps)
 
@@ -184,7 +184,7 @@ class ApiExecutor:
                         result = done(workload, step)
         except ApiError as error:
             result.error = error
-        self.backoffs.end_request(step.pod, result.error)
+        self.backoffs.end_request(step.pod, result.error, is_urgent=step.is_urgent)
         self.report(result)
 
     async def _resize(self, pods: PodClient, step: Resize, result: Result) -> None:

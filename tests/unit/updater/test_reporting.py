@@ -81,3 +81,13 @@ def test_a_pause_doubles_until_a_request_succeeds_and_a_first_conflict_has_none(
         backoffs.end_request(failing, ApiError(status, "no") if status else None)
         pauses += [backoff.until - NOW for backoff in backoffs.of([failing]).values()]
     assert pauses == [0.5, 1, 2, 0, 1]
+
+
+def test_conflicts_never_put_off_the_repair_of_a_pod_for_long():
+    cluster, killed, pauses = SimpleNamespace(pods=Store()), pod("a"), []
+    backoffs = Backoffs(cluster, Clock())
+    cluster.pods.put(killed)
+    for _ in range(6):
+        backoffs.end_request(killed, ApiError(409, "it has restarted again"), is_urgent=True)
+        pauses += [backoff.until - NOW for backoff in backoffs.of([killed]).values()]
+    assert pauses == [0, 1, 1, 1, 1, 1]
