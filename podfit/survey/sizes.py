@@ -21,6 +21,7 @@ from vpa_core.sizing.constraints.types import Desired
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted, managed_containers, submitted_resources
+from vpa_core.sizing.savings import without_shrink_pause
 from vpa_core.sizing.unboost import boosted_containers
 from vpa_core.state.hints import SIZING_HINTS, Hint, hints_condition, read_hints, read_loads
 
@@ -57,7 +58,7 @@ class Goals:
     def __init__(
         self, vpa: Vpa, pods: Sequence[Pod], context: SizingContext, options: SizingOptions, now: float
     ) -> None:
-        self._vpa, self._context, self._options, self._now = vpa, context, options, now
+        self._vpa, self._context, self._options, self._now = without_shrink_pause(vpa), context, options, now
         self._hints = read_hints(vpa)
         self.live = [self._of_running(pod, now) for pod in pods if pod.is_live]
         self._shown = self.live or [self._of_new(_next_pod(vpa, pods))]

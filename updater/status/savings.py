@@ -23,13 +23,13 @@ from vpa_core.kube.queue import WorkQueue
 from vpa_core.sizing.desired import desired
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.originals import as_submitted
-from vpa_core.sizing.savings import is_learning, saved
+from vpa_core.sizing.savings import is_learning, saved, without_shrink_pause
 from vpa_core.state.savings import KEPT_SECONDS, Account
 from vpa_core.state.sizes import Sizes
 
 # One count serves a whole rollout's changes.
 _SETTLE_SECONDS = 2.0
-# Targets also change when a pause or an override runs out, of which no watch tells.
+# Targets also change when an override runs out, of which no watch tells.
 _RECOUNT_SECONDS = 600.0
 _UNITS = {CPU: 1000, MEMORY: 1}
 _SAVED, _POSSIBLE, _FREED, _ADDED = "saved", "possible", "freed", "added"
@@ -161,7 +161,8 @@ class Savings(Collector):
 
     async def _recount(self, key: Key) -> None:
         vpa = self._cluster.vpas.get(key)
-        self._tally(key.namespace).replace(key.name, self._figures(vpa) if vpa else None, self._clock())
+        figures = self._figures(without_shrink_pause(vpa)) if vpa else None
+        self._tally(key.namespace).replace(key.name, figures, self._clock())
 
     def _figures(self, vpa: Vpa) -> Figures:
         pods = [pod for pod in self._cluster.pods.pods_of(vpa) if pod.is_live]

@@ -1,7 +1,11 @@
 """What sizing has saved, as the commands and the metrics both count it."""
 
+from msgspec.structs import replace
+
+from vpa_core.api.meta import Annotations, annotated
 from vpa_core.api.pod import Container, Pod
 from vpa_core.api.vpa import Vpa
+from vpa_core.policy.pause import SHRINKS_PAUSED
 from vpa_core.sizing.originals import submitted_resources
 from vpa_core.state.hints import read_hints
 from vpa_core.state.originals import read_originals
@@ -21,6 +25,18 @@ def saved(pod: Pod, container: Container, resource: str) -> int:
         before, now = submitted_resources(pod, container), pod.effective_resources(container)
     difference: int = before.requests.get(resource, 0) - now.requests.get(resource, 0)
     return difference
+
+
+def without_shrink_pause(vpa: Vpa) -> Vpa:
+    """A pause puts a saving off, and leaves it possible."""
+    key = SHRINKS_PAUSED.key
+    if not any(key in level.annotations for level in vpa.levels):
+        return vpa
+    inherited = tuple(
+        level._replace(annotations=Annotations({**level.annotations, key: "false"}))
+        for level in vpa.inherited
+    )
+    return replace(annotated(vpa, {key: None}), inherited=inherited)
 
 
 def is_learning(vpa: Vpa) -> bool:

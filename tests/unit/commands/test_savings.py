@@ -1,11 +1,15 @@
 """What `status` counts as saved, and how it sums and sorts that."""
 
 import pytest
+from msgspec.structs import replace
 
 from podfit.status import table
 from podfit.status.sorting import sorted_status
-from tests.support.sizing import born, box, pod, running, target, vpa
-from tests.unit.commands.fleet import ACCOUNTS, PRICES, fleet_status
+from podfit.survey.sizes import Goals
+from tests.support.sizing import OPTIONS, around, born, box, pod, running, target, vpa
+from tests.unit.commands.fleet import ACCOUNTS, NOW, PRICES, fleet_status
+from vpa_core.api.levels import Level, Reach
+from vpa_core.api.meta import Annotations
 from vpa_core.sizing.savings import saved
 from vpa_core.state.savings import format_accounts, read_accounts
 
@@ -32,6 +36,13 @@ def words(lines):
 )
 def test_saved_is_the_submitted_request_less_the_present_one(sized, millicores):
     assert saved(sized, sized.spec.containers[0], "cpu") == millicores
+
+
+@pytest.mark.parametrize("key", ["podfit/paused", "podfit/shrinks-paused"])
+def test_a_saving_that_a_pause_puts_off_is_still_possible(key):
+    paused = replace(vpa(target("300m")), inherited=(Level(Reach.CLUSTER, "", Annotations({key: "true"})),))
+    goals = Goals(paused, [running(pod(box("1")))], around(), OPTIONS, NOW)
+    assert goals.sizes("app", "cpu").target == 300
 
 
 def test_growth_counts_against_savings_and_learning_workloads_are_not_priced():
