@@ -160,6 +160,9 @@ class Attacher:
         own = next((vpa for vpa in ours if vpa.target == target), None)
         if workload is None or any(vpa is not own for vpa in vpas):
             return own, None
+        # One that is there stays, with its history, since the Deployment may take its pods back.
+        if own is None and self.cluster.owners.rollout_in_place_of(namespace, target):
+            return None, None
         labelled_namespace = self._namespaces.get(Key("", namespace))
         inherited: Mapping[str, str] = labelled_namespace.metadata.labels if labelled_namespace else {}
         return own, wanted_mode(target.kind, workload.metadata, inherited)

@@ -74,7 +74,7 @@ class Owners:
         parent = workload.metadata.controller
         if parent and watched_kind(parent):
             return f"The target {target} belongs to {parent}; target that instead"
-        if workload.spec.replicas == 0 and (rollout := self._rollout_in_place_of(workload)):
+        if rollout := self.rollout_in_place_of(namespace, target):
             return f"The target {target} has no replicas, and {rollout} runs its pods; target that instead"
         return None
 
@@ -87,10 +87,13 @@ class Owners:
         workload = self.cached(namespace, roller) if roller else None
         return workload.surge if workload else 0
 
-    def _rollout_in_place_of(self, workload: Workload) -> Ref | None:
+    def rollout_in_place_of(self, namespace: str, ref: Ref) -> Ref | None:
         """An Argo Rollout with a `workloadRef` makes ReplicaSets of its own from a Deployment's template."""
+        workload = self.cached(namespace, ref)
+        if workload is None or workload.spec.replicas != 0:
+            return None
         selected = workload.spec.selector.match_labels.items()
-        for replica_set in self.stores[REPLICA_SET.name].in_namespace(workload.metadata.namespace):
+        for replica_set in self.stores[REPLICA_SET.name].in_namespace(namespace):
             owner, labels = replica_set.metadata.controller, replica_set.metadata.labels
             if owner and owner.kind == "Rollout" and selected and selected <= labels.items():
                 return owner

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from podfit.sandbox import objects
 from tests.support.waiting import eventually, stays
-from tests.support.webhook import start_webhook
+from tests.support.webhook import owned, start_webhook
 from vpa_core.kube import kinds
 
 ATTACH = "--attach-by-label"
@@ -57,6 +57,18 @@ async def test_vpas_follow_labels_and_workloads(ns, podfit):
     await become(ns, {"podfit-deployment-web": "InPlace"})
     kept = await ns.vpa("podfit-deployment-web")
     assert (kept.metadata.uid, kept.spec.update_policy.min_replicas) == (uid, 5)
+
+
+async def test_a_rollouts_template_gets_no_vpa_until_it_has_pods_of_its_own(ns, podfit, rollouts):
+    rollout = await ns.create(rollouts("web", replicas=1))
+    replica_set = objects.workload("ReplicaSet", "web", replicas=1)
+    replica_set["metadata"]["labels"] = {"app": "web"}
+    await ns.create(owned(replica_set, rollout), idle("web", mode="Off"), idle("witness", mode="Off"))
+    await podfit.start("recommender", ATTACH)
+    await stays(await become(ns, {"podfit-deployment-witness": "Off"}), 0.5)
+
+    await ns.patch(kinds.DEPLOYMENT, "web", {"spec": {"replicas": 1}})
+    await become(ns, dict.fromkeys(["podfit-deployment-witness", "podfit-deployment-web"], "Off"))
 
 
 async def test_a_users_vpa_is_never_touched_or_doubled(ns, podfit):
