@@ -376,12 +376,13 @@ def _variable(name: str, series: str, label: str, *, has_all: bool = True) -> Js
 
 
 def dashboard() -> Json:
-    names = f"{RESIZES}|{EVICTIONS}|podfit_recommender_container_target|podfit_updater_harm_total"
+    names = f"{RESIZES}|{EVICTIONS}|podfit_recommender_container_target"
     per_vpa = f'__name__=~"{names}", {JOB}'
+    per_namespace = f'__name__=~"{names}|podfit_updater_harm_total", {JOB}'
     variables = [
         {"type": "datasource", "name": "datasource", "query": "prometheus"},
         _variable("job", "podfit_component_active", "job", has_all=False),
-        _variable("namespace", f"{{{per_vpa}}}", "vpa_namespace"),
+        _variable("namespace", f"{{{per_namespace}}}", "vpa_namespace"),
         _variable("vpa", f'{{{per_vpa}, vpa_namespace=~"$namespace"}}', "vpa_name"),
     ]
     return {
