@@ -42,9 +42,11 @@ class Outcome(Data, frozen=True):
 async def run(
     session: Session, *, apply: bool, evict: bool, each_vpa: bool, reason: str, timeout: float
 ) -> int:
+    vpas = (await Selection.read(session)).vpas() if selects_vpas(session, each_vpa=each_vpa) else None
+    if vpas == []:
+        raise Fatal(f"found no VPA to restore in {session.place}; -n or -A alone needs none")
     if apply:
         await _pause(session, await find_targets(session, each_vpa=each_vpa), reason)
-    vpas = (await Selection.read(session)).vpas() if selects_vpas(session, each_vpa=each_vpa) else None
     await restore_targets(session, None if vpas is None else {vpa.key for vpa in vpas}, apply=apply)
     pods = await changed_pods(session, vpas)
     context = SizingContext(server_version=await read_server_version(session.client))

@@ -100,6 +100,7 @@ async def test_restore_needs_no_podfit_and_evicts_only_when_asked(ns, podfit, co
     await ns.wait_pods("bare", 2, lambda pod: sizes(pod) == (None, None))
     assert uids(await ns.pods("web")) == uids(web)
     assert "No pod to restore" in (await commands("restore")).err
+    assert (await commands("restore", "-l", "team=typo", "--apply")).status == 1
 
 
 async def test_restore_beside_a_running_updater_names_what_quota_and_node_refuse(ns, podfit, commands):
