@@ -22,7 +22,8 @@ async def restore_targets(session: Session, vpas: Collection[Key] | None, *, app
     for hpa in await _retargeted(session):
         owners = {Key(hpa.metadata.namespace, record.vpa) for record in read_retargets(hpa)}
         step = plan_restore(hpa)
-        if step is None or (vpas is not None and owners.isdisjoint(vpas)):
+        # A record of a target that someone has put back stays, so that the updater sees that and stops.
+        if step is None or not step.changes or (vpas is not None and owners.isdisjoint(vpas)):
             continue
         name = f"{'ScaledObject' if hpa.is_scaled_object else 'HPA'} {hpa.key}"
         try:

@@ -15,10 +15,11 @@ from tests.support.namespace import sizes
 from tests.support.recommender import FAST, rounds
 from tests.support.updater import WITHOUT_WEBHOOK, all_at, condition, counted_exactly, start_both
 from tests.support.waiting import eventually, stays
+from vpa_core.api.codec import encode
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import suppress_status
 from vpa_core.state.hints import read_loads
-from vpa_core.state.retarget import MARK_ANNOTATION, TARGETS_ANNOTATION
+from vpa_core.state.retarget import MARK_ANNOTATION, TARGETS_ANNOTATION, Retarget
 
 BUSY = {"usage": "cpu=400m,memory=50Mi", "window_seconds": 1}
 CPU_ONLY = [{"containerName": "*", "controlledResources": ["cpu"]}]
@@ -80,6 +81,15 @@ async def test_restore_gives_the_target_back_too_and_resume_raises_it_again(ns, 
     await target_is(ns, metric(target=40))
     await commands("resume", "web")
     await target_is(ns, metric(target=80))
+
+
+async def test_restore_keeps_the_sign_that_an_owner_put_the_target_back(ns, kubeconfig, capsys):
+    """Without it, the updater would raise the target a second time."""
+    scaler, record = hpa(metric(target=40)), encode([Retarget("web", "cpu", 40, 80, 1000)]).decode()
+    scaler["metadata"]["annotations"] = {TARGETS_ANNOTATION: record}
+    await ns.create(scaler, objects.vpa("web", annotations={"podfit/paused": "true"}))
+    assert (await Commands(ns, kubeconfig, capsys)("restore", "web", "--apply")).status == 0
+    assert (await ns.get(kinds.HPA, "web"))["metadata"]["annotations"][TARGETS_ANNOTATION] == record
 
 
 async def test_mixed_sizes_and_a_restart_between_the_writes_scale_nothing(ns, podfit):
