@@ -11,7 +11,7 @@ from updater.plan.actions import Annotate, CancelResize, Evict, Resize, Step, Un
 from updater.plan.boost import plan_unboost, ready_since
 from updater.plan.conditions import MEMORY_LEAK, PAUSED, RESCUE_BLOCKED, UPDATE_HELD, conditions_of
 from updater.plan.drift import ResourceDiff, assess
-from updater.plan.observed.oom import dying_containers, recent_kills
+from updater.plan.observed.oom import dying_containers, recent_kills, still_killed_after_resize
 from updater.plan.observed.progress import as_judged
 from updater.plan.planner import plan_workload
 from updater.plan.policy import Policy
@@ -59,6 +59,7 @@ __all__ = [
     "read_lease_problem",
     "recent_kills",
     "state_of",
+    "still_killed_after_resize",
 ]
 
 

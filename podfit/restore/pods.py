@@ -1,6 +1,9 @@
 """Finds the pods that are not at their submitted size. It needs neither podfit, nor VPAs, nor their CRD."""
 
+import time
+
 from podfit.kubectl.session import Session
+from updater.explain import still_killed_after_resize
 from vpa_core.api.pod import Pod
 from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import Vpa
@@ -22,6 +25,6 @@ async def changed_pods(session: Session, vpas: list[Vpa] | None) -> list[Pod]:
 
 
 def _is_changed(pod: Pod) -> bool:
-    if was_sized_by_upstream(pod) or pod.is_boosted:
+    if was_sized_by_upstream(pod) or pod.is_boosted or still_killed_after_resize(pod, time.time()):
         return True
     return read_originals(pod) is not None and not as_submitted(pod).spec == pod.spec == as_running(pod).spec

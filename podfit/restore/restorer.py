@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from podfit.restore.resizes import refusal, reread, resize
-from updater.explain import changes, describe
+from updater.explain import changes, describe, still_killed_after_resize
 from vpa_core.api.duration import format_duration
 from vpa_core.api.meta import Key, View
 from vpa_core.api.pod import Pod
@@ -100,7 +100,11 @@ class Restorer:
         )
 
     def _plan(self, pod: Pod) -> Restoration:
-        return restoration(pod, self.context, working_set(self.usage.get(pod.key, {})))
+        plan = restoration(pod, self.context, working_set(self.usage.get(pod.key, {})))
+        if plan == Restoration(pod) and (names := still_killed_after_resize(pod, time.time())):
+            why = "keeps being OOM-killed, and the kubelet may still hold it to an earlier limit"
+            return Restoration(pod, (f"{', '.join(names)} {why}",))
+        return plan
 
     async def _serving(self, pod: Pod) -> int:
         listed = await self.client.get(kinds.POD.path(pod.metadata.namespace), _Pods)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from podfit.restore.restorer import Restorer
 from tests.support import sizing
 from tests.support.plans import (
     NOW,
@@ -112,6 +113,15 @@ def test_harm_is_undone_in_place_and_nothing_else_moves(mode):
     step = step_for(found)
     assert (type(step), step.reason, sizing.shapes(step.goal)) == (Resize, "ShrinkUndone", "400m 200Mi/200Mi")
     assert outcomes(found)["b"] == ("Resize" if mode.startswith("InPlace") else "Paused")
+
+
+@pytest.mark.parametrize("mode", ["InPlace", "InPlaceOrRecreate"])
+async def test_a_pod_that_dies_on_with_its_memory_back_is_named_and_is_blocked_in_a_restore(mode):
+    records = submitted(memory="200Mi/200Mi") | resized(100, rescue={"app": 1}, memory="50Mi/50Mi")
+    dying = pod(memory="200Mi/200Mi", ready=False, status=oom(restarts=3, waiting=True), annotations=records)
+    assert outcomes(plan(vpa(mode, annotations=ON), dying)) == {"a": "InPlaceUpdateIneffective"}
+    verdict = await Restorer(None, SizingContext(), {}, 1).send(dying)
+    assert (verdict.result, verdict.message[:26]) == ("blocked", "app keeps being OOM-killed")
 
 
 def test_a_shrink_from_just_before_the_pause_is_still_watched():

@@ -59,7 +59,7 @@ def update(candidate: Candidate) -> Iterator[Option]:
         yield from resize_options(candidate)
 
 
-def replace_if_more_memory_did_not_help(candidate: Candidate) -> Iterator[Option]:
+def replace_if_more_memory_did_not_help(candidate: Candidate) -> Iterator[EvictionProposal | Wait]:
     if not (names := still_killed_after_resize(candidate.pod, candidate.context.now)):
         return
     message = (

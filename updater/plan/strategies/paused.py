@@ -24,6 +24,7 @@ def only_repairs(candidate: Candidate) -> Iterator[Option]:
     if candidate.context.mode is not UpdateMode.OFF and pod.spec.node_name:
         yield from _back_to_its_floors(candidate)
         yield from _see_a_resize_through(candidate)
+        yield from _say_if_only_a_new_pod_helps(candidate)
     yield Wait(pod, Reason.PAUSED, str(pause), None if pause.until == math.inf else pause.until)
 
 
@@ -41,3 +42,8 @@ def _see_a_resize_through(candidate: Candidate) -> Iterator[Option]:
         for option in in_place.resize_options(candidate):
             if isinstance(option, CancelResize) or (isinstance(option, Wait) and option.reason in _UNDER_WAY):
                 yield option
+
+
+def _say_if_only_a_new_pod_helps(candidate: Candidate) -> Iterator[Option]:
+    for option in in_place.replace_if_more_memory_did_not_help(candidate):
+        yield Wait(candidate.pod, Reason.INEFFECTIVE, option.message)
