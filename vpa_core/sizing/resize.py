@@ -10,7 +10,7 @@ from vpa_core.sizing.fit.problem import ContainerBounds
 from vpa_core.sizing.fit.qos import GUARANTEED, pod_level_resources, qos_class
 from vpa_core.sizing.fit.quota import quota_refusal
 from vpa_core.sizing.fit.solver import ResourceSolver, fix_pod_limit
-from vpa_core.sizing.layout import Size, describe, layout_of, size_in
+from vpa_core.sizing.layout import Size, describe, describe_bound, layout_of, size_in
 from vpa_core.sizing.originals import as_submitted
 from vpa_core.sizing.platform import LOWER_MEMORY_LIMITS, resize_obstacle
 from vpa_core.sizing.result import Adjustment, Reason
@@ -46,6 +46,9 @@ class Resize(ResourceSolver):
                     f"a {resource} request under the limit of {name} would end the pod's Guaranteed class"
                 )
                 self.out_of_reach[name, resource] = Adjustment(Reason.QOS_CLASS_CHANGE, message)
+            elif limit is not None and request > limit:
+                message = describe_bound("the container's limit", name, resource, limit, request)
+                self.adjustments.append(Adjustment(Reason.CONTAINER_LIMIT, message))
             return None
         bounds = problem.add(name, request, limit_follows=limit_follows)
         if self.requests_equal_limits:

@@ -79,3 +79,10 @@ def test_an_injected_sidecar_is_left_alone():
 def test_the_policy_beats_a_status_that_lags_it():
     capped = vpa(policies=[{"containerName": "*", "maxAllowed": {"cpu": "100m"}}])
     assert set(outcomes(plan(capped, pod(), pod("b"))).values()) == {"Settled"}
+
+
+@pytest.mark.parametrize("memory", ["100Mi", "100Mi/100Mi"], ids=["Burstable", "Guaranteed"])
+def test_a_pod_that_a_kept_limit_holds_below_its_target_says_so(memory):
+    kept = vpa("InPlace", cpu="200m", annotations={"podfit/cpu-limit": "keep"})
+    step = step_for(plan(kept, pod(cpu="100m/100m", memory=memory)))
+    assert step.message == "the container's limit holds app at cpu 100m, not 200m"
