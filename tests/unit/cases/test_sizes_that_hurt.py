@@ -56,7 +56,7 @@ def plan(vpa, *pods, **options):
 
 def in_place(vpa, pod, **options):
     """The pod's size once the updater has looked at it. It is never evicted."""
-    step = step_for(plan(vpa, pod, running("1m", "1Mi", "z"), **options))
+    step = step_for(plan(vpa, pod, running("1m", "1Mi", "z", pod={"nodeName": "other"}), **options))
     assert type(step).__name__ in ("Resize", "Wait")
     return shapes(step.goal if isinstance(step, Resize) else pod)
 
