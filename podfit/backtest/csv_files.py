@@ -12,18 +12,20 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Final, TextIO
+from typing import Any, Final, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from podfit.backtest.cells import DATE_ORDERS, read_amount, read_time
 from podfit.backtest.replay import Requests
-from podfit.backtest.usage import UNKNOWN, Integers, Workload, group
+from podfit.backtest.usage import UNKNOWN, Integers, Replicas, Workload, group
 from podfit.kubectl.output import counted
 from vpa_core.failure import Fatal
 
 COLUMNS: Final = ("workload", "timestamp_s", "cpu_millicores", "memory_bytes")
 REQUEST_COLUMNS: Final = ("workload", "timestamp_s", "cpu_request_millicores", "memory_request_bytes")
+REPLICA: Final = "replica"
 MOST_LINES: Final = 20_000_000
 LONGEST_LINE: Final = 65_536
 MOST_SPELLINGS: Final = 1_000_000
@@ -33,6 +35,7 @@ _MOST_TITLE_LINES: Final = 50
 _WHOLE_SECONDS: Final = re.compile("[0-9]{1,10}")
 _WHOLE: Final = re.compile("[0-9]{1,12}")
 _DECIMAL: Final = re.compile(r"[0-9]{1,12}(\.[0-9]*)?")
+_REPLICA_NUMBER: Final = re.compile("0*([0-9]+)(?:[.,]0+)?")
 # A spreadsheet stores a date as its number of days since 1900.
 _SERIAL_DAYS: Final = range(25_569, 73_051)
 _FEW_CORES: Final = 16
@@ -96,19 +99,29 @@ def read_usage(path: Path, warn: Callable[[str], None] = lambda _: None) -> list
         raise Fatal(f"cannot read {path}: {error.strerror}") from error
 
 
-def write_requests(file: TextIO, workloads: Sequence[Workload], requests: Sequence[Requests]) -> None:
+def write_requests(
+    file: TextIO, workloads: Sequence[Workload], requests: Sequence[Requests], *, by_pod: bool = False
+) -> None:
     """A row for each row of the input, in the same order."""
-    names = [f"'{w.name}" if w.name.startswith(_FORMULA_STARTS) else w.name for w in workloads]
+    header: list[str] = list(REQUEST_COLUMNS)
     columns = [
-        np.repeat(np.array(names, dtype=object), [len(workload.rows) for workload in workloads]),
+        np.repeat(_as_cells([w.name for w in workloads]), [len(w.rows) for w in workloads]),
         np.concatenate([workload.times for workload in workloads]),
         np.concatenate([series.cpu for series in requests]),
         np.concatenate([series.memory for series in requests]),
     ]
+    if by_pod:
+        replicas = [w.replicas or Replicas([""], np.zeros_like(w.rows)) for w in workloads]
+        header.insert(1, REPLICA)
+        columns.insert(1, np.concatenate([_as_cells(names)[positions] for names, positions in replicas]))
     order = np.concatenate([workload.rows for workload in workloads]).argsort()
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(REQUEST_COLUMNS)
+    writer.writerow(header)
     writer.writerows(zip(*(column[order].tolist() for column in columns), strict=True))
+
+
+def _as_cells(names: Sequence[str]) -> NDArray[Any]:
+    return np.array([f"'{n}" if n.startswith(_FORMULA_STARTS) else n for n in names], dtype=object)
 
 
 def _refuse_a_long_file(source: io.BufferedIOBase) -> None:
@@ -133,12 +146,16 @@ def _read(file: TextIO, warn: Callable[[str], None]) -> list[Workload]:
     plains = {"workload": None, "timestamp_s": _WHOLE_SECONDS}
     columns = [_Column(name, header.index(name), plains.get(name, plain)) for name in wanted]
     names, times, cpu, memory, *requests = columns
+    replica = _Column(REPLICA, header.index(REPLICA), None) if REPLICA in header else None
+    columns += [replica] if replica else []
+    row_lines = array("I")
     shape = _Shape(header, columns, separator)
     for line, row in _rows(lines, separator, header_line):
         # Files that were joined end to end repeat their header.
         if len(row) >= shape.needed and row[times.position][:1] in "tT" and _as_header(row) == header:
             continue
         shape.check(row, line)
+        row_lines.append(line)
         for column in columns:
             column.add(row[column.position].strip(), line)
     if not names.cells:
@@ -150,7 +167,11 @@ def _read(file: TextIO, warn: Callable[[str], None]) -> list[Workload]:
     amounts = _interpret([cpu, memory, *requests], [partial(read_amount, decimal_mark=m) for m in marks])
     if amounts[0].max() <= _FEW_CORES and (cpu.has_fractions or cpu.spellings):
         warn(f"cpu_millicores is never above {_FEW_CORES}. If those are cores, multiply them by 1000.")
-    return group(list(names.spellings), _owners(names), seconds, *amounts)
+    replicas = _replicas(replica) if replica else None
+    workloads = group(list(names.spellings), _owners(names), seconds, *amounts, replicas=replicas)
+    for workload in workloads:
+        _check_replicas(workload, np.asarray(row_lines)[workload.rows])
+    return workloads
 
 
 class _Shape:
@@ -215,7 +236,7 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             missing = min(missing, [name for name in COLUMNS if name not in header], key=len)
             if missing:
                 continue
-            if repeated := [name for name in (*COLUMNS, *REQUEST_COLUMNS) if header.count(name) > 1]:
+            if repeated := [name for name in (*COLUMNS, *REQUEST_COLUMNS, REPLICA) if header.count(name) > 1]:
                 raise _BadFile(f"line {number} names the column {repeated[0]} twice")
             return number, separator, header
     lacking = f"; it lacks {', '.join(missing)}" if len(missing) < len(COLUMNS) else ""
@@ -250,14 +271,51 @@ def _owners(names: _Column) -> Integers:
     for name, line in zip(names.spellings, names.first_lines, strict=True):
         if not name:
             raise _BadFile(f"line {line}: workload is empty")
-        if any(unicodedata.category(character) == "Cc" for character in name):
-            raise _BadFile(f"line {line}: workload {_shown(name)}holds a control character")
-        visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
-        first = seen.setdefault(visible.casefold().rstrip("."), name)
+        _refuse_controls(names.name, name, line)
+        first = seen.setdefault(_likeness(name), name)
         if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
             raise _BadFile(f"line {line}: workload {_shown(name)}is almost {first[:40]!r}; spell it one way")
         firsts.append(names.spellings[first])
     return names.values(firsts)
+
+
+def _replicas(column: _Column) -> Replicas:
+    for name, line in zip(column.spellings, column.first_lines, strict=True):
+        _refuse_controls(REPLICA, name, line)
+    composed = [unicodedata.normalize("NFC", name) for name in column.spellings]
+    positions = {name: position for position, name in enumerate(sorted(set(composed)))}
+    return Replicas(list(positions), column.values([positions[name] for name in composed]))
+
+
+def _check_replicas(workload: Workload, lines: Integers) -> None:
+    """A retyped or missing name must not split a replica, nor one name stand for two."""
+    if workload.replicas is None:
+        return
+    names, positions = workload.replicas
+    first_lines = np.full(len(names), MOST_LINES)
+    np.minimum.at(first_lines, positions, lines)
+    seen: dict[str, str] = {}
+    for line, name in sorted(zip(first_lines.tolist(), names, strict=True)):
+        if not name:
+            raise _BadFile(f"line {line}: replica is empty, but other rows of {workload.name!r} name theirs")
+        number = _REPLICA_NUMBER.fullmatch(likeness := _likeness(name))
+        if (first := seen.setdefault(number[1] if number else likeness, name)) != name:
+            raise _BadFile(f"line {line}: replica {_shown(name)}is almost {first[:40]!r}; spell it one way")
+    order = np.lexsort((lines, positions, workload.times))
+    (repeats,) = np.nonzero((np.diff(workload.times[order]) == 0) & (np.diff(positions[order]) == 0))
+    if repeats.size:
+        line, earlier = min(zip(lines[order[repeats + 1]], lines[order[repeats]], strict=True))
+        raise _BadFile(f"line {line} has the same workload, replica and time as line {earlier}")
+
+
+def _refuse_controls(column: str, name: str, line: int) -> None:
+    if any(unicodedata.category(character) == "Cc" for character in name):
+        raise _BadFile(f"line {line}: {column} {_shown(name)}holds a control character")
+
+
+def _likeness(name: str) -> str:
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
+    return visible.casefold().rstrip(".")
 
 
 def _interpret(columns: Sequence[_Column], readings: Sequence[Callable[[str], int]]) -> list[Integers]:

@@ -1,5 +1,6 @@
 """Plays one workload's usage through the recommender's estimators and the updater's sizing."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from podfit.backtest.usage import Integers, Workload
 from recommender.replay import CONTAINER, POD_MINIMUM, Replay
 from updater.explain import Policy, ResourceDiff, assess, diffs_of
-from vpa_core.api.meta import Annotations
+from vpa_core.api.meta import Annotations, OwnerReference
 from vpa_core.api.pod import Container, Pod, PodSpec, Resources
 from vpa_core.api.quantity import CPU, MAX_AMOUNT, MEMORY, Amounts
 from vpa_core.api.sizing_context import SizingContext
@@ -20,6 +21,7 @@ from vpa_core.sizing.running_pod import size_running_pod
 
 _POLICY: Final = Policy()
 _CONTEXT: Final = SizingContext()
+_OWNERS: Final = (OwnerReference("apps/v1", "StatefulSet", "replayed", controller=True),)
 _LONGEST_SAMPLE_MINUTES: Final = 60
 # Wider than any margin, so that the limit has room to fall and every kill is podfit's doing.
 _SUBMITTED_LIMIT_OVER_PEAK: Final = 4
@@ -33,18 +35,21 @@ class Requests:
     memory: Integers
     memory_limit: Integers | None = None
     """That of a twin which was submitted with a generous memory limit, equal to its request."""
+    by_pod: bool = False
+    """Each replica was sized apart."""
 
 
 class _ReplayedPod:
     """Goes through the code that sizes real pods, and is resized the moment that the updater wants it."""
 
-    def __init__(self, started: int, memory_limit: int | None = None) -> None:
+    def __init__(self, ordinal: int, started: int, memory_limit: int | None = None) -> None:
         """It is submitted at the pod minimum, or with a memory request equal to `memory_limit`."""
         limits = {MEMORY: memory_limit} if memory_limit else {}
         self.resources = Resources(Amounts.of(POD_MINIMUM | limits), Amounts.of(limits))
         pod = Pod(spec=PodSpec(containers=(Container(CONTAINER, self.resources),)))
         annotations = Annotations.kept(originals_to_record(pod))
-        self.pod = replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+        metadata = replace(pod.metadata, name=f"replayed-{ordinal}", owner_references=_OWNERS)
+        self.pod = replace(pod, metadata=replace(metadata, annotations=annotations))
         self._resized_at = started
         self._judged_by: Vpa | None = None
         self._diffs: list[ResourceDiff] = []
@@ -63,28 +68,41 @@ class _ReplayedPod:
             self._resized_at, self._judged_by = now, None
 
 
-def replay(workload: Workload, algorithms: Sequence[str], budget: int) -> dict[str, Requests]:
-    """By algorithm. Each round is decided before its samples are looked at."""
-    started, limit = int(workload.times[0]), _submitted_limit(workload)
-    twins = {name: (_ReplayedPod(started), _ReplayedPod(started, limit)) for name in algorithms}
-    recommender = Replay(algorithms, [twin.pod for twin in twins[algorithms[0]]], budget, started)
-    in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in algorithms}
-    working_set = 0
+def replay(
+    workload: Workload, algorithms: Sequence[str], budget: int, *, by_pod: bool = False
+) -> dict[str, Requests]:
+    """By algorithm. Each round is decided before its samples are looked at.
 
-    for now, minutes, cpu, memory in _rounds(workload):
-        for name, vpa in recommender.publish(now).items():
-            for twin in twins[name]:
-                twin.review(vpa, working_set, now)
-        for name, (plain, limited) in twins.items():
-            in_force[name] += [(plain.resources, limited.resources)] * len(cpu)
-        recommender.add_samples(now, minutes, cpu, memory)
-        working_set = max(memory)
+    With `by_pod`, each named replica is a pod of a StatefulSet. Otherwise one pod stands for them all.
+    """
+    by_pod = by_pod and workload.replicas is not None
+    started, limit = int(workload.times[0]), _submitted_limit(workload)
+    submitted = [_ReplayedPod(0, started).pod, _ReplayedPod(0, started, limit).pod]
+    recommender = Replay(algorithms, submitted, budget, started, by_pod=by_pod)
+    twins: dict[tuple[str, int], tuple[_ReplayedPod, _ReplayedPod]] = {}
+    in_force: dict[str, list[tuple[Resources, Resources]]] = {name: [] for name in algorithms}
+    working_sets: dict[int, int] = {}
+
+    for now, minutes, ordinals, cpu, memory in _rounds(workload):
+        vpas = recommender.publish(now)
+        latest = dict(zip(ordinals, memory, strict=True)) if by_pod else {0: max(memory)}
+        for name, ordinal in itertools.product(algorithms, latest):
+            if (name, ordinal) not in twins:
+                twins[name, ordinal] = _ReplayedPod(ordinal, now), _ReplayedPod(ordinal, now, limit)
+            plain, limited = twins[name, ordinal]
+            if vpa := vpas.get(name):
+                plain.review(vpa, working_sets.get(ordinal, 0), now)
+                limited.review(vpa, working_sets.get(ordinal, 0), now)
+            in_force[name] += [(plain.resources, limited.resources)] * (1 if by_pod else len(cpu))
+        recommender.add_samples(now, minutes, ordinals, cpu, memory)
+        working_sets |= latest
 
     return {
         name: Requests(
             cpu=np.array([plain.requests[CPU] for plain, _ in sizes]),
             memory=np.array([plain.requests[MEMORY] for plain, _ in sizes]),
             memory_limit=np.array([limited.limits[MEMORY] for _, limited in sizes]),
+            by_pod=by_pod,
         )
         for name, sizes in in_force.items()
     }
@@ -95,14 +113,16 @@ def _submitted_limit(workload: Workload) -> int:
     return min(max(generous, POD_MINIMUM[MEMORY]), MAX_AMOUNT)
 
 
-def _rounds(workload: Workload) -> Iterator[tuple[int, int, list[int], list[int]]]:
-    """Each time, the minutes of use that its samples stand for, and the replicas' CPU and memory."""
+def _rounds(workload: Workload) -> Iterator[tuple[int, int, Sequence[int], list[int], list[int]]]:
+    """Each time, the minutes that its samples stand for, and the replicas' ordinals, CPU and memory."""
     times, starts = np.unique(workload.times, return_index=True)
     spacing = np.diff(times, prepend=times[0])
     # The first sample after a gap counts for the usual spacing, not for the whole gap.
     spacing[2:] = np.minimum(spacing[2:], spacing[1:-1])
     minutes = (spacing / 60).round().clip(1, _LONGEST_SAMPLE_MINUTES).astype(int).tolist()
     cpu, memory = workload.cpu.tolist(), workload.memory.tolist()
+    named = workload.replicas.of_samples.tolist() if workload.replicas else None
     ends = [*starts[1:].tolist(), len(cpu)]
     for time, worth, start, end in zip(times.tolist(), minutes, starts.tolist(), ends, strict=True):
-        yield time, worth, cpu[start:end], memory[start:end]
+        ordinals = named[start:end] if named else range(end - start)
+        yield time, worth, ordinals, cpu[start:end], memory[start:end]

@@ -22,7 +22,8 @@ from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import CURRENT, Results, comparison, judge, scope
 from podfit.backtest.usage import Workload
 from podfit.kubectl.output import created, show_data
-from vpa_core.policy.fields import ALGORITHMS
+from vpa_core.failure import Fatal
+from vpa_core.policy.fields import ALGORITHMS, POD_SCOPE
 
 # With fewer, starting a process takes longer than it saves.
 _SAMPLES_PER_PROCESS: Final = 20_000
@@ -39,6 +40,7 @@ class Options:
     period: int
     step: int
     algorithm: str | None
+    scope: str
     resize_budget: int
     output: str
     requests_out: Path | None
@@ -52,6 +54,8 @@ class Options:
             return "--prometheus needs --namespace"
         if self.file and self.namespace:
             return "--namespace goes with --prometheus, not with FILE"
+        if self.prometheus and self.scope == POD_SCOPE:
+            return "--scope=pod needs a FILE with the column replica"
         if self.requests_out and not self.algorithm:
             return "--requests-out needs --algorithm=classic or --algorithm=adaptive"
         paths = [os.path.realpath(path) for path in (self.file, self.requests_out, self.html) if path]
@@ -65,13 +69,17 @@ class Options:
 
 def run(options: Options) -> None:
     algorithms = [options.algorithm] if options.algorithm else ALGORITHMS
-    console = Console(stderr=True)
+    console, by_pod = Console(stderr=True), options.scope == POD_SCOPE
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Reading", total=None)
         workloads = _read(options, lambda warning: console.print(f"Warning: {warning}", highlight=False))
+        if by_pod and not any(workload.replicas for workload in workloads):
+            raise Fatal(f"{options.file}: --scope=pod needs the column replica, to tell whose each row is")
         progress.update(task, description="Replaying", total=sum(len(w.times) for w in workloads))
         replays = []
-        for index, requests in enumerate(replay_all(workloads, algorithms, options.resize_budget)):
+        for index, requests in enumerate(
+            replay_all(workloads, algorithms, options.resize_budget, by_pod=by_pod)
+        ):
             requested = workloads[index].requested
             replays.append({CURRENT: Requests(*requested), **requests} if requested else requests)
             progress.advance(task, len(workloads[index].times))
@@ -80,7 +88,9 @@ def run(options: Options) -> None:
         progress.update(task, description="Writing")
         if options.requests_out and options.algorithm:
             with created(options.requests_out) as file:
-                write_requests(file, workloads, [requests[options.algorithm] for requests in replays])
+                write_requests(
+                    file, workloads, [requests[options.algorithm] for requests in replays], by_pod=by_pod
+                )
         if options.html:
             from podfit.backtest.report import render
 
@@ -95,10 +105,10 @@ def run(options: Options) -> None:
 
 
 def replay_all(
-    workloads: Sequence[Workload], algorithms: Sequence[str], budget: int
+    workloads: Sequence[Workload], algorithms: Sequence[str], budget: int, *, by_pod: bool = False
 ) -> Iterator[dict[str, Requests]]:
     """In the order of `workloads`."""
-    play = partial(replay, algorithms=algorithms, budget=budget)
+    play = partial(replay, algorithms=algorithms, budget=budget, by_pod=by_pod)
     worthwhile = sum(len(workload.times) for workload in workloads) // _SAMPLES_PER_PROCESS
     processes = min(os.cpu_count() or 1, len(workloads), worthwhile, _MOST_PROCESSES)
     if processes < 2:

@@ -113,13 +113,9 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
     elapsed = workload.times - workload.times[0]
     scored = elapsed >= warm_up
     days = elapsed[scored] // DAY
-    # Real replicas can differ from each other, which is no resize.
-    moments, starts = np.unique(elapsed, return_index=True)
-    cpu_moves, memory_moves = (
-        np.diff(np.maximum.reduceat(r, starts)) != 0 for r in (requests.cpu, requests.memory)
-    )
-    resized_at, limit = moments[1:][cpu_moves | memory_moves], requests.memory_limit
-    within_a_day = resized_at.searchsorted(resized_at + DAY) - np.arange(len(resized_at))
+    pods, limit = _pods(workload, requests), requests.memory_limit
+    resizes = [_resizes(elapsed[rows], requests.cpu[rows], requests.memory[rows]) for rows in pods]
+    pod_days = sum(max(int(elapsed[rows[-1]] - max(elapsed[rows[0]], warm_up)), 0) for rows in pods) / DAY
     return Score(
         cpu_reserved=_reserved(requests.cpu[scored], workload.cpu[scored]),
         cpu_slack=_slack(requests.cpu[scored], workload.cpu[scored]),
@@ -127,11 +123,30 @@ def _score(workload: Workload, requests: Requests, warm_up: int) -> Score:
         memory_reserved=_reserved(requests.memory[scored], workload.memory[scored]),
         memory_slack=_slack(requests.memory[scored], workload.memory[scored]),
         memory_days_short=_share_of_days(days, (workload.memory > requests.memory)[scored]),
-        resizes_per_day=int((resized_at >= warm_up).sum()) / max(int(elapsed[-1] - warm_up) / DAY, 1),
-        most_resizes_in_a_day=int(within_a_day.max(initial=0)),
+        resizes_per_day=sum(int((times >= warm_up).sum()) for times in resizes) / max(pod_days, 1),
+        most_resizes_in_a_day=max(map(_most_in_a_day, resizes)),
         memory_limit_reserved=None if limit is None else _reserved(limit[scored], workload.memory[scored]),
         memory_days_killed=None if limit is None else _share_of_days(days, (workload.memory > limit)[scored]),
     )
+
+
+def _pods(workload: Workload, requests: Requests) -> list[Integers]:
+    """The samples of each pod that is resized on its own."""
+    if not (requests.by_pod and workload.replicas):
+        return [np.arange(len(workload.times))]
+    order = workload.replicas.of_samples.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(workload.replicas.of_samples[order])) + 1)
+
+
+def _resizes(times: Integers, cpu: Integers, memory: Integers) -> Integers:
+    """When a request changed. Real replicas can differ from each other, which is no resize."""
+    moments, starts = np.unique(times, return_index=True)
+    cpu_moves, memory_moves = (np.diff(np.maximum.reduceat(r, starts)) != 0 for r in (cpu, memory))
+    return moments[1:].compress(cpu_moves | memory_moves)
+
+
+def _most_in_a_day(times: Integers) -> int:
+    return int((times.searchsorted(times + DAY) - np.arange(len(times))).max(initial=0))
 
 
 def _share_of_days(days: Integers, happened: NDArray[np.bool_]) -> float:

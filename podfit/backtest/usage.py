@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,12 @@ Integers = NDArray[np.int64]
 
 UNKNOWN = -1
 """A request that the source leaves out, unlike one of zero."""
+
+
+class Replicas(NamedTuple):
+    names: Sequence[str]
+    of_samples: Integers
+    """Positions in `names`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,8 @@ class Workload:
     """Where each sample was in the input."""
     requested: tuple[Integers, Integers] | None = None
     """The CPU and memory that each sample's container really requested, if the source tells."""
+    replicas: Replicas | None = None
+    """Whose each sample is, if the source tells."""
 
 
 def group(
@@ -33,6 +42,7 @@ def group(
     cpu: Integers,
     memory: Integers,
     *requested: Integers,
+    replicas: Replicas | None = None,
 ) -> list[Workload]:
     """From columns in any order. `owners` are positions in `names`, and `requested` is CPU and memory."""
     # Replicas are ranked by use, so that the order of the input changes no result.
@@ -41,8 +51,16 @@ def group(
     workloads = []
     for rows in parts:
         known = (_filled(requested[0][rows]), _filled(requested[1][rows])) if requested else None
-        workloads.append(Workload(names[owners[rows[0]]], times[rows], cpu[rows], memory[rows], rows, known))
+        name, own = names[owners[rows[0]]], _among(replicas, rows) if replicas else None
+        workloads.append(Workload(name, times[rows], cpu[rows], memory[rows], rows, known, own))
     return sorted(workloads, key=lambda workload: workload.name)
+
+
+def _among(replicas: Replicas, rows: Integers) -> Replicas | None:
+    """Those of one workload. None if they have no names."""
+    present, positions = np.unique(replicas.of_samples[rows], return_inverse=True)
+    names = [replicas.names[position] for position in present]
+    return Replicas(names, positions) if any(names) else None
 
 
 def _filled(requests: Integers) -> Integers:

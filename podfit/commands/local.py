@@ -63,6 +63,13 @@ def demo(keep: bool, kubernetes_version: str) -> int:
 )
 @click.option("--algorithm", type=click.Choice(ALGORITHMS), help="Replay only this one.")
 @click.option(
+    "--scope",
+    type=click.Choice(["workload", "pod"]),
+    default="workload",
+    show_default=True,
+    help="With pod, size each replica apart. FILE then needs the column replica.",
+)
+@click.option(
     "--resize-budget",
     type=click.IntRange(1),
     default=DEFAULT_RESIZE_BUDGET,

@@ -67,6 +67,37 @@ def test_requests_come_row_for_row_and_start_at_the_pod_minimum(usage, tmp_path,
     assert all(500 < int(cpu) <= 600 for name, time, cpu, _ in rows if "web" in name and int(time) > 3600)
 
 
+@pytest.mark.parametrize("algorithm", ["classic", "adaptive"])
+def test_with_the_pod_scope_each_replica_gets_a_request_of_its_own(tmp_path, capsys, algorithm):
+    loads = {("db", "=hot"): 2000, ("db", "cold"): 100, ("web", ""): 500}
+    rows = [
+        f"{w},{time},{cpu},{2**29},{r}" for time in range(0, 3 * 86400, 1800) for (w, r), cpu in loads.items()
+    ]
+    (tmp_path / "usage.csv").write_text("\n".join([f"{HEADER},replica", *rows]))
+    out, written, scores = tmp_path / "requests.csv", {}, {}
+    for scope in ("workload", "pod"):
+        flags = [f"--scope={scope}", f"--algorithm={algorithm}", f"--requests-out={out}", "-o", "json"]
+        assert main(["backtest", str(tmp_path / "usage.csv"), *flags]) == 0
+        written[scope] = list(csv.DictReader(out.read_text().splitlines()))
+        scores[scope] = json.loads(capsys.readouterr().out)["by_workload"]
+
+    assert "replica" not in written["workload"][0]
+    assert list(written["pod"][0])[:3] == ["workload", "replica", "timestamp_s"]
+    assert all(int(row["cpu_request_millicores"]) > 2000 for row in written["workload"][-3:-1])
+    last = {row["replica"]: int(row["cpu_request_millicores"]) for row in written["pod"][-3:]}
+    assert last == pytest.approx({"'=hot": 2300, "cold": 115, "": 560}, rel=0.1)
+    assert (
+        scores["pod"]["db"][algorithm]["cpu_reserved"]
+        < 0.7 * scores["workload"]["db"][algorithm]["cpu_reserved"]
+    )
+    assert scores["pod"]["web"] == scores["workload"]["web"]
+
+
+def test_the_pod_scope_is_refused_for_a_file_that_names_no_replica(usage, capsys):
+    assert main(["backtest", str(usage), "--scope=pod"]) == 1
+    assert "--scope=pod needs the column replica" in capsys.readouterr().err
+
+
 def test_the_report_loads_nothing_and_shows_names_as_text(usage, tmp_path):
     out = tmp_path / "report.html"
     assert main(["backtest", str(usage), "--html", str(out), "--plots=1"]) == 0
@@ -101,6 +132,8 @@ def test_one_sample_is_enough_to_run(tmp_path, capsys):
         ("a.csv --requests-out=b.csv", "needs --algorithm"),
         ("a.csv --algorithm=classic --requests-out=./a.csv", "must be different files"),
         ("a.csv --html=absent/b.html", "there is no folder absent"),
+        ("--prometheus=http://p -n a --scope=pod", "needs a FILE with the column replica"),
+        ("a.csv --scope=zone", "is not one of 'workload', 'pod'"),
         ("a.csv --resize-budget=0", "x>=1"),
     ],
 )

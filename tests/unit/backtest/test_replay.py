@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from podfit.backtest import run
 from podfit.backtest.replay import Requests, replay
 from podfit.backtest.scores import Score, judge
-from podfit.backtest.usage import Workload
+from podfit.backtest.usage import Replicas, Workload
 from recommender.replay import BOUNDS_TOLERANCE
 from recommender.settings import Settings
 
@@ -108,6 +108,33 @@ def test_several_processes_give_what_one_gives(monkeypatch):
     monkeypatch.setattr(run, "_SAMPLES_PER_PROCESS", 200)
     monkeypatch.setattr(run.os, "cpu_count", lambda: 2)
     assert [as_lists(replayed) for replayed in run.replay_all(workloads, BOTH, 24)] == expected
+
+
+def replicated(samples):
+    """Each sample ends with its replica's ordinal."""
+    times, cpu, memory, ordinals = np.array(samples).T
+    replicas = Replicas([str(ordinal) for ordinal in range(ordinals.max() + 1)], ordinals)
+    return Workload("db", times, cpu, memory, np.arange(len(samples)), replicas=replicas)
+
+
+def test_a_late_replica_starts_at_the_workloads_target_and_earns_its_size_in_a_day():
+    loads = [(0, 0, 2000), (1, 2 * DAY, 100)]
+    times = range(0, 4 * DAY, 1800)
+    db = replicated(
+        [(t, cpu, 512 * MIB, ordinal) for t in times for ordinal, born, cpu in loads if t >= born]
+    )
+    requests = replay(db, ["classic"], 24, by_pod=True)["classic"]
+    late = db.replicas.of_samples == 1
+    assert (requests.cpu[late & (db.times < 3 * DAY)] > 2000).all()
+    assert requests.cpu[late][-1] < 130 < 2000 < requests.cpu[~late][-1]
+
+
+def test_resizes_are_counted_for_each_pod_that_is_sized_apart():
+    db = replicated([(time, 1, 1, ordinal) for time in (0, DAY, DAY + 60, 2 * DAY) for ordinal in (0, 1)])
+    # The larger replica never moves, and the smaller one moves twice.
+    requests = Requests(np.array([900, 100, 900, 100, 900, 200, 900, 300]), np.ones(8), by_pod=True)
+    score = judge([db], [{"classic": requests}]).algorithms["classic"]
+    assert (score.resizes_per_day, score.most_resizes_in_a_day) == (1, 2)
 
 
 def test_scores_worked_by_hand():

@@ -9,6 +9,7 @@ from vpa_core.failure import Fatal
 HEADER = "workload,timestamp_s,cpu_millicores,memory_bytes\n"
 SEMICOLONS = HEADER.replace(",", ";")
 NOTED = HEADER.replace("\n", ",note\n")
+REPLICAS = HEADER.replace("\n", ",replica\n")
 NOON = 1769860800  # 2026-01-31T12:00:00Z
 
 
@@ -47,6 +48,14 @@ def test_rows_are_sorted_and_one_date_settles_the_order_of_all(tmp_path):
         ("a", [NOON], [1], [10]),
         ("b", [NOON, NOON + 86400], [2, 3], [20, 30]),
     ]
+
+
+def test_replicas_belong_to_their_workload_which_need_not_name_any(tmp_path):
+    rows = "a,0,1,9,x\na,0,1,1,y\nb,0,1,1,X\nc,0,1,1,\nc,0,1,1,\na,60,1,1,x\n"
+    (tmp_path / "usage.csv").write_text(REPLICAS + rows)
+    a, b, c = read_usage(tmp_path / "usage.csv")
+    assert [a.replicas.names[position] for position in a.replicas.of_samples] == ["y", "x", "x"]
+    assert (b.replicas.names, c.replicas) == (["X"], None)
 
 
 def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
@@ -89,6 +98,13 @@ def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
         (f"{HEADER}a,1/2/2026 12:00,1,1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1.250;1\n", "line 2: .* can be read in two ways"),
         (f"{SEMICOLONS}a;0;1,5;1\na;1;x;1\n", "line 3: cpu_millicores 'x'"),
+        (REPLICAS.replace("\n", ",Replica\n"), "line 1 names the column replica twice"),
+        (f"{REPLICAS}a,0,1,1,0\na,60,1,1,\n", "line 3: replica is empty, but other rows of 'a' name"),
+        (f"{REPLICAS}a,0,1,1,1\na,60,1,1,01.0\n", "line 3: replica '01.0' is almost '1'"),
+        (f"{REPLICAS}a,0,1,1,node\na,60,1,1,Node\n", "line 3: replica 'Node' is almost 'node'"),
+        (f"{REPLICAS}a,0,1,1,\x1b\n", "line 2: replica .* holds a control character"),
+        (f"{REPLICAS}a,0,9,9,0\na,0,5,5,1\n\na,0,1,1,0\n", "line 5 has the same .* time as line 2"),
+        (f"{REPLICAS}a,0,1,5,1000,0\n", "line 2 has 6 cells"),
         (HEADER + "a" * 70000, "line 2 is longer than"),
         (HEADER.encode("utf-16"), "not UTF-8"),
         (gzip.compress(HEADER.encode() * 9, mtime=0)[:-12], "damaged gzip"),
