@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from typing import Final
 
 from recommender.estimators.adaptive.forecast import Basis
+from recommender.estimators.adaptive.memory import LEAST_FALL, LEAST_RISE, memory_need
 from recommender.estimators.adaptive.state import AdaptiveState, Held
 from recommender.estimators.percentile import as_uncapped_target, estimate
 from recommender.history.aggregate import History
 from recommender.history.tuning import MIB, Rules, amount
 from vpa_core.api.quantity import CPU
 
-# The least changes that are worth a resize of their own, as logarithms.
+# The least change that is worth a resize of its own, as a logarithm.
 _CPU_STEP: Final = 0.02
-_MEMORY_RISE: Final = 0.03
-_MEMORY_FALL: Final = 0.1
 _MEMORY_URGENCY: Final = 20.0
+# A fall mostly waits for a resize that CPU needs anyway.
+_MEMORY_THRIFT: Final = 0.3
 
 
 @dataclass(slots=True)
@@ -34,12 +35,14 @@ class Proposal:
     """The logarithm of the ratio to the held target, with both clamped to the VPA's policy."""
     loss: float = 0.0
     """The cost of keeping the held target, in typical requests left idle."""
+    is_pressing: bool = False
+    """Memory use has taken over half of the headroom that it should have."""
 
     @property
     def is_worthwhile(self) -> bool:
         if self.resource == CPU:
             return abs(self.change) > _CPU_STEP
-        return not -_MEMORY_FALL <= self.change <= _MEMORY_RISE
+        return not -LEAST_FALL <= self.change <= LEAST_RISE
 
     def follow_use(self, now: float) -> None:
         if self.resource == CPU:
@@ -64,7 +67,7 @@ class Proposal:
         held = self.held
         self.state.regret[self.resource] = 0.0
         # When another resource causes a resize, memory is not lowered with it by a trivial amount.
-        if held and self.resource != CPU and -_MEMORY_RISE < self.change <= 0:
+        if held and self.resource != CPU and -LEAST_RISE < self.change <= 0:
             return
         lowest = min(self._capped(self.amount), held.lowest) if held else self._capped(self.amount)
         self.state.held[self.resource] = Held(self.amount, self.basis, self.base, lowest)
@@ -77,10 +80,12 @@ class Proposal:
             self.loss = forecast.loss(prediction, self._capped(held.amount), self._capped(self.amount))
 
     def _follow_memory(self) -> None:
-        peak, margin = self.state.memory_peaks.memory_need()
-        self._propose(math.ceil(peak * (1 + margin) / MIB) * MIB, Basis.DAILY_PEAKS, peak)
+        seen = self.state.memory.evidence(self.state.memory_peaks)
+        need = memory_need(seen)
+        self._propose(math.ceil(math.exp(need.wanted) / MIB) * MIB, need.basis, math.exp(need.base) + 0.5)
         if self.is_worthwhile:
-            self.loss = _MEMORY_URGENCY * self.change if self.change > 0 else -self.change
+            self.is_pressing = self.change > (need.wanted - seen.recent) / 2
+            self.loss = self.change * (_MEMORY_URGENCY if self.change > 0 else -_MEMORY_THRIFT)
 
     def _propose(self, wanted: float, basis: Basis, base: float) -> None:
         self.amount = as_uncapped_target(max(amount(wanted), 1), self.resource, self.rules, self.containers)

@@ -29,6 +29,8 @@ _PRICE_AT_HALF_BUDGET: Final = 0.42
 _PRICE_STEEPNESS: Final = 9.0
 # Even with the whole budget left, a resize is priced as if this share were spent.
 _LEAST_SPENT: Final = 0.3
+# Memory pays the price for the last few resizes, since the very last holds CPU at the classic target.
+_KEPT_FOR_CPU: Final = 2
 
 
 def start(history: History, now: float) -> AdaptiveState:
@@ -77,7 +79,10 @@ def schedule(
     # The budget's last resize is reserved for growth.
     may_fall = left > 1 or budget == 1
 
-    if left > 0 and any(_is_due(proposal, price, may_fall) for proposal in proposals):
+    # Waiting for regret to reach the price would let memory pass its request.
+    is_pressing = left > _KEPT_FOR_CPU and any(proposal.is_pressing for proposal in proposals)
+
+    if is_pressing or (left > 0 and any(_is_due(proposal, price, may_fall) for proposal in proposals)):
         resizes.append(now)
     else:
         # A container that is new to the workload arrives with new pods, so its first target is no resize.

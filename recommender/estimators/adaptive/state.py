@@ -7,6 +7,7 @@ import msgspec
 
 from recommender.estimators.adaptive import stored
 from recommender.estimators.adaptive.forecast import MINUTE, Basis, CpuForecast
+from recommender.estimators.adaptive.memory import MemoryForecast
 from recommender.estimators.adaptive.peaks import DailyPeaks
 from recommender.history.aggregate import History, SavedState
 from vpa_core.api.codec import Malformed, decode
@@ -32,6 +33,7 @@ class Held(msgspec.Struct, frozen=True, gc=False):
 class AdaptiveState(msgspec.Struct, gc=False):
     cpu: CpuForecast = msgspec.field(default_factory=CpuForecast)
     cpu_peaks: DailyPeaks = msgspec.field(default_factory=DailyPeaks)
+    memory: MemoryForecast = msgspec.field(default_factory=MemoryForecast)
     memory_peaks: DailyPeaks = msgspec.field(default_factory=DailyPeaks)
     seen_at: float = 0.0
     spacing: float = 0.0
@@ -64,6 +66,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
             self.cpu.add(now, busy, seconds)
             self.cpu_peaks.add(now, max(cpu))
         if memory:
+            self.memory.add(now, max(memory))
             self.memory_peaks.add(now, max(memory))
 
     def is_silent(self, now: float) -> bool:
@@ -82,6 +85,7 @@ class AdaptiveState(msgspec.Struct, gc=False):
             held={name: msgspec.structs.astuple(held) for name, held in self.held.items()},
             regret=self.regret,
             resizes=list(self.resizes),
+            memory=stored.save_memory(self.memory),
         )
         return msgspec.json.encode(saved)
 
@@ -103,6 +107,7 @@ def _decode(text: bytes) -> AdaptiveState | None:
     return AdaptiveState(
         cpu=stored.load_forecast(saved.cpu),
         cpu_peaks=DailyPeaks(today=saved.cpu_peaks[0], days=saved.cpu_peaks[1]),
+        memory=stored.load_memory(saved.memory),
         memory_peaks=DailyPeaks(today=saved.memory_peaks[0], days=saved.memory_peaks[1]),
         seen_at=saved.seen_at,
         spacing=saved.spacing,

@@ -10,8 +10,9 @@ from msgspec import Meta
 
 from recommender.estimators.adaptive.forecast import Basis, CpuForecast
 from recommender.estimators.adaptive.headroom import MARGINS, Headroom
+from recommender.estimators.adaptive.memory import MemoryForecast
 from recommender.estimators.adaptive.pattern import SLOTS, DailyPattern
-from recommender.estimators.adaptive.peaks import DAYS
+from recommender.estimators.adaptive.peaks import DAYS, DailyPeaks
 
 DIGITS: Final = 4
 
@@ -50,7 +51,15 @@ class _Cpu(msgspec.Struct, rename="camel"):
     bursts: _Window
 
 
-class StoredState(msgspec.Struct, rename="camel"):
+class _Memory(msgspec.Struct, rename="camel"):
+    jumps: _Peaks
+    last: _Count
+    hours_seen: _Count
+    open_hour: tuple[_Count, _Count]
+    """Its number and peak."""
+
+
+class StoredState(msgspec.Struct, rename="camel", omit_defaults=True):
     version: Literal[1]
     seen_at: _Seconds
     spacing: _Seconds
@@ -60,6 +69,7 @@ class StoredState(msgspec.Struct, rename="camel"):
     held: dict[str, tuple[_Positive, Basis, _Count, _Count]]
     regret: dict[str, float]
     resizes: list[_Seconds]
+    memory: _Memory | None = None
 
 
 def save_forecast(forecast: CpuForecast) -> _Cpu:
@@ -85,6 +95,30 @@ def load_forecast(saved: _Cpu) -> CpuForecast:
         margin=saved.margin,
         recent=saved.recent,
         bursts=saved.bursts,
+    )
+
+
+def save_memory(forecast: MemoryForecast) -> _Memory | None:
+    if not forecast.hours_seen:
+        return None
+    return _Memory(
+        jumps=(forecast.jumps.today, forecast.jumps.days),
+        last=forecast.last_bytes,
+        hours_seen=forecast.hours_seen,
+        open_hour=(forecast.hour, forecast.peak_bytes),
+    )
+
+
+def load_memory(saved: _Memory | None) -> MemoryForecast:
+    if saved is None:
+        return MemoryForecast()
+    hour, peak = saved.open_hour
+    return MemoryForecast(
+        jumps=DailyPeaks(today=saved.jumps[0], days=saved.jumps[1]),
+        last_bytes=saved.last,
+        hour=hour,
+        hours_seen=saved.hours_seen,
+        peak_bytes=peak,
     )
 
 

@@ -183,14 +183,40 @@ def test_the_bounds_hold_every_past_target_and_the_known_peak(rules):
 
 
 def test_memory_rises_with_the_first_high_sample_and_takes_days_to_fall():
-    workload = Workload().run(8 * DAY, cpu=100, memory=1000 * MIB)
-    assert 1080 * MIB <= workload.target(MEMORY) <= 1120 * MIB
-    workload.run(5 * MINUTE, cpu=100, memory=2000 * MIB).run(5 * MINUTE, cpu=100, memory=1000 * MIB)
+    workload = Workload(step=900).run(8 * DAY, cpu=100, memory=1000 * MIB)
+    assert 1020 * MIB <= workload.target(MEMORY) <= 1070 * MIB
+    workload.run(900, cpu=100, memory=2000 * MIB).run(900, cpu=100, memory=1000 * MIB)
     assert workload.target(MEMORY) > 2300 * MIB
-    assert workload.run(DAY, cpu=100, memory=1000 * MIB).target(MEMORY) > 2300 * MIB
+    assert workload.run(DAY, cpu=100, memory=1000 * MIB).target(MEMORY) > 2100 * MIB
     assert workload.run(5 * DAY, cpu=100, memory=1000 * MIB).target(MEMORY) > 1500 * MIB
     assert workload.published()["app"][MEMORY].upper >= 2300 * MIB
-    assert workload.run(3 * DAY, cpu=100, memory=1000 * MIB).target(MEMORY) < 1120 * MIB
+    assert workload.run(3 * DAY, cpu=100, memory=1000 * MIB).target(MEMORY) < 1070 * MIB
+
+
+def test_memory_that_jumps_to_its_peak_gets_more_headroom_than_memory_that_creeps_there():
+    creeping = Workload().run(
+        2 * DAY, cpu=100, memory=lambda t: (850 + 150 * math.cos(t / DAY * math.tau)) * MIB
+    )
+    jumping = Workload().run(2 * DAY, cpu=100, memory=lambda t: (700 if t % HOUR < HOUR / 2 else 1000) * MIB)
+    assert (
+        1020 * MIB < creeping.target(MEMORY) < 1080 * MIB < 1130 * MIB < jumping.target(MEMORY) < 1230 * MIB
+    )
+
+
+@pytest.mark.parametrize(("doubling", "step"), [(30 * DAY, 900), (2 * DAY, 300), (3 * HOUR, 300)])
+def test_the_memory_target_stays_ahead_of_growth(doubling, step):
+    workload = Workload(step=step).run(1.5 * DAY, cpu=100, memory=1000 * MIB)
+    for since in range(0, min(2 * doubling, 4 * DAY), step):
+        used = 1000 * MIB * 2 ** (since / doubling)
+        assert workload.run(step, cpu=100, memory=used).target(MEMORY) > used
+
+
+def test_memory_that_nears_its_target_does_not_wait_while_resizes_are_dear():
+    workload = Workload(step=60).run(HOUR, cpu=200, memory=1000 * MIB)
+    workload.histories["app"].estimator_state.resizes = (workload.now,) * 19
+    for minute in range(12):
+        used = (1000 + 25 * minute) * MIB
+        assert workload.run(MINUTE, cpu=200, memory=used).target(MEMORY) > used
 
 
 def test_days_without_samples_do_not_wear_a_memory_peak_away():
@@ -205,6 +231,13 @@ def test_a_workload_that_switches_keeps_the_peaks_in_its_classic_history():
     published = workload.run(HOUR, cpu=100, memory=300 * MIB).published()["app"]
     assert published[MEMORY].target > 2000 * MIB
     assert published[CPU].target < 150 < 3000 < published[CPU].upper
+
+
+def test_a_workload_that_switches_keeps_wide_headroom_until_it_has_been_watched_for_a_day():
+    workload = Workload(step=900).run(2 * DAY, cpu=100, memory=1000 * MIB)
+    workload.histories["app"].estimator_state = None
+    assert workload.run(23 * HOUR, cpu=100, memory=1000 * MIB).target(MEMORY) > 1140 * MIB
+    assert workload.run(4 * HOUR, cpu=100, memory=1000 * MIB).target(MEMORY) < 1110 * MIB
 
 
 def test_a_resource_that_is_left_out_keeps_every_classic_number():

@@ -88,8 +88,8 @@ def test_each_target_is_explained_in_a_sentence():
         "True",
         "CPUAndMemory",
         "Container app gets 2103m of CPU: use reached 2000m at this time on each of the last two days, "
-        "plus 5% headroom. Container app gets 573Mi of memory: its recent daily peaks come to 500Mi, "
-        "plus 15% headroom.",
+        "plus 5% headroom. Container app gets 520Mi of memory: its recent daily peaks come to 500Mi, "
+        "plus 4% headroom.",
     )
 
 

@@ -46,11 +46,12 @@ def test_a_state_of_the_first_release_still_knows_its_target_budget_and_peak():
     workload = Workload().run(5 * MINUTE, cpu=200)
     state = state_of(restart(workload, lambda extras: extras.update(adaptive=json.loads(FROZEN))))
     assert state.held[CPU] == Held(212, Basis.EXPECTED, 203, 211)
-    assert len(state.resizes) == 13
+    assert (len(state.resizes), state.held["memory"].amount) == (13, 568 * MIB)
     workload.time = 2 * DAY + 8 * HOUR
     published = workload.run(55 * MINUTE, cpu=200).published()["app"]
     assert published["cpu"].target == pytest.approx(2100, abs=5)
-    assert published["memory"].target == pytest.approx(568 * MIB, rel=0.02)
+    # Its jumps are not known yet, so its headroom stays wide.
+    assert published["memory"].target == pytest.approx(575 * MIB, rel=0.02)
 
 
 @pytest.mark.parametrize("is_read", [True, False])
@@ -72,6 +73,13 @@ def test_restarts_change_no_target():
     assert restarted.targets == pytest.approx(unbroken.targets, abs=1)
 
 
+def test_a_restart_keeps_what_is_known_of_memory():
+    workload = Workload(step=900).run(1.2 * DAY, cpu=200, memory=lambda time: 2**29 + time * 7919 % 2**28)
+    before = workload.histories["app"].estimator_state.memory
+    assert before.jumps.highest > 0
+    assert state_of(restart(workload)).memory == before
+
+
 def test_the_state_stays_small_and_a_classic_checkpoint_has_none():
     workload = Workload().run(9 * DAY, cpu=lambda time: 100 + time * 7919 % 3001)
     assert len(workload.histories["app"].estimator_state.encode()) < 3000
@@ -87,6 +95,7 @@ def test_the_state_stays_small_and_a_classic_checkpoint_has_none():
         lambda state: state["cpu"].update(level=1e6),
         lambda state: state["cpu"].update(exceeded=[0.5]),
         lambda state: state["cpu"]["pattern"].update(surges={"48": [1, 1]}),
+        lambda state: state["memory"].update(jumps=[0, [-1]]),
         lambda state: state["held"].update(cpu=[0, "Expected", 0, 0]),
     ],
 )
