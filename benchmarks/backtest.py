@@ -1,6 +1,6 @@
-"""Scores both algorithms and several margins for a memory limit on each usage file in a folder.
+"""Scores both algorithms, their peers, and margins for a memory limit on each usage file in a folder.
 
-It also measures what the adaptive algorithm costs.
+It also compares the scopes where a file names replicas, and measures what the adaptive algorithm costs.
 
 Usage: python -m benchmarks.backtest FOLDER
 """
@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.fit_memory import is_held_out
+from benchmarks.peers import PEERS, replay_peer
 from podfit.backtest.csv_files import read_usage
 from podfit.backtest.replay import Requests
 from podfit.backtest.run import replay_all
@@ -32,6 +34,8 @@ from vpa_core.api.quantity import RESOURCES
 from vpa_core.policy.fields import DEFAULT_RESIZE_BUDGET
 
 _COMPARED = ("cpu_reserved", "cpu_samples_short", "memory_reserved", "memory_days_short")
+# Only these kinds have replicas that last. The traces name workloads after their kind.
+_SIZED_APART = ("daemonset", "statefulset")
 _RESAMPLES = 5000
 _WORKLOADS = 5000
 _ROUNDS = 10
@@ -64,6 +68,8 @@ def _score(path: Path) -> None:
     started, spent = time.monotonic(), _cpu_seconds()
     workloads = read_usage(path)
     replays = list(replay_all(workloads, (CLASSIC, ADAPTIVE), DEFAULT_RESIZE_BUDGET))
+    for workload, replay in zip(workloads, replays, strict=True):
+        replay.update({name: replay_peer(workload, peer) for name, peer in PEERS.items()})
     results = judge(workloads, replays)
     print(f"{path.name}: {scope(results)}")
     print(f"  took {time.monotonic() - started:.0f} s, and {_cpu_seconds() - spent:.0f} CPU-seconds")
@@ -72,7 +78,55 @@ def _score(path: Path) -> None:
     for field in _COMPARED:
         low, high = _interval(results, field)
         print(f"  90% interval of the change in {field}: {low:+.1%} to {high:+.1%}")
+    for part, held_out in (("Fitted", False), ("Held out", True)):
+        chosen = [i for i in range(len(workloads)) if is_held_out(i) == held_out]
+        _compare_memory(part, [workloads[i] for i in chosen], [replays[i] for i in chosen])
+    if chosen := [i for i, w in enumerate(workloads) if w.replicas and w.name.startswith(_SIZED_APART)]:
+        _compare_scopes([workloads[i] for i in chosen], [replays[i] for i in chosen])
     _compare_margins(workloads, [replay[CLASSIC] for replay in replays])
+
+
+def _compare_memory(part: str, workloads: Sequence[Workload], replays: Sequence[dict[str, Requests]]) -> None:
+    if not workloads:
+        return
+    scores = judge(workloads, replays).algorithms
+    change = (scores[ADAPTIVE].memory_reserved or 1) / (scores[CLASSIC].memory_reserved or 1) - 1
+    classic, adaptive = (_days_short(workloads, [r[name] for r in replays]) for name in (CLASSIC, ADAPTIVE))
+    print(f"  {part}: memory reserved {change:+.1%}, days short {adaptive} against {classic}")
+
+
+def _compare_scopes(workloads: Sequence[Workload], shared: Sequence[dict[str, Requests]]) -> None:
+    """Totals count each workload by its size, and the typical figure counts them all the same."""
+    apart = list(replay_all(workloads, (CLASSIC, ADAPTIVE), DEFAULT_RESIZE_BUDGET, by_pod=True))
+    scores = judge(workloads, shared).algorithms, judge(workloads, apart).algorithms
+    print(f"  --scope=pod against --scope=workload, on {len(workloads)} DaemonSets and StatefulSets")
+    for name in (CLASSIC, ADAPTIVE):
+        before, after = ([replay[name] for replay in replays] for replays in (shared, apart))
+        one, each = (score[name] for score in scores)
+        cpu, memory = _totals(workloads, after) / _totals(workloads, before) - 1
+        print(
+            f"    {name}: total CPU {cpu:+.1%}, typical CPU "
+            f"{(each.cpu_reserved or 1) / (one.cpu_reserved or 1) - 1:+.1%}, total memory {memory:+.1%}, "
+            f"samples short of CPU {each.cpu_samples_short:.2%} against {one.cpu_samples_short:.2%}, "
+            f"days short of memory {_days_short(workloads, after)} against {_days_short(workloads, before)}"
+        )
+
+
+def _totals(workloads: Sequence[Workload], replays: Sequence[Requests]) -> Floats:
+    """The CPU and memory requested, over all samples after each workload's first day."""
+    total = np.zeros(2)
+    for workload, requests in zip(workloads, replays, strict=True):
+        scored = workload.times - workload.times[0] >= DAY
+        total += requests.cpu[scored].sum(dtype=float), requests.memory[scored].sum(dtype=float)
+    return total
+
+
+def _days_short(workloads: Sequence[Workload], replays: Sequence[Requests]) -> int:
+    days = 0
+    for workload, requests in zip(workloads, replays, strict=True):
+        short = (workload.times - workload.times[0])[workload.memory > requests.memory]
+        days += len(np.unique(short[short >= DAY] // DAY))
+    return days
 
 
 def _cpu_seconds() -> float:
