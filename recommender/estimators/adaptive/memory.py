@@ -76,7 +76,7 @@ class MemoryForecast(msgspec.Struct, gc=False):
         rise = _log(used_bytes) - _log(self.last_bytes) if self.hours_seen else 0.0
         self.jumps.add(time, max(round(rise / _JUMP_UNIT), 0))
         self.last_bytes = used_bytes
-        if (hour := int(time // _HOUR)) > self.hour or not self.hours_seen:
+        if (hour := int(time // _HOUR)) != self.hour or not self.hours_seen:
             self.hour, self.peak_bytes = hour, 0
             self.hours_seen = min(self.hours_seen + 1, DAYS * _HOURS_A_DAY)
         self.peak_bytes = max(self.peak_bytes, used_bytes)

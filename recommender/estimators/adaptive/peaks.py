@@ -16,6 +16,7 @@ class DailyPeaks(msgspec.Struct, gc=False):
 
     def add(self, time: float, value: int) -> None:
         day = int(time // DAY)
+        self.today = min(self.today, day)  # a clock may have been ahead
         if day > self.today or not self.days:
             self.days, self.today = [*self.days, value][-DAYS:], day
         elif value > self.days[-1]:

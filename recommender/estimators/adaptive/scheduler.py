@@ -133,6 +133,7 @@ def _proposals(
         history = histories.get(name)
         if history is None or (state := state_of(history)) is None:
             continue
+        state.leave_the_future(now)
         weight, state.unweighed = state.unweighed / _REGRET_SECONDS, 0.0
         is_silent = state.is_silent(now)
         for resource in container_rules.resources:

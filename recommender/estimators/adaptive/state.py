@@ -9,7 +9,7 @@ from recommender.estimators.adaptive import stored
 from recommender.estimators.adaptive.forecast import MINUTE, Basis, CpuForecast
 from recommender.estimators.adaptive.memory import MemoryForecast
 from recommender.estimators.adaptive.peaks import DailyPeaks
-from recommender.history.aggregate import History, SavedState
+from recommender.history.aggregate import CLOCK_SKEW, History, SavedState
 from vpa_core.api.codec import Malformed, decode
 
 # A sample stands for the time since the last one, within these bounds: as in the classic algorithm, it is
@@ -68,6 +68,12 @@ class AdaptiveState(msgspec.Struct, gc=False):
         if memory:
             self.memory.add(now, max(memory))
             self.memory_peaks.add(now, max(memory))
+
+    def leave_the_future(self, now: float) -> None:
+        """Resizes dated by a clock that was ahead would use up the budget until ours had caught up."""
+        if max((self.seen_at, *self.resizes)) > now + CLOCK_SKEW:
+            self.seen_at = min(self.seen_at, now)
+            self.resizes = tuple(min(time, now) for time in self.resizes)
 
     def is_silent(self, now: float) -> bool:
         """Whether samples have stopped coming, so that the forecast is out of date."""

@@ -34,8 +34,8 @@ class _Pattern(msgspec.Struct, rename="camel"):
     surges: dict[Annotated[int, Meta(ge=0, lt=SLOTS)], tuple[_Log, _Log]]
     """The last and the earlier one, for the slots that have either."""
     daily_mean: _Log
-    agreement: float
-    spread: Annotated[float, Meta(ge=0)]
+    agreement: Annotated[float, Meta(ge=-1e6, le=1e6)]
+    spread: Annotated[float, Meta(ge=0, le=1e6)]
     open_slot: tuple[_Count, _Log, _Seconds, _Log]
     """Its number, mean, seconds and surge."""
 
@@ -45,7 +45,7 @@ class _Cpu(msgspec.Struct, rename="camel"):
     exceeded: _Shares
     age: _Seconds
     level: _Log
-    typical: Annotated[float, Meta(ge=1)]
+    typical: Annotated[float, Meta(ge=1, le=1e20)]
     margin: _Log
     recent: _Window
     bursts: _Window
@@ -67,7 +67,7 @@ class StoredState(msgspec.Struct, rename="camel", omit_defaults=True):
     cpu_peaks: _Peaks
     memory_peaks: _Peaks
     held: dict[str, tuple[_Positive, Basis, _Count, _Count]]
-    regret: dict[str, float]
+    regret: dict[str, Annotated[float, Meta(ge=0, le=1e12)]]
     resizes: list[_Seconds]
     memory: _Memory | None = None
 

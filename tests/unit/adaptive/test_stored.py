@@ -94,6 +94,10 @@ def test_the_state_stays_small_and_a_classic_checkpoint_has_none():
         lambda state: state.pop("cpu"),
         lambda state: state["cpu"].update(level=1e6),
         lambda state: state["cpu"].update(exceeded=[0.5]),
+        lambda state: state["cpu"].update(typical=1e300),
+        lambda state: state["cpu"]["pattern"].update(agreement=1e300),
+        lambda state: state["cpu"]["pattern"].update(spread=1e300),
+        lambda state: state["regret"].update(cpu=-1),
         lambda state: state["cpu"]["pattern"].update(surges={"48": [1, 1]}),
         lambda state: state["memory"].update(jumps=[0, [-1]]),
         lambda state: state["held"].update(cpu=[0, "Expected", 0, 0]),
@@ -117,3 +121,16 @@ def test_a_resize_that_missed_its_checkpoint_is_kept_and_charged(was_lost):
     for _ in range(2):
         scheduler.reconcile(workload.histories, hinted(vpa, ADAPTIVE, [CPU]), workload.now)
     assert (workload.target(), len(state.resizes)) == (target, spent + was_lost)
+
+
+def test_a_state_from_a_clock_that_was_ahead_follows_use_again():
+    workload = Workload(budget=2, step=HOUR)
+    workload.time = 365 * DAY
+    workload.run(2 * HOUR, cpu=200, memory=4000 * MIB).run(6 * HOUR, cpu=900, memory=4000 * MIB)
+    assert len(workload.resized_at) == 2
+    workload.time = 0
+    workload.histories["app"].age(workload.now, Tuning())
+    workload.run(2 * DAY, cpu=3000)
+    assert workload.target() > 3000
+    state = state_of(workload.histories["app"])
+    assert (state.memory_peaks.days[-1], state.memory.peak_bytes) == (500 * MIB, 500 * MIB)
