@@ -38,6 +38,9 @@ _DECIMAL: Final = re.compile(r"[0-9]{1,12}(\.[0-9]*)?")
 _REPLICA_NUMBER: Final = re.compile("0*([0-9]+)(?:[.,]0+)?")
 # A spreadsheet stores a date as its number of days since 1900.
 _SERIAL_DAYS: Final = range(25_569, 73_051)
+_PACKED_DATE: Final = re.compile("20[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])?")
+_SHORT_DATE: Final = re.compile(r"[0-9]{2}[/.][0-9]{1,2}[/.][0-9]{1,2}\b")
+_YEAR_SECONDS: Final = 365 * 86400
 _FEW_CORES: Final = 16
 _GZIP_MAGIC: Final = b"\x1f\x8b"
 _FORMULA_STARTS: Final = ("=", "+", "-", "@")
@@ -162,16 +165,41 @@ def _read(file: TextIO, warn: Callable[[str], None]) -> list[Workload]:
         raise _BadFile("there are no samples under the header")
     clocks = [partial(read_time, decimal_mark=m, order=order) for m in marks for order in DATE_ORDERS]
     (seconds,) = _interpret([times], clocks)
-    if int(seconds.min()) in _SERIAL_DAYS and seconds.max() - seconds.min() < 1000:
-        raise _BadFile("timestamp_s looks like a spreadsheet's day numbers; format that column as dates")
+    _check_times(times, seconds)
     amounts = _interpret([cpu, memory, *requests], [partial(read_amount, decimal_mark=m) for m in marks])
-    if amounts[0].max() <= _FEW_CORES and (cpu.has_fractions or cpu.spellings):
-        warn(f"cpu_millicores is never above {_FEW_CORES}. If those are cores, multiply them by 1000.")
+    for column, values in zip((cpu, memory, *requests), amounts, strict=True):
+        if doubt := _doubt_about_unit(column, values):
+            warn(doubt)
     replicas = _replicas(replica) if replica else None
     workloads = group(list(names.spellings), _owners(names), seconds, *amounts, replicas=replicas)
     for workload in workloads:
         _check_replicas(workload, np.asarray(row_lines)[workload.rows])
     return workloads
+
+
+def _check_times(column: _Column, seconds: Integers) -> None:
+    """Each of these can be read, but not as it was meant."""
+    first, last = int(seconds.min()), int(seconds.max())
+    if first in _SERIAL_DAYS and last - first < 1000:
+        raise _BadFile("timestamp_s looks like a spreadsheet's day numbers; format that column as dates")
+    if not column.spellings and _PACKED_DATE.fullmatch(str(first)) and _PACKED_DATE.fullmatch(str(last)):
+        raise _BadFile(f"timestamp_s {first} looks like a date, not seconds; write dates as 2026-01-31")
+    text = next(iter(column.spellings), "")
+    if _SHORT_DATE.match(text) and last - first >= _YEAR_SECONDS:
+        raise _BadFile(
+            f"line {column.first_lines[0]}: timestamp_s {_shown(text)}may start with the year; "
+            "write dates as 2026-01-31"
+        )
+
+
+def _doubt_about_unit(column: _Column, values: Integers) -> str:
+    if "memory" in column.name:
+        is_small = 0 < values.max() < 2**20
+        return f"{column.name} is never as much as 1 MiB. Check that those are bytes." if is_small else ""
+    if not (column.has_fractions or any(column.spellings)):
+        return ""
+    is_small = values.max() <= _FEW_CORES or 2 * np.sum(values <= 1) >= len(values) + np.sum(values < 0)
+    return f"{column.name} is mostly tiny. If those are cores, multiply them by 1000." if is_small else ""
 
 
 class _Shape:

@@ -93,6 +93,10 @@ def test_both_encodings_of_an_accent_name_one_workload(tmp_path):
         (f"{NOTED}a,0,750,5,536870912,\n", "line 2 seems to have a comma inside a number"),
         (f"{NOTED}a,0,500,536870,912\na,1,500,536870912\n", "line 2 seems to have a comma inside a number"),
         (f"{HEADER}a,26-01-11 12:00,1,1\n", "line 2: .* can be read in two ways"),
+        (f"{HEADER}a,26/01/11 12:00,1,1\na,26/01/12 12:00,1,1\n", "line 2: .* may start with the year"),
+        (f"{HEADER}a,26.01.11,1,1\na,26.01.12,1,1\n", "line 2: .* may start with the year"),
+        (f"{HEADER}a,20260111,1,1\na,20260201,1,1\n", "20260111 looks like a date"),
+        (f"{HEADER}a,2026011123,1,1\n", "2026011123 looks like a date"),
         (f"{HEADER}a,46033.5,1,1\na,46034.25,1,1\n", "timestamp_s looks like a spreadsheet's day numbers"),
         (f"{HEADER}a,1.77E+09,1,1\n", "line 2: timestamp_s '1.77E.09' has been rounded"),
         (f"{HEADER}a,1/2/2026 12:00,1,1\n", "line 2: .* can be read in two ways"),
@@ -124,9 +128,20 @@ def test_too_many_lines_and_a_missing_file_are_refused(tmp_path, monkeypatch):
         read_usage(tmp_path / "absent.csv")
 
 
-@pytest.mark.parametrize(("cpu", "is_warned"), [("0.15", True), ("3", False), ("150.5", False)])
-def test_cpu_that_looks_like_cores_gets_a_warning(tmp_path, cpu, is_warned):
-    (tmp_path / "usage.csv").write_text(f"{HEADER}a,0,{cpu},4096\n")
+@pytest.mark.parametrize(
+    ("rows", "doubted"),
+    [
+        (["0.15,5e8,,"], ["cpu_millicores"]),
+        (["0.15,5e8,,", "24.5,5e8,,"], ["cpu_millicores"]),
+        (["150,5e8,0.5,512"], ["cpu_request_millicores", "memory_request_bytes"]),
+        (["150,512,,"], ["memory_bytes"]),
+        (["3,5e8,,"], []),
+        (["150.5,5e8,250.0,5e8", "3.5,5e8,,", "3.5,5e8,,"], []),
+    ],
+)
+def test_amounts_that_look_like_cores_or_mebibytes_get_a_warning(tmp_path, rows, doubted):
+    header = HEADER.replace("\n", ",cpu_request_millicores,memory_request_bytes\n")
+    (tmp_path / "usage.csv").write_text(header + "".join(f"a,0,{row}\n" for row in rows))
     warnings = []
     read_usage(tmp_path / "usage.csv", warnings.append)
-    assert bool(warnings) is is_warned
+    assert [warning.split()[0] for warning in warnings] == doubted
