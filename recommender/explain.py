@@ -3,7 +3,7 @@
 Commands import nothing else of the recommender, except `replay.py`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -109,11 +109,11 @@ def load_histories(
 
 
 async def read_past_usage(
-    address: str, namespace: str, start: float, end: float, step: int
+    flags: Sequence[str], namespace: str, start: float, end: float, step: int
 ) -> tuple[dict[tuple[str, str], PastUsage], dict[tuple[str, str], PastUsage]]:
-    """Usage and requests from Prometheus, by pod and container. Raises Fatal."""
+    """Usage and requests, by pod and container. `flags` are the recommender's. Raises Fatal."""
     # The recommender's variables give the credentials, which keeps them off the command line.
-    settings = read_flags(Settings, []).model_copy(update={"prometheus_address": address})
+    settings = read_flags(Settings, flags)
     try:
         async with settings.prometheus_client(settings.prometheus_query_timeout) as client:
             names = await discover(client, SeriesNames(matchers=settings.prometheus_matchers), start, end)

@@ -1,6 +1,7 @@
 """Past usage of a namespace from cAdvisor's series, and its requests from kube-state-metrics."""
 
 import time
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -14,11 +15,11 @@ from vpa_core.failure import Fatal
 _KINDS: Final = ("Deployment", "CronJob", "DaemonSet", "StatefulSet")
 
 
-async def fetch_usage(address: str, namespace: str, period: float, step: int) -> list[Workload]:
+async def fetch_usage(flags: Sequence[str], namespace: str, period: float, step: int) -> list[Workload]:
     """A workload here is one container name over the pods of one controller."""
     end = time.time() // step * step
     start = end - period // step * step
-    usage, requests = await read_past_usage(address, namespace, start, end, step)
+    usage, requests = await read_past_usage(flags, namespace, start, end, step)
 
     owners: dict[str, int] = {}
     rows: list[tuple[int, ...]] = []

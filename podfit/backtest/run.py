@@ -36,6 +36,8 @@ class Options:
 
     file: Path | None
     prometheus: str
+    prometheus_matchers: str
+    prometheus_tenant: str
     namespace: str
     period: int
     step: int
@@ -54,6 +56,8 @@ class Options:
             return "--prometheus needs --namespace"
         if self.file and self.namespace:
             return "--namespace goes with --prometheus, not with FILE"
+        if self.file and (self.prometheus_matchers or self.prometheus_tenant):
+            return "--prometheus-matchers and --prometheus-tenant go with --prometheus, not with FILE"
         if self.prometheus and self.scope == POD_SCOPE:
             return "--scope=pod needs a FILE with the column replica"
         if self.requests_out and not self.algorithm:
@@ -136,7 +140,13 @@ def _read(options: Options, warn: Callable[[str], None]) -> list[Workload]:
         return read_usage(options.file, warn)
     from podfit.backtest.prometheus import fetch_usage
 
-    return asyncio.run(fetch_usage(options.prometheus, options.namespace, options.period, options.step))
+    given = {
+        "address": options.prometheus,
+        "matchers": options.prometheus_matchers,
+        "tenant": options.prometheus_tenant,
+    }
+    flags = [f"--prometheus-{name}={value}" for name, value in given.items() if value]
+    return asyncio.run(fetch_usage(flags, options.namespace, options.period, options.step))
 
 
 def _print_table(results: Results) -> None:

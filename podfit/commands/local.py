@@ -39,6 +39,13 @@ def demo(keep: bool, kubernetes_version: str) -> int:
 @click.argument("file", type=FILE, required=False)
 @click.option("--prometheus", default="", metavar="URL", help="Read cAdvisor's series from this server.")
 @click.option(
+    "--prometheus-matchers",
+    default="",
+    metavar="MATCHERS",
+    help='Pick one cluster from a store of several, such as cluster="prod".',
+)
+@click.option("--prometheus-tenant", default="", metavar="TENANT", help="The tenant in Mimir or Cortex.")
+@click.option(
     "-n",
     "--namespace",
     default="",

@@ -66,7 +66,7 @@ async def discover(client: PrometheusClient, names: SeriesNames, start: float, e
             if len(clusters) > 1:
                 raise PrometheusError(
                     f"Prometheus holds the clusters {', '.join(clusters[:5])}; "
-                    f"choose one, as with PODFIT_PROMETHEUS_MATCHERS='cluster={quote(clusters[0])}'"
+                    f"choose one, as with --prometheus-matchers='cluster={quote(clusters[0])}'"
                 )
             return candidate
     raise PrometheusError(f"Prometheus has no series like {names.memory_metric}{names.selector()}")

@@ -43,6 +43,11 @@ async def test_pods_are_replayed_as_their_workloads(capsys):
         assert scores["db/app"]["current"]["memory_reserved"] == 2
         assert scores["web/app"]["current"]["cpu_reserved"] is None
 
+        assert await asyncio.to_thread(main, [*command, "shop", '--prometheus-matchers=pod=~"db-.*"']) == 0
+        assert list(json.loads(capsys.readouterr().out)["by_workload"]) == ["db/app"]
+        assert await asyncio.to_thread(main, [*command, "shop", "--prometheus-tenant=a b"]) == 1
+        assert "--prometheus-tenant: " in capsys.readouterr().err
+
         assert await asyncio.to_thread(main, [*command, 'sh"op']) == 1
         assert "no usage for namespace" in capsys.readouterr().err
     assert await asyncio.to_thread(main, [*command, "shop"]) == 1
