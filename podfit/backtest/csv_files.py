@@ -194,7 +194,8 @@ def _check_times(column: _Column, seconds: Integers) -> None:
 
 def _doubt_about_unit(column: _Column, values: Integers) -> str:
     if "memory" in column.name:
-        is_small = 0 < values.max() < 2**20
+        # A pod may request nothing, but it cannot use nothing.
+        is_small = values.max() < 2**20 and (values.max() > 0 or column.name in COLUMNS)
         return f"{column.name} is never as much as 1 MiB. Check that those are bytes." if is_small else ""
     if not (column.has_fractions or any(column.spellings)):
         return ""

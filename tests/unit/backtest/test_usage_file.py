@@ -135,6 +135,7 @@ def test_too_many_lines_and_a_missing_file_are_refused(tmp_path, monkeypatch):
         (["0.15,5e8,,", "24.5,5e8,,"], ["cpu_millicores"]),
         (["150,5e8,0.5,512"], ["cpu_request_millicores", "memory_request_bytes"]),
         (["150,512,,"], ["memory_bytes"]),
+        (["150,0,0,0"], ["memory_bytes"]),
         (["3,5e8,,"], []),
         (["150.5,5e8,250.0,5e8", "3.5,5e8,,", "3.5,5e8,,"], []),
     ],
