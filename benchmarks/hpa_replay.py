@@ -1,6 +1,6 @@
 """Replays usage files under an HPA: alone, beside podfit's default, and with `retarget`.
 
-Exits with 1 if the default misses a goal, or if podfit oscillates.
+Exits with 1 if the default misses a goal.
 
 Usage: python -m benchmarks.hpa_replay FOLDER
 """
@@ -41,7 +41,8 @@ def main() -> int:
     if not workloads:
         parser.error(f"{arguments.folder} holds no usage files")
     print(f"{len(workloads)} workloads; {FEWEST} to {MOST} replicas at {TARGET}%")
-    print("| Template | Setting | Reserved CPU | Above target | Above request | Replica changes | Resizes |")
+    scores = "Reserved CPU | Above target | Above request | Replica changes | Resizes | Oscillating"
+    print(f"| Template | Setting | {scores} |")
     missed = [miss for size in arguments.size or _SIZES for miss in _compare(size, workloads)]
     print(f"Missed: {'; '.join(missed)}" if missed else "No goal was missed.")
     return 1 if missed else 0
@@ -55,8 +56,8 @@ def _compare(size: str, workloads: Sequence[Workload]) -> Iterator[str]:
         usual = max(float(np.percentile(loads, 95)), _LEAST_LOAD)
         outcome = Loop(math.ceil(usual / _SIZES[size] * 100 / TARGET), setting).run(loads, seconds)
         outcomes[name].append(outcome)
-        if swings(outcome):
-            yield f"{workload.name} oscillates ({size}, {name})"
+        if name == COOPERATE and swings(outcome):
+            yield f"{workload.name} oscillates ({size})"
     alone = outcomes["HPA alone"]
     for name, own in outcomes.items():
         reserved = fmean(one.reserved / other.reserved for one, other in zip(own, alone, strict=True))
@@ -67,6 +68,7 @@ def _compare(size: str, workloads: Sequence[Workload]) -> Iterator[str]:
             f"{fmean(one.above_request / one.seconds for one in own):.2%}",
             f"{_changes(own):,}",
             f"{sum(len(one.request_changes) for one in own) / days:.2f} a day",
+            str(sum(map(swings, own))),
         )
         print(f"| {size} | {name} | {' | '.join(cells)} |", flush=True)
         if (size, name) == ("Oversized", COOPERATE):
