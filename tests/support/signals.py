@@ -26,7 +26,7 @@ QUICK = {
     "SAMPLE": 1.0,
     "SUMMARY": 1.0,
     "URGENT": 0.3,
-    "STARTING": 0.3,
+    "SOON": 0.3,
     "PAGE": 1.0,
     "RARE_PAGE": 2.0,
     "RETRY": 0.5,

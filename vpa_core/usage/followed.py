@@ -129,13 +129,13 @@ class FollowedNode:
 
     def summary_due(self, last_read: float, now: float) -> float:
         due = last_read + pace.SUMMARY
-        for history in self._risks:
+        for history, risk in self._risks.items():
             is_urgent = now < history.urgent_until
             if not (is_urgent or (len(history) < 2 and self._is_new(history, now))):
                 continue
             # Asking before cAdvisor can have the next sample would only repeat the last.
             if not history.at or now < history.at + _LATEST * pace.SAMPLE:
-                pause = pace.URGENT if is_urgent else pace.STARTING
+                pause = pace.URGENT if is_urgent and not risk.is_creeping else pace.SOON
                 due = min(due, max(history.at + pace.SAMPLE, last_read + pause))
         return due
 

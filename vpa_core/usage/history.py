@@ -155,7 +155,7 @@ class History:
     def signals(self, now: float) -> Signals | None:
         """None if they are stale."""
         # Where nothing is at risk, a sample waits for the next summary.
-        lag = self._api_lag or CADVISOR_LAG + (pace.URGENT if now < self.urgent_until else pace.SUMMARY)
+        lag = self._api_lag or CADVISOR_LAG + (pace.SOON if now < self.urgent_until else pace.SUMMARY)
         if now - self.at > (2 * self._api_lag or CADVISOR_LAG + _STALE_AFTER):
             return None
         throttling = [entry for entry in self.throttling if entry.at >= now - HISTORY_SECONDS]

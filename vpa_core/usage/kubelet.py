@@ -28,7 +28,7 @@ LARGEST_SUMMARY = 8 * 2**20
 LARGEST_PAGE = 128 * 2**20
 _INFLATED_AT_ONCE = 2**16
 # There is a connection to every node.
-_TLS_BUFFER = 32 * 2**10
+_TLS_BUFFER = 8 * 2**10
 _OPEN_FILES = 2**16
 # A kubelet closes a connection after 90 idle seconds.
 _KEEP_ALIVE_SECONDS = 60

@@ -6,8 +6,8 @@ SUMMARY = 18.0
 """Between two summaries of a node where nothing is at risk."""
 URGENT = 0.7
 """Between two summaries while a container at risk is due for a sample."""
-STARTING = 2.0
-"""The same, for a container that has just started."""
+SOON = 2.0
+"""The same, for a container that has just started, or whose memory only creeps toward its limit."""
 PAGE = 15.0
 """Between two of cAdvisor's pages, where a container needs what only they show."""
 RARE_PAGE, RAREST_PAGE = 30.0, 240.0

@@ -9,8 +9,9 @@ _NEAR: Final = 0.9
 _HORIZON_SECONDS = 180.0
 _STALLING = 0.05
 _THROTTLED = 0.02
-# As shares of the limit: growth within the horizon that is more than noise, and a gap worth explaining.
+# As shares of the limit: growth within the horizon that is real, or fast, and a gap worth explaining.
 _REAL_GROWTH = 0.02
+_FAST_GROWTH = 0.1
 _UNEXPLAINED = 0.1
 _FILLING = 0.7
 
@@ -26,6 +27,8 @@ class Risk(NamedTuple):
     """RSS does not explain its working set. The rest may be page cache or shared memory."""
     is_filling: bool = False
     """That, and its working set is near its limit or heading there."""
+    is_creeping: bool = False
+    """Its only trouble is growth so slow that a second or two makes no difference."""
 
 
 CALM: Final = Risk()
@@ -58,6 +61,7 @@ def assess(history: History) -> Risk:
         is_starved=is_starved,
         has_cache=has_cache,
         is_filling=has_cache and (is_nearing or last.working_set >= _FILLING * limit),
+        is_creeping=is_nearing and growth < _FAST_GROWTH * limit and not (is_starved or is_stalling),
     )
 
 

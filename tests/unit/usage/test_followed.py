@@ -112,11 +112,19 @@ def test_only_a_pod_at_risk_is_told_of_and_only_a_worsening_one_is_read_fast(
     assert bench.next_summary() == (pace.SAMPLE - 1 if is_urgent else pace.SUMMARY)
 
 
+def test_memory_that_only_creeps_is_read_less_often_than_fast_growth():
+    bench = Bench()
+    bench.sample(100, rss=880)
+    bench.sample(115, rss=884)
+    bench.now += 12
+    assert bench.next_summary() == pytest.approx(pace.SOON)
+
+
 def test_fast_reads_last_while_a_sample_is_due_and_end_once_the_pod_is_calm():
     bench = Bench()
     bench.sample(100, rss=700)
     bench.sample(115, rss=800)
-    assert bench.signals.lag < 21
+    assert bench.signals.lag == 20 + pace.SOON
     bench.now += 12
     assert bench.next_summary() == pytest.approx(pace.URGENT)
     bench.now += 30
@@ -138,7 +146,7 @@ def test_a_pinned_container_is_read_fast_at_first_and_after_each_new_limit():
 def test_a_new_container_is_asked_for_until_it_has_two_samples():
     bench = Bench(age=1)
     assert bench.is_new
-    assert bench.next_summary() == pace.STARTING
+    assert bench.next_summary() == pace.SOON
     bench.sample(2)
     assert bench.next_summary() == pace.SAMPLE - 1
     bench.sample(14)
