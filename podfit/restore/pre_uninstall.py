@@ -8,14 +8,15 @@ from podfit.kubectl.session import Session
 from podfit.restore.resizes import AT_ONCE, resize
 from podfit.survey.deployment import Deployment
 from updater.explain import is_unschedulable
-from vpa_core.api.meta import Object
+from vpa_core.api.meta import Key, Object
 from vpa_core.api.pod import Pod
-from vpa_core.api.scope import Scope
 from vpa_core.api.vpa import controlling_vpa
 from vpa_core.cluster.caches import Cluster, Extras
+from vpa_core.cluster.levels import LevelWatch
 from vpa_core.failure import Fatal
 from vpa_core.kube import kinds
 from vpa_core.kube.errors import ApiError, suppress_status
+from vpa_core.runtime.names import CLUSTER_SETTINGS
 from vpa_core.runtime.published import NAME_LABEL
 from vpa_core.sizing.options import SizingOptions
 from vpa_core.sizing.restore import without_growth
@@ -35,7 +36,7 @@ async def run(session: Session, *, release: str) -> int:
         raise Fatal(f"no Deployment in {session.place} has the labels {selector}; name podfit's with -n")
     await _stop(session, deployments, selector)
     updater = next((d for d in deployments if "updater" in d.components and not d.is_dry_run), None)
-    return await _release_pods(session, updater.scope) if updater else 0
+    return await _release_pods(session, updater) if updater else 0
 
 
 async def _stop(session: Session, deployments: list[Deployment], selector: str) -> None:
@@ -60,9 +61,8 @@ async def _stop(session: Session, deployments: list[Deployment], selector: str) 
         remark("Some of podfit's pods have not ended, so the last minutes of history may be unsaved.")
 
 
-async def _release_pods(session: Session, scope: Scope) -> int:
-    cluster = Cluster(session.client, scope, Extras.SIZING_CONTEXT)
-    await cluster.load()
+async def _release_pods(session: Session, updater: Deployment) -> int:
+    cluster = await _as_seen_by(updater, session)
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def release(pod: Pod) -> bool:
@@ -81,6 +81,18 @@ async def _release_pods(session: Session, scope: Scope) -> int:
     if not all(results):
         remark("Replace the pods named above, and run this again. `helm uninstall --no-hooks` skips it.")
     return 0 if all(results) else 1
+
+
+async def _as_seen_by(updater: Deployment, session: Session) -> Cluster:
+    """With the settings that VPAs inherit, since a pause or a bound there decides where a boost ends."""
+    cluster = Cluster(session.client, updater.scope, Extras.SIZING_CONTEXT)
+    levels = LevelWatch(session.client, cluster, Key(updater.metadata.namespace, CLUSTER_SETTINGS))
+    await cluster.load()
+    async with asyncio.TaskGroup() as tasks:
+        following = tasks.create_task(levels.run())
+        await levels.settle()
+        following.cancel()
+    return cluster
 
 
 class _OutOfReach(Exception):

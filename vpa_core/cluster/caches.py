@@ -107,6 +107,7 @@ class Cluster:
                 self.owners.get(vpa.metadata.namespace, self.owners.target_of(vpa))
             await self.owners.lookups.settle()
             lookups.cancel()
+        self.synced.set()
         return denied
 
     async def find_vpa(self, pod: Pod) -> Vpa | None:

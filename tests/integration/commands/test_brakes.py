@@ -7,7 +7,7 @@ import pytest
 from podfit.sandbox import objects
 from podfit.sandbox.objects import container
 from tests.support.commands import reader_kubeconfig
-from tests.support.levels import set_for_cluster
+from tests.support.levels import annotate, set_for_cluster
 from tests.support.namespace import sizes
 from tests.support.updater import all_at, condition, counted, left_alone, manage, start_both, uids
 from tests.support.waiting import eventually
@@ -142,7 +142,13 @@ async def test_bad_flags_pause_nothing(ns, commands, flag):
     assert "annotations" not in (await ns.get(kinds.NAMESPACE, ns.name))["metadata"]
 
 
-async def test_pre_uninstall_stops_podfit_and_leaves_no_pod_boosted_or_stranded(ns, podfit, commands):
+@pytest.mark.parametrize(
+    ("for_cluster", "for_namespace", "lasting"),
+    [({}, {}, "200m"), ({"paused": "true"}, {}, "100m"), ({}, {"max_cpu": "150m"}, "150m")],
+)
+async def test_pre_uninstall_stops_podfit_and_leaves_no_pod_boosted_or_stranded(
+    ns, podfit, commands, for_cluster, for_namespace, lasting
+):
     assert "no Deployment in" in (await commands("pre-uninstall")).err
     labels = {"app.kubernetes.io/name": "podfit", "app": "podfit"}
     flags = ["run", f"--vpa-object-namespace={ns.name}", f"--webhook-config-name={ns.name}"]
@@ -160,10 +166,12 @@ async def test_pre_uninstall_stops_podfit_and_leaves_no_pod_boosted_or_stranded(
     await ns.patch(kinds.DEPLOYMENT, "web", {"spec": {"replicas": 2}})
     boosted = await all_at(ns, 2, cpu="600m")
     await ns.wait_pods("giant", 2, lambda pod: pod.condition("PodScheduled"))
+    await set_for_cluster(ns, **for_cluster)
+    await annotate(ns, kinds.NAMESPACE, ns.name, **for_namespace)
 
     assert (await commands("pre-uninstall")).status == 0
     assert not await ns.items(kinds.POD, "app=podfit")
     assert not await ns.find(kinds.WEBHOOK_CONFIGURATION, ns.name)
-    after = await all_at(ns, 2, cpu="200m")
+    after = await all_at(ns, 2, cpu=lasting)
     assert (uids(after), any(pod.is_boosted for pod in after)) == (uids(boosted), False)
     await all_at(ns, 2, "giant", cpu="100m")
