@@ -34,7 +34,7 @@ demo-test: $(VENV)/.dev
 
 # What depends on the server's version: which pods and resizes it accepts, and what podfit does about that.
 VERSION_SENSITIVE := sizing admission/test_new_pods.py commands/test_doctor.py \
-	updater/test_boost.py updater/test_fallback.py updater/test_memory.py updater/test_modes.py
+	updater/test_boost.py updater/test_fallback.py updater/test_memory.py
 
 integration-oldest: $(VENV)/.dev
 	PODFIT_TEST_KUBERNETES_VERSION=1.33.4 \

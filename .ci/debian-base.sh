@@ -1,22 +1,20 @@
 # Sourced by the scripts that build images with no registry and no Docker engine.
-# Needs root, and Debian's buildah and debootstrap.
+# Needs root, and Debian's buildah and mmdebstrap.
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export BUILDAH_ISOLATION=chroot
-buildah() { command buildah --storage-driver=vfs --root="$work/storage" --runroot="$work/run" "$@"; }
+buildah() { command buildah --root="$work/storage" --runroot="$work/run" "$@"; }
 
 # debian_container PACKAGE,...: sets $container to a minimal Debian with these packages, whose files are cached.
 debian_container() {
     cache=${XDG_CACHE_HOME:-$HOME/.cache}/podfit
     files=$cache/debian-$(echo "$1" | tr , +).tar
     if [ ! -e "$files" ]; then
-        debootstrap --variant=minbase --include="$1" bookworm "$work/root" >"$work/debootstrap.log" ||
-            { tail "$work/debootstrap.log" >&2; exit 1; }
         mkdir -p "$cache"
-        tar -C "$work/root" -cf "$files.partial" --exclude='./dev/*' --exclude='./var/cache/apt/*' \
-            --exclude='./var/lib/apt/lists/*' --exclude=./usr/share/doc --exclude=./usr/share/locale \
-            --exclude='./usr/lib/jvm/*/jmods' .
+        mmdebstrap --quiet --variant=essential --include="$1" --format=tar --dpkgopt=force-unsafe-io \
+            --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+            --dpkgopt='path-exclude=/usr/lib/jvm/*/jmods/*' bookworm "$files.partial"
         mv "$files.partial" "$files"
     fi
     container=$(buildah from scratch)

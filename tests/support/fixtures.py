@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 from podfit.sandbox import objects
+from tests.support import shared_sandbox
 from tests.support.components import Podfit
 from tests.support.namespace import Scratch
 from tests.support.proxy import FaultProxy
@@ -26,7 +27,7 @@ async def client(kubeconfig):
 @pytest.fixture
 async def ns(client):
     """A fresh namespace."""
-    async with Scratch(client) as namespace:
+    async with Scratch(client, is_kept=shared_sandbox.ends_with_the_run()) as namespace:
         yield namespace
 
 

@@ -15,19 +15,20 @@ from vpa_core.kube.errors import ApiError
 
 
 class Scratch(Namespace):
-    def __init__(self, client):
+    def __init__(self, client, *, is_kept=False):
+        """One that `is_kept` is only stopped at the end, since deleting it takes a hundred requests."""
         super().__init__(client, f"test-{uuid.uuid4().hex[:8]}")
+        self._is_kept = is_kept
         self._to_delete = []
         self.has_resized = False
 
     async def __aenter__(self):
-        await self.create(objects.manifest("v1", "Namespace", self.name))
+        await super().create(objects.manifest("v1", "Namespace", self.name))
         return self
 
     async def __aexit__(self, *_):
-        """Deleting a namespace is costly, so only what would go on working is stopped."""
         with ignoring_absence():
-            await self.behave(frozen="true")
+            await (self.behave(frozen="true") if self._is_kept else self.delete(kinds.NAMESPACE, self.name))
         for kind, name in self._to_delete:
             with ignoring_absence():
                 await self.delete(kind, name)

@@ -24,9 +24,13 @@ def reserve(config):
     processes.start("sandbox", ["/bin/sh", "-c", START_ON_DEMAND, "podfit-tests", *sandbox])
 
 
+def ends_with_the_run():
+    return not os.environ.get("PODFIT_TEST_KUBECONFIG")
+
+
 def kubeconfig():
-    if running := os.environ.get("PODFIT_TEST_KUBECONFIG"):
-        return Path(running).absolute()
+    if not ends_with_the_run():
+        return Path(os.environ["PODFIT_TEST_KUBECONFIG"]).absolute()
     directory = Path(os.environ[DIRECTORY_VARIABLE])
     (directory / "wanted").touch()
     while not (directory / "kubeconfig").exists():
