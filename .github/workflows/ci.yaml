@@ -61,7 +61,7 @@ jobs:
       - run: make image chart
       - name: Build the image of real programs
         run: |
-          sudo apt-get update && sudo apt-get install --yes buildah debian-archive-keyring debootstrap
+          sudo apt-get update && sudo apt-get install --yes buildah debian-archive-keyring mmdebstrap
           sudo .ci/build-programs-image "$RUNNER_TEMP/programs.tar"
       - uses: helm/kind-action@v1
         with:

@@ -101,8 +101,14 @@ async def test_a_burst_of_pods_is_sized_while_scale_does_not_answer(ns, podfit, 
     await asyncio.gather(*(autoscale(ns, owner["metadata"]["name"], "250m", owner) for owner in owners))
     proxy.inject("hang", path="/scale")
     await start_webhook(podfit, ns, kubeconfig=proxy.kubeconfig)
+    # More than the webhook's readers of owners, and few enough for a busy machine to connect in time.
+    at_once = asyncio.Semaphore(32)
 
-    assert await asyncio.gather(*(cpu_of_new_pod(ns, owner) for owner in owners * 2)) == [250] * 200
+    async def cpu_in_turn(owner):
+        async with at_once:
+            return await cpu_of_new_pod(ns, owner)
+
+    assert await asyncio.gather(*map(cpu_in_turn, owners * 2)) == [250] * 200
 
 
 async def test_stuck_reads_of_custom_kinds_do_not_hold_up_a_rollout(ns, podfit, proxy, rollouts):

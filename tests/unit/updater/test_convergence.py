@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from podfit.sandbox import objects
 from tests.support.model_cluster import ModelCluster, Setting
 from tests.support.plans import LIMITS_TOO, vpa
+from tests.support.sizing_strategies import DEPTH
 from updater.plan.actions import Evict
 from updater.plan.reasons import Reason
 from vpa_core.api.codec import convert
@@ -147,7 +148,7 @@ CROWDED = clusters(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=30 * DEPTH)
 @given(CROWDED, MODES, POLICIES, st.sampled_from(["50m", "400m", "3", "9"]), st.booleans(), st.booleans())
 def test_evictions_end_whatever_the_nodes_the_policy_and_the_hpas(setting, mode, policy, cpu, yields, boosts):
     boost = {"startupBoost": objects.boost(3, seconds=5)} if boosts else {}
