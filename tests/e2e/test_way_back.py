@@ -65,6 +65,12 @@ async def test_shrink_pause_restore_and_uninstall_during_a_boost(client, kubecon
             .get("status", {})
             .get("totalSamplesCount", 0)
         )
+        taken = await installation.cpu_samples_taken()
+
+        async def has_unsaved_history():
+            return await installation.cpu_samples_taken() > taken
+
+        await eventually(has_unsaved_history)
 
         await installation.release.uninstall(hooks=True)
         assert await installation.denied_requests() == 0

@@ -100,7 +100,17 @@ class Installation:
         return await self._denied_ever() - self._denied_before
 
     async def _denied_ever(self):
-        lines = (await self._client.request("GET", "/metrics")).decode().splitlines()
-        attempts = "\n".join(line for line in lines if line.startswith("authorization_attempts_total"))
-        samples = [sample for family in text_string_to_metric_families(attempts) for sample in family.samples]
+        samples = await self._samples("/metrics", "authorization_attempts_total")
         return sum(sample.value for sample in samples if sample.labels["result"] != "allowed")
+
+    async def cpu_samples_taken(self):
+        """By the only recommender."""
+        (pod,) = await self.home.items(kinds.POD, "app.kubernetes.io/component=recommender")
+        path = f"/api/v1/namespaces/{self.home.name}/pods/{pod['metadata']['name']}:8942/proxy/metrics"
+        samples = await self._samples(path, "vpa_quality_cpu_recommendations_cores_count")
+        return sum(sample.value for sample in samples)
+
+    async def _samples(self, path, name):
+        lines = (await self._client.request("GET", path)).decode().splitlines()
+        wanted = "\n".join(line for line in lines if line.startswith(name))
+        return [sample for family in text_string_to_metric_families(wanted) for sample in family.samples]
