@@ -27,6 +27,7 @@ QUICK = {
     "SUMMARY": 1.0,
     "URGENT": 0.3,
     "SOON": 0.3,
+    "CREEPING": 0.3,
     "PAGE": 1.0,
     "RARE_PAGE": 2.0,
     "RETRY": 0.5,

@@ -135,7 +135,7 @@ class FollowedNode:
                 continue
             # Asking before cAdvisor can have the next sample would only repeat the last.
             if not history.at or now < history.at + _LATEST * pace.SAMPLE:
-                pause = pace.URGENT if is_urgent and not risk.is_creeping else pace.SOON
+                pause = pace.SOON if not is_urgent else pace.CREEPING if risk.is_creeping else pace.URGENT
                 due = min(due, max(history.at + pace.SAMPLE, last_read + pause))
         return due
 

@@ -7,7 +7,9 @@ SUMMARY = 18.0
 URGENT = 0.7
 """Between two summaries while a container at risk is due for a sample."""
 SOON = 2.0
-"""The same, for a container that has just started, or whose memory only creeps toward its limit."""
+"""The same, for a container that has just started."""
+CREEPING = 4.0
+"""The same, for memory that only creeps toward its limit. In this time it grows by at most 0.2% of that."""
 PAGE = 15.0
 """Between two of cAdvisor's pages, where a container needs what only they show."""
 RARE_PAGE, RAREST_PAGE = 30.0, 240.0

@@ -28,7 +28,7 @@ class Risk(NamedTuple):
     is_filling: bool = False
     """That, and its working set is near its limit or heading there."""
     is_creeping: bool = False
-    """Its only trouble is growth so slow that a second or two makes no difference."""
+    """Its only trouble is growth so slow that a few seconds make no difference."""
 
 
 CALM: Final = Risk()

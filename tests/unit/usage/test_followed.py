@@ -117,7 +117,7 @@ def test_memory_that_only_creeps_is_read_less_often_than_fast_growth():
     bench.sample(100, rss=880)
     bench.sample(115, rss=884)
     bench.now += 12
-    assert bench.next_summary() == pytest.approx(pace.SOON)
+    assert bench.next_summary() == pytest.approx(pace.CREEPING)
 
 
 def test_fast_reads_last_while_a_sample_is_due_and_end_once_the_pod_is_calm():
