@@ -104,6 +104,7 @@ class KubeClient:
             if not page.metadata.continue_token:
                 return
             query["continue"] = page.metadata.continue_token
+            del page  # it holds megabytes, which the next can then reuse
 
     async def create(self, path: str, body: object, model: type[T], params: Params | None = None) -> T:
         return _decode_answer(await self.request("POST", path, body, params=params), model)

@@ -11,7 +11,7 @@ import msgspec
 from vpa_core.api.codec import Malformed, decode
 from vpa_core.api.meta import Key, Object, View
 from vpa_core.kube import kinds
-from vpa_core.kube.client import KubeClient, Params
+from vpa_core.kube.client import KubeClient, Page, Params
 from vpa_core.kube.errors import ApiError
 from vpa_core.kube.failures import FailureLog
 from vpa_core.kube.kinds import Kind
@@ -77,13 +77,20 @@ class Informer(Generic[T]):
         """Reads the present state once."""
         vanished = self._store.known_keys()
         async for page in self._client.pages(self._path, self._params):
-            for item in page.items or ():
-                vanished.discard(self._put(item).key)
-                await self._rest()
+            vanished.difference_update(await self._put_all(page))
+            version = page.metadata.resource_version
+            del page  # as in `pages`
         for key in vanished:
             self._drop(key)
-        self._resource_version = page.metadata.resource_version
+        self._resource_version = version
         self.synced.set()
+
+    async def _put_all(self, page: Page) -> set[Key]:
+        keys = set()
+        for item in page.items or ():
+            keys.add(self._put(item).key)
+            await self._rest()
+        return keys
 
     def can_do_without(self, error: ApiError) -> bool:
         return bool(self._without) and error.status in (403, 404)
