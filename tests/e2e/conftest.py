@@ -47,7 +47,7 @@ async def ns(client):  # noqa: F811
 
 async def empty(namespace):
     """Gives the node's room back before the next test, sooner than deleting the namespace would."""
-    for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.POD):
+    for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.POD):
         await namespace.client.request("DELETE", kind.path(namespace.name))
 
     async def no_pods():

@@ -35,4 +35,3 @@ async def test_a_busy_replica_is_large_and_the_rest_small_through_a_rolling_rest
     restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": "now"}}}}}
     await ns.patch(kinds.STATEFUL_SET, "db", restart)
     await ns.wait_pods("db", 3, lambda pod: pod.metadata.uid not in first and is_sized(pod), timeout=120)
-    await ns.delete(kinds.STATEFUL_SET, "db")

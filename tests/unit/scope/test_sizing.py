@@ -21,7 +21,7 @@ from tests.support.sizing import (
 )
 from updater.plan.actions import Resize
 from vpa_core.api.codec import convert
-from vpa_core.api.meta import Condition, Labels, Ref
+from vpa_core.api.meta import Condition, Labels, Ref, annotated
 from vpa_core.api.neighbours import Hpa
 from vpa_core.sizing.create import size_replacement, size_template
 from vpa_core.sizing.groups import group_key, kind_key
@@ -30,6 +30,7 @@ from vpa_core.sizing.running_pod import size_running_pod
 from vpa_core.state.hints import Hint
 from vpa_core.state.originals import ORIGINALS_ANNOTATION
 from vpa_core.state.pod_sizes import POD_SIZES, Column, PodSizes
+from vpa_core.state.rescues import RESCUES_ANNOTATION, Rescue, format_rescues
 
 MI = 2**20
 OPTIONS = SizingOptions()
@@ -128,6 +129,15 @@ def test_a_kill_enlarges_only_its_replica(container, killed, other):
     bystander = running(replica(1, container))
     assert shapes(size_running_pod(bystander, autoscaler, around(raised), OPTIONS).pod) == other
     assert shapes(born(replica(1, container), autoscaler, around(raised))).split()[1].startswith("500Mi")
+
+
+@pytest.mark.parametrize(("present", "expected"), [("500m/1", "100m/1"), ("800m/2", "800m/2")])
+def test_a_rescue_holds_the_request_of_only_the_replica_that_was_raised(present, expected):
+    rescue = Rescue("app", "cpu", "CPUStarved", at=1, before=1000, request=800, limit=2000, until=2**32)
+    rescued = annotated(vpa(target("500m")), {RESCUES_ANNOTATION: format_rescues([rescue])})
+    autoscaler, before = scoped(SHARDS, base=rescued), running(replica(1, box(present, None)))
+    resized = size_running_pod(before, autoscaler, around(), OPTIONS).pod
+    assert shapes(resized) == f"{expected} -"
 
 
 def test_the_pod_minimum_enlarges_no_replica_and_holds_back_none():

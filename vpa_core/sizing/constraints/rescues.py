@@ -15,8 +15,8 @@ def keep_a_rescued_size(subject: Subject, size: Desired) -> None:
         request, limit = min(request, int(present.request or 0)), min(limit, int(present.limit))
     elif subject.overrides("ceiling"):
         return
-    elif size.is_own:
-        request = 0  # the pod that needed it has that in its own history
+    if size.is_own and (subject.facts.is_new or present.limit <= rescue.before):
+        request = 0  # this pod was not raised, and its own history says what it needs
     if request > size.target:
         # The limit has risen with this request already, and must not be multiplied by the ratio again.
         size.highest_limit = min(size.highest_limit, max(limit, subject.highest_known_limit))
