@@ -10,7 +10,7 @@ from msgspec.structs import replace as edited
 
 from vpa_core.api.codec import convert
 from vpa_core.api.meta import Key
-from vpa_core.api.pod import Pod
+from vpa_core.api.pod import Pod, PodStatus
 from vpa_core.kube import kinds
 
 AUDIT_RULES = [
@@ -60,13 +60,16 @@ class Record:
 
 def read_audit_log(path, after_crashes):
     """`after_crashes` pairs the time of each crash with the pods found afterwards."""
-    writes = []
+    writes, refused = [], []
     with path.open() as lines:
         for line in lines:
             # A crash can cut a line short, and the next entry then continues it.
             entry = json.loads(line[line.rindex('{"kind":"Event"') :]) if line.endswith("\n") else {}
-            if entry.get("responseStatus", {}).get("code") in (200, 201):
+            code = entry.get("responseStatus", {}).get("code")
+            if code in (200, 201):
                 writes.append(_write(entry))
+            elif code == 409 and entry["objectRef"].get("subresource") == "status":
+                refused.append(entry)
     logged = {write.pod.metadata.resource_version for write in writes if write.pod}
     for crashed, pods in after_crashes:
         # The list can come a minute late, and a pod that has been written since says nothing of the crash.
@@ -79,6 +82,7 @@ def read_audit_log(path, after_crashes):
             if version not in logged and int(version) < since[pod.key] and pod.is_live:
                 writes.append(Write(crashed, crashed, "status", pod.key, pod))
         writes += _statuses_overwritten_since(crashed, writes)
+        writes += _statuses_sent_again(crashed, writes, refused)
     return sorted(writes, key=lambda write: write.answered)
 
 
@@ -93,6 +97,22 @@ def _statuses_overwritten_since(crashed, writes):
             metadata = edited(before.pod.metadata, resource_version=version)
             pod = edited(before.pod, metadata=metadata, status=write.pod.status)
             lost.append(Write(crashed, crashed, "status", write.key, pod))
+    return lost
+
+
+def _statuses_sent_again(crashed, writes, refused):
+    """A kubelet repeats a write that got no answer. If no logged write explains its conflict, it landed."""
+    lost = []
+    for entry in refused:
+        attempt, sent = _write(entry), entry.get("requestObject", {})
+        known = [w for w in writes if w.pod and w.key == attempt.key and w.received <= attempt.answered]
+        before = max(known, key=lambda write: int(write.pod.metadata.resource_version), default=None)
+        version = sent.get("metadata", {}).get("resourceVersion")
+        is_across = before and before.received < crashed < attempt.received
+        if is_across and before.pod.metadata.resource_version == version:
+            metadata = edited(before.pod.metadata, resource_version=str(int(version) + 1))
+            pod = edited(before.pod, metadata=metadata, status=convert(sent["status"], PodStatus))
+            lost.append(Write(crashed, crashed, "status", attempt.key, pod))
     return lost
 
 
