@@ -45,13 +45,18 @@ class Candidate:
 async def stand(client, ns, proxy, background):
     """Starts a candidate, behind the proxy or not."""
     async with KubeClient.connect(await load_credentials(str(proxy.kubeconfig))) as proxied:
+        tasks = []
 
         def start(timing, *, behind_proxy=False):
             candidate = Candidate(proxied if behind_proxy else client, ns, timing)
-            background(candidate.run())
+            tasks.append(background(candidate.run()))
             return candidate
 
         yield start
+        # They must end before their client does. `background` still reports a failure.
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 @pytest.mark.parametrize("fault", ["hang", "drop", "502", "lose-reply"])
