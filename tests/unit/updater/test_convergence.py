@@ -148,7 +148,7 @@ CROWDED = clusters(
 )
 
 
-@settings(max_examples=30 * DEPTH)
+@settings(max_examples=80 * DEPTH)
 @given(CROWDED, MODES, POLICIES, st.sampled_from(["50m", "400m", "3", "9"]), st.booleans(), st.booleans())
 def test_evictions_end_whatever_the_nodes_the_policy_and_the_hpas(setting, mode, policy, cpu, yields, boosts):
     boost = {"startupBoost": objects.boost(3, seconds=5)} if boosts else {}
